@@ -1,0 +1,142 @@
+//! Devices, and what makes two of them interchangeable.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
+
+use crate::Invalid;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum BackendKind {
+    Cuda,
+    /// A simulated device that answers from recorded measurements.
+    Replay,
+}
+
+/// The device properties that expressions can read.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    EnumIter,
+)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Attribute {
+    ComputeCapabilityMajor,
+    ComputeCapabilityMinor,
+    MaxBlocksPerMultiprocessor,
+    MaxBlockDimX,
+    MaxBlockDimY,
+    MaxBlockDimZ,
+    MaxGridDimX,
+    MaxGridDimY,
+    MaxGridDimZ,
+    MaxRegistersPerBlock,
+    MaxRegistersPerMultiprocessor,
+    MaxSharedMemoryPerBlock,
+    MaxSharedMemoryPerMultiprocessor,
+    MaxThreadsPerBlock,
+    MaxThreadsPerMultiprocessor,
+    MultiprocessorCount,
+    WarpSize,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Attributes(pub BTreeMap<Attribute, i64>);
+
+impl Attributes {
+    /// How [`Attributes::typical`] is described to users.
+    pub const TYPICAL: &str = "a typical GPU (compute capability 9.0, 132 multiprocessors, \
+        1024 threads and 48 KiB of shared memory per block, 2048 threads per multiprocessor)";
+
+    /// The limits of an H100, which stand in where there is no GPU.
+    pub fn typical() -> Self {
+        use Attribute::*;
+        let value = |attribute| match attribute {
+            ComputeCapabilityMajor => 9,
+            ComputeCapabilityMinor => 0,
+            MaxBlocksPerMultiprocessor | WarpSize => 32,
+            MaxBlockDimX | MaxBlockDimY | MaxThreadsPerBlock => 1024,
+            MaxBlockDimZ => 64,
+            MaxGridDimX => i32::MAX.into(),
+            MaxGridDimY | MaxGridDimZ => 65_535,
+            MaxRegistersPerBlock | MaxRegistersPerMultiprocessor => 65_536,
+            MaxSharedMemoryPerBlock => 49_152,
+            MaxSharedMemoryPerMultiprocessor => 233_472,
+            MaxThreadsPerMultiprocessor => 2048,
+            MultiprocessorCount => 132,
+        };
+        Self(Attribute::iter().map(|attribute| (attribute, value(attribute))).collect())
+    }
+
+    pub fn get(&self, attribute: Attribute) -> Result<i64, Invalid> {
+        let value = self.0.get(&attribute).copied();
+        value.ok_or_else(|| Invalid(format!("the device has no attribute {attribute}")))
+    }
+
+    /// The compute capability as one number: 90 for 9.0.
+    pub fn architecture(&self) -> Result<i64, Invalid> {
+        let major = self.get(Attribute::ComputeCapabilityMajor)?;
+        Ok(major.saturating_mul(10).saturating_add(self.get(Attribute::ComputeCapabilityMinor)?))
+    }
+}
+
+/// Devices that are interchangeable for timing. The attributes tell MIG slices apart.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct DeviceClass {
+    /// The exact name, which is how Kernel Launcher finds a record.
+    pub name: String,
+    pub backend: BackendKind,
+    pub attributes: Attributes,
+}
+
+impl DeviceClass {
+    pub fn is_simulated(&self) -> bool {
+        self.backend == BackendKind::Replay
+    }
+}
+
+impl fmt::Display for DeviceClass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.name, if self.is_simulated() { " (simulated)" } else { "" })
+    }
+}
+
+/// The versions of all the software that can change a result, by component.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Toolchain(pub BTreeMap<String, String>);
+
+impl Toolchain {
+    pub fn new<const N: usize>(parts: [(&str, String); N]) -> Self {
+        Self(parts.into_iter().map(|(part, version)| (part.to_owned(), version)).collect())
+    }
+}
+
+impl fmt::Display for Toolchain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts: Vec<_> = self.0.iter().map(|(part, version)| format!("{part} {version}")).collect();
+        f.write_str(&parts.join(", "))
+    }
+}
+
+/// One card, or one simulated device.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    pub uuid: String,
+    pub class: DeviceClass,
+    pub toolchain: Toolchain,
+}

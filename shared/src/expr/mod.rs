@@ -1,0 +1,130 @@
+//! Expressions over parameters, the problem size and the device.
+
+mod ops;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::ops::{Binary, Unary};
+use crate::device::{Attribute, Attributes};
+use crate::problem::ProblemSize;
+use crate::space::Parameter;
+use crate::{Invalid, Value, invalid};
+
+/// How deep an expression may nest.
+pub const MAX_DEPTH: usize = 56;
+
+/// An expression as it is stored. [`Expr::bind`] readies it for evaluation.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Expr {
+    Literal(Value),
+    Parameter(String),
+    ProblemSize(usize),
+    Device(Attribute),
+    Unary(Unary, Box<Expr>),
+    Binary(Binary, Box<Expr>, Box<Expr>),
+    /// An index, then the options.
+    Select(Vec<Expr>),
+}
+
+/// What the names in an expression stand for.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub parameters: &'a [Parameter],
+    pub size: ProblemSize,
+    pub device: &'a Attributes,
+}
+
+/// An expression in which only the parameters are still open, by position.
+#[derive(Debug, Clone)]
+pub enum Bound {
+    Literal(Value),
+    Parameter(usize),
+    Unary(Unary, Box<Bound>),
+    Binary(Binary, Box<Bound>, Box<Bound>),
+    Select(Box<Bound>, Vec<Bound>),
+}
+
+impl Expr {
+    pub fn bind(&self, scope: Scope<'_>) -> Result<Bound, Invalid> {
+        let boxed = |operand: &Self| operand.bind(scope).map(Box::new);
+        Ok(match self {
+            Self::Literal(value) => Bound::Literal(value.clone()),
+            Self::Parameter(name) => match scope.parameters.iter().position(|p| p.name == *name) {
+                Some(position) => Bound::Parameter(position),
+                None => invalid!("unknown parameter `{name}`"),
+            },
+            Self::ProblemSize(axis) => match scope.size.0.get(*axis) {
+                Some(&extent) => Bound::Literal(Value::Int(extent.into())),
+                None => invalid!("a problem size has axes 0 to 2, not {axis}"),
+            },
+            Self::Device(attribute) => Bound::Literal(scope.device.get(*attribute)?.into()),
+            Self::Unary(op, operand) => Bound::Unary(*op, boxed(operand)?),
+            Self::Binary(op, left, right) => Bound::Binary(*op, boxed(left)?, boxed(right)?),
+            Self::Select(operands) => {
+                let Some((index, options)) = operands.split_first() else {
+                    invalid!("`select` needs an index");
+                };
+                let options = options.iter().map(|option| option.bind(scope));
+                Bound::Select(boxed(index)?, options.collect::<Result<_, _>>()?)
+            }
+        })
+    }
+
+    /// The value for one configuration, given in the order of the scope's parameters.
+    pub fn evaluate(&self, scope: Scope<'_>, values: &[Value]) -> Result<Value, Invalid> {
+        self.bind(scope)?.evaluate(values)
+    }
+
+    /// Calls `visit` on this expression and on everything inside it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+        visit(self);
+        match self {
+            Self::Unary(_, operand) => operand.walk(visit),
+            Self::Binary(_, left, right) => [left, right].iter().for_each(|side| side.walk(visit)),
+            Self::Select(operands) => operands.iter().for_each(|operand| operand.walk(visit)),
+            _ => {}
+        }
+    }
+
+    /// The positions of the parameters that this expression reads, ascending.
+    pub fn reads(&self, parameters: &[Parameter]) -> Vec<usize> {
+        let mut positions = Vec::new();
+        self.walk(&mut |node| {
+            if let Self::Parameter(name) = node {
+                positions.extend(parameters.iter().position(|p| p.name == *name));
+            }
+        });
+        positions.sort_unstable();
+        positions.dedup();
+        positions
+    }
+}
+
+impl Bound {
+    /// `&&` and `||` evaluate both sides, as Kernel Launcher's do: a configuration that
+    /// divides by zero on either side would throw in the application.
+    pub fn evaluate(&self, values: &[Value]) -> Result<Value, Invalid> {
+        match self {
+            Self::Literal(value) => Ok(value.clone()),
+            Self::Parameter(position) => match values.get(*position) {
+                Some(value) => Ok(value.clone()),
+                None => invalid!("the configuration has too few values"),
+            },
+            Self::Unary(op, operand) => op.apply(&operand.evaluate(values)?),
+            Self::Binary(op, left, right) => op.apply(&left.evaluate(values)?, &right.evaluate(values)?),
+            Self::Select(index, options) => {
+                let index = index.evaluate(values)?.to_int()?;
+                match usize::try_from(index).ok().and_then(|index| options.get(index)) {
+                    Some(option) => option.evaluate(values),
+                    None => invalid!("`select` has no option {index}"),
+                }
+            }
+        }
+    }
+
+    /// Whether a restriction holds. One that cannot be evaluated does not.
+    pub(crate) fn holds(&self, values: &[Value]) -> bool {
+        self.evaluate(values).is_ok_and(|value| value.is_true())
+    }
+}

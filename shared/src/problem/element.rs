@@ -1,0 +1,170 @@
+//! The numbers inside an array.
+
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use half::{bf16, f16};
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, IntoEnumIterator};
+
+use crate::Invalid;
+
+/// A vector or complex type counts as several elements of its component type.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Display, EnumIter)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Element {
+    /// A byte of a type that tunefleet does not know.
+    Byte,
+    I8,
+    U8,
+    I16,
+    U16,
+    I32,
+    U32,
+    I64,
+    U64,
+    F16,
+    Bf16,
+    F32,
+    F64,
+}
+
+impl Element {
+    /// The element of a demangled C++ type such as `float4 const*`.
+    pub fn of_type(name: &str) -> Self {
+        static NOISE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"\b(const|volatile|__restrict__|restrict)\b|\[\d+\]|[()]").expect("a valid pattern")
+        });
+        static WRAPPER: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^(?:\w+::)*(?:complex|array|vec|vector)<([^,<>]+)(?:,.*)?>$")
+                .expect("a valid pattern")
+        });
+        static VECTOR: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(
+                r"^(u?(?:char|short|int|long|longlong)|float|double|_*half|_*nv_bfloat16)[1-4](?:_\d\da)?$",
+            )
+            .expect("a valid pattern")
+        });
+        let bare = NOISE.replace_all(name, " ").replacen('*', " ", 1);
+        let bare = bare.split_whitespace().collect::<Vec<_>>().join(" ");
+        let inner = WRAPPER.captures(&bare).or_else(|| VECTOR.captures(&bare));
+        match inner.as_ref().map_or(&*bare, |found| found[1].trim()) {
+            "char" | "signed char" | "int8_t" => Self::I8,
+            "unsigned char" | "uchar" | "uint8_t" | "bool" => Self::U8,
+            "short" | "int16_t" => Self::I16,
+            "unsigned short" | "ushort" | "uint16_t" => Self::U16,
+            "int" | "int32_t" => Self::I32,
+            "unsigned int" | "unsigned" | "uint" | "uint32_t" => Self::U32,
+            "long" | "long long" | "longlong" | "int64_t" => Self::I64,
+            "unsigned long" | "unsigned long long" | "ulong" | "ulonglong" | "uint64_t" | "size_t" => {
+                Self::U64
+            }
+            "__half" | "half" | "_Float16" | "cutlass::half_t" | "c10::Half" => Self::F16,
+            "__nv_bfloat16" | "nv_bfloat16" | "bfloat16" | "cutlass::bfloat16_t" | "c10::BFloat16" => {
+                Self::Bf16
+            }
+            "float" => Self::F32,
+            "double" => Self::F64,
+            _ => Self::Byte,
+        }
+    }
+
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::Byte | Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 | Self::F16 | Self::Bf16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
+        }
+    }
+
+    /// Room for another order of additions, and no more. Zero for integers.
+    pub fn default_rtol(self) -> f64 {
+        match self {
+            Self::F64 => 1e-9,
+            Self::F32 => 1e-4,
+            Self::F16 => 4e-3,
+            Self::Bf16 => 2e-2,
+            _ => 0.0,
+        }
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
+    }
+
+    /// The number in `self.bytes()` little-endian bytes, if this is a floating-point type.
+    pub(super) fn float(self, bytes: &[u8]) -> Option<f64> {
+        Some(match self {
+            Self::F16 => f16::from_le_bytes(*bytes.first_chunk()?).into(),
+            Self::Bf16 => bf16::from_le_bytes(*bytes.first_chunk()?).into(),
+            Self::F32 => f32::from_le_bytes(*bytes.first_chunk()?).into(),
+            Self::F64 => f64::from_le_bytes(*bytes.first_chunk()?),
+            _ => return None,
+        })
+    }
+
+    /// One element as text, from its bits.
+    pub fn show(self, bits: u64) -> String {
+        let unused = 64 - 8 * self.bytes() as u32;
+        match (self, self.float(&bits.to_le_bytes())) {
+            (Self::F64, Some(value)) => format!("{value:?}"),
+            (_, Some(value)) => format!("{:?}", value as f32),
+            (Self::Byte, _) => format!("{bits:#04x}"),
+            (Self::I8 | Self::I16 | Self::I32 | Self::I64, _) => {
+                ((bits as i64) << unused >> unused).to_string()
+            }
+            _ => bits.to_string(),
+        }
+    }
+}
+
+impl FromStr for Element {
+    type Err = Invalid;
+
+    /// Takes `f32` as well as `float`.
+    fn from_str(name: &str) -> Result<Self, Invalid> {
+        let short = Self::iter().find(|element| element.to_string().eq_ignore_ascii_case(name));
+        short.or(Some(Self::of_type(name)).filter(|element| *element != Self::Byte)).ok_or_else(|| {
+            let known: Vec<_> = Self::iter().map(|element| element.to_string()).collect();
+            Invalid(format!("unknown element type `{name}`; use a C type or {}", known.join(", ")))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Element::{self, *};
+
+    #[test]
+    fn types_are_read_down_to_their_components() {
+        for (name, expected) in [
+            ("float const*", F32),
+            ("float4*", F32),
+            ("double4_32a const*", F64),
+            ("__half2*", F16),
+            ("__half const*", F16),
+            ("__nv_bfloat162*", Bf16),
+            ("__nv_bfloat16*", Bf16),
+            ("unsigned long long*", U64),
+            ("uchar4*", U8),
+            ("std::complex<double>*", F64),
+            ("std::array<float, 3ul> const*", F32),
+            ("float (*) [3]", F32),
+            ("float**", Byte),
+            ("Particle*", Byte),
+        ] {
+            assert_eq!(Element::of_type(name), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn elements_show_with_their_sign_and_precision() {
+        assert_eq!(I16.show(0xfffe), "-2");
+        assert_eq!(U16.show(0xfffe), "65534");
+        assert_eq!(F32.show(0.1f32.to_bits().into()), "0.1");
+        assert_eq!(F16.show(0x7e00), "NaN");
+    }
+}

@@ -1,0 +1,147 @@
+//! What to tune, at one problem size. Every input format is read into [`Problem`].
+
+mod buffer;
+mod checking;
+mod element;
+mod launch;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::buffer::MAX_BUFFER_BYTES;
+pub use self::buffer::{Blob, Buffer, Check, Compression};
+pub use self::checking::{ArgumentRule, Checking, Tolerance};
+pub use self::element::Element;
+pub use self::launch::{Argument, Build, Geometry, Launch};
+use crate::device::Attributes;
+use crate::expr::Scope;
+use crate::space::{Domain, Space};
+use crate::{Digest, Invalid, invalid};
+
+/// The version of the stored form of a problem.
+const FORMAT: u32 = 1;
+/// The largest stored problem: its space and all its sources.
+pub const MAX_PROBLEM_BYTES: u64 = 96 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "Vec<u32>")]
+pub struct ProblemSize(pub [u32; 3]);
+
+impl TryFrom<Vec<u32>> for ProblemSize {
+    type Error = Invalid;
+
+    /// Axes that are left out have size 1.
+    fn try_from(axes: Vec<u32>) -> Result<Self, Invalid> {
+        if axes.iter().skip(3).any(|&extent| extent != 1) {
+            invalid!("a problem size has at most three axes");
+        }
+        Ok(Self(std::array::from_fn(|axis| axes.get(axis).copied().unwrap_or(1))))
+    }
+}
+
+impl fmt::Display for ProblemSize {
+    /// As in the name of a capture: `2048x2048`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            [x, 1, 1] => write!(f, "{x}"),
+            [x, y, 1] => write!(f, "{x}x{y}"),
+            [x, y, z] => write!(f, "{x}x{y}x{z}"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    /// The tuning key, which names the wisdom file.
+    pub key: String,
+    pub size: ProblemSize,
+    pub space: Space,
+    /// Sources and local headers, by the name that launches and `#include` lines use.
+    pub sources: BTreeMap<String, String>,
+    pub buffers: Vec<Buffer>,
+    /// Run in order and timed as one. A problem made from a recording has none.
+    pub launches: Vec<Launch>,
+}
+
+/// A problem as read from a user's file, with the data files that go with it.
+#[derive(Debug, Clone)]
+pub struct Input {
+    pub path: PathBuf,
+    pub problem: Problem,
+    pub data: BTreeMap<Digest, PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<P> {
+    format: u32,
+    problem: P,
+}
+
+impl Problem {
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(&Stored { format: FORMAT, problem: self }).expect("a problem has text keys")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Invalid> {
+        let unreadable = |error| Invalid(format!("not a tunefleet problem: {error}"));
+        let probe: Stored<serde::de::IgnoredAny> = serde_json::from_slice(bytes).map_err(unreadable)?;
+        if probe.format != FORMAT {
+            invalid!("the problem has format {}; upgrade tunefleet to read it", probe.format);
+        }
+        let Stored::<Self> { problem, .. } = serde_json::from_slice(bytes).map_err(unreadable)?;
+        problem.validate()?;
+        Ok(problem)
+    }
+
+    pub(crate) fn validate(&self) -> Result<(), Invalid> {
+        // A file name has 255 bytes, and this one ends in `.wisdom`.
+        if self.key.len() > 248 || self.key.contains('\0') {
+            invalid!("the key must be text of at most 248 bytes, since it names a file");
+        }
+        self.space.validate()?;
+        let device = Attributes::typical();
+        for (restriction, number) in self.space.restrictions.iter().zip(1..) {
+            restriction
+                .bind(self.scope(&device))
+                .map_err(|e| e.within(format_args!("restriction {number}")))?;
+        }
+        self.buffers.iter().try_for_each(|buffer| buffer.validate().map_err(|e| e.within(&buffer.name)))?;
+        self.launches.iter().try_for_each(|launch| launch.validate(self, self.scope(&device)))
+    }
+
+    pub fn scope<'a>(&'a self, device: &'a Attributes) -> Scope<'a> {
+        Scope { parameters: &self.space.parameters, size: self.size, device }
+    }
+
+    /// The valid configurations on a device. Fails if there are none.
+    pub fn domain(&self, device: &Attributes) -> Result<Domain, Invalid> {
+        Domain::new(&self.space, self.size, device)
+    }
+
+    /// Covers everything that turns a configuration into running code, and not the space.
+    pub fn code_digest(&self) -> Digest {
+        Digest::of(&(&self.key, self.space.names(), &self.sources, &self.launches))
+    }
+
+    /// Covers the inputs, the expected outputs and how they are compared.
+    pub fn data_digest(&self) -> Digest {
+        Digest::of(&(self.size, &self.buffers))
+    }
+
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        self.buffers.iter().flat_map(|buffer| [&buffer.initial].into_iter().chain(buffer.reference()))
+    }
+
+    /// Whether any output is compared with a reference.
+    pub fn has_reference(&self) -> bool {
+        self.buffers.iter().any(|buffer| buffer.reference().is_some())
+    }
+
+    /// The key and the size, for messages.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.key, self.size)
+    }
+}

@@ -1,0 +1,88 @@
+//! Reads a Kernel Tuner cache file.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value as Json;
+
+use super::Contents;
+use crate::problem::ProblemSize;
+use crate::trial::{Failure, FailureKind, Millis, Outcome, Timing};
+use crate::{Invalid, Value, invalid};
+
+#[derive(Deserialize)]
+struct Cache {
+    device_name: String,
+    kernel_name: String,
+    #[serde(default)]
+    problem_size: Json,
+    tune_params_keys: Vec<String>,
+    #[serde(deserialize_with = "entries")]
+    cache: Vec<HashMap<String, Value>>,
+}
+
+/// The entries in file order, without their lists of samples, which are most of the file.
+fn entries<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<HashMap<String, Value>>, D::Error> {
+    struct Entries;
+    impl<'de> Visitor<'de> for Entries {
+        type Value = Vec<HashMap<String, Value>>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object of results")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+            let mut entries = Vec::new();
+            while let Some((IgnoredAny, entry)) = map.next_entry::<_, HashMap<String, Json>>()? {
+                let plain =
+                    entry.into_iter().filter_map(|(name, json)| Some((name, Value::deserialize(json).ok()?)));
+                entries.push(plain.collect());
+            }
+            Ok(entries)
+        }
+    }
+    deserializer.deserialize_map(Entries)
+}
+
+pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
+    let cache: Cache = serde_json::from_str(text)
+        .map_err(|error| Invalid(format!("not a Kernel Tuner cache file: {error}")))?;
+    let mut rows = Vec::new();
+    for (entry, number) in cache.cache.into_iter().zip(1..) {
+        let Some(values) = cache.tune_params_keys.iter().map(|name| entry.get(name).cloned()).collect()
+        else {
+            invalid!("result {number} lacks a parameter");
+        };
+        let failed = |kind, name: &str| Outcome::Failed(Failure::new(kind, format!("recorded as {name}")));
+        let outcome = match entry.get("time") {
+            // Kernel Tuner writes these for configurations outside the space.
+            Some(Value::Text(name)) if &**name == "InvalidConfig" => continue,
+            Some(Value::Text(name)) if name.starts_with("Compilation") => {
+                failed(FailureKind::CompileError, name)
+            }
+            Some(Value::Text(name)) => failed(FailureKind::LaunchError, name),
+            time => match time.and_then(|time| time.to_float().ok()) {
+                Some(1e20..) => failed(FailureKind::LaunchError, "a failure"),
+                Some(time) if time > 0.0 => {
+                    Outcome::Ok(Timing { samples_ms: vec![Millis(time)], verified: false })
+                }
+                _ => invalid!("result {number} has no time above 0"),
+            },
+        };
+        rows.push((values, outcome));
+    }
+    let axes = if cache.problem_size.is_array() {
+        cache.problem_size
+    } else {
+        Json::Array(vec![cache.problem_size])
+    };
+    Ok(Contents {
+        key: Some(cache.kernel_name),
+        size: ProblemSize::deserialize(axes).ok(),
+        device: Some(cache.device_name),
+        names: cache.tune_params_keys,
+        rows,
+    })
+}

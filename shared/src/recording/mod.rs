@@ -1,0 +1,159 @@
+//! Measurements of one problem on one device, made earlier or by another tool.
+
+mod kernel_tuner;
+pub mod table;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::problem::{Input, Problem, ProblemSize};
+use crate::space::{Config, Parameter, Point, Space};
+use crate::text::{self, MIB};
+use crate::trial::Outcome;
+use crate::{Digest, FileError, Invalid, Value, invalid, wisdom};
+
+const MAX_RECORDING_BYTES: u64 = 2048 * MIB;
+
+/// What a reader finds in a file.
+#[derive(Default)]
+struct Contents {
+    key: Option<String>,
+    size: Option<ProblemSize>,
+    device: Option<String>,
+    names: Vec<String>,
+    rows: Vec<(Vec<Value>, Outcome)>,
+}
+
+/// How well a recording suits a problem that has its parameters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    /// Nothing says that it is of another problem.
+    Possible,
+    /// It names the problem's key.
+    Named,
+}
+
+pub struct Recording {
+    pub path: PathBuf,
+    /// The device that the file names.
+    pub device: Option<String>,
+    pub digest: Digest,
+    key: Option<String>,
+    size: Option<ProblemSize>,
+    parameters: Vec<Parameter>,
+    outcomes: BTreeMap<Point, Outcome>,
+}
+
+impl Recording {
+    /// Reads a CSV file or a Kernel Tuner cache file, gzipped or not.
+    pub fn read(path: &Path) -> Result<Self, FileError> {
+        let read = || Self::parse(path, &text::read(text::open_unpacked(path)?, MAX_RECORDING_BYTES)?);
+        read().map_err(|cause: Invalid| FileError::new(path, cause))
+    }
+
+    fn parse(path: &Path, text: &str) -> Result<Self, Invalid> {
+        let contents =
+            if text.trim_start().starts_with('{') { kernel_tuner::read(text)? } else { table::read(text)? };
+        let Some((first, _)) = contents.rows.first() else { invalid!("it holds no measurement") };
+        let column = |(name, value): (&String, &Value)| Parameter::new(name, Vec::new(), value.clone());
+        let mut parameters: Vec<_> = contents.names.iter().zip(first).map(column).collect();
+        let mut positions = vec![HashMap::new(); parameters.len()];
+        let mut outcomes = BTreeMap::new();
+        for (values, outcome) in contents.rows {
+            let point = values.into_iter().zip(&mut parameters).zip(&mut positions).map(
+                |((value, parameter), known)| {
+                    *known.entry(value.to_string()).or_insert_with(|| {
+                        parameter.values.push(value);
+                        parameter.priors.push(1.0);
+                        parameter.values.len() as u32 - 1
+                    })
+                },
+            );
+            let point = Point(point.collect());
+            if outcomes.insert(point.clone(), outcome.clone()).is_some_and(|earlier| earlier != outcome) {
+                let values = parameters.iter().zip(&point.0).map(|(p, &at)| p.values[at as usize].clone());
+                let config = Config(values.collect()).describe(&contents.names);
+                invalid!("it has two results for {config}; a recording is of one problem on one device");
+            }
+        }
+        let (named_key, named_size) = name_as_capture(path).unzip();
+        Ok(Self {
+            path: path.to_owned(),
+            device: contents.device,
+            digest: Digest::of_bytes(text.as_bytes()),
+            key: contents.key.or(named_key),
+            size: contents.size.or(named_size),
+            parameters,
+            outcomes,
+        })
+    }
+
+    /// The recording as a problem without code. Its first row is the default.
+    pub fn to_input(&self) -> Result<Input, FileError> {
+        let listed = Some(self.outcomes.keys().cloned().collect());
+        let problem = Problem {
+            key: self.key.clone().unwrap_or_else(|| stem(&self.path)),
+            size: self.size.unwrap_or(ProblemSize([1; 3])),
+            space: Space { parameters: self.parameters.clone(), restrictions: Vec::new(), listed },
+            sources: BTreeMap::new(),
+            buffers: Vec::new(),
+            launches: Vec::new(),
+        };
+        problem.validate().map_err(|cause| FileError::new(&self.path, cause))?;
+        Ok(Input { path: self.path.clone(), problem, data: BTreeMap::new() })
+    }
+
+    /// Whether this can be a recording of the problem, and if not, why.
+    pub fn fit(&self, problem: &Problem) -> Result<Fit, Invalid> {
+        let names = problem.space.names();
+        if names.len() != self.parameters.len()
+            || self.parameters.iter().any(|p| slot(&names, &p.name).is_none())
+        {
+            let own: Vec<_> = self.parameters.iter().map(|p| p.name.as_str()).collect();
+            invalid!("it has the parameters [{}], not [{}]", own.join(", "), names.join(", "));
+        }
+        if let Some(size) = self.size.filter(|size| *size != problem.size) {
+            invalid!("it is of the problem size {size}, not {}", problem.size);
+        }
+        let named = wisdom::sanitize(&self.key.clone().unwrap_or_else(|| stem(&self.path)));
+        let same_key = named.eq_ignore_ascii_case(&wisdom::sanitize(&problem.key));
+        Ok(if same_key { Fit::Named } else { Fit::Possible })
+    }
+
+    /// What was recorded for a configuration whose parameters have these names.
+    pub fn outcome(&self, names: &[String], config: &Config) -> Option<&Outcome> {
+        let position = |parameter: &Parameter| {
+            let value = config.0.get(slot(names, &parameter.name)?)?;
+            Some(parameter.position(value).or_else(|| parameter.position_of_text(&value.to_string()))? as u32)
+        };
+        self.outcomes.get(&Point(self.parameters.iter().map(position).collect::<Option<_>>()?))
+    }
+}
+
+fn slot(names: &[String], name: &str) -> Option<usize> {
+    let exact = names.iter().position(|own| own == name);
+    exact.or_else(|| names.iter().position(|own| own.eq_ignore_ascii_case(name)))
+}
+
+fn stem(path: &Path) -> String {
+    let unpacked = if text::is_gzip(path) { path.with_extension("") } else { path.to_owned() };
+    unpacked.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The key and size in a name like a capture's: `sgemm_512x512.csv`.
+fn name_as_capture(path: &Path) -> Option<(String, ProblemSize)> {
+    static NAME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^(.+)_([0-9x]+)$").expect("a valid pattern"));
+    let stem = stem(path);
+    let found = NAME.captures(&stem)?;
+    Some((found[1].to_owned(), parse_size(&found[2])?))
+}
+
+fn parse_size(text: &str) -> Option<ProblemSize> {
+    text.split('x').map(|axis| axis.parse().ok()).collect::<Option<Vec<u32>>>()?.try_into().ok()
+}

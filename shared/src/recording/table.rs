@@ -1,0 +1,99 @@
+//! Trials as CSV: a column per parameter, then `status`, `time_ms` and optional others.
+
+use csv::{ReaderBuilder, StringRecord, Trim};
+
+use super::{Contents, parse_size};
+use crate::trial::{Failure, Millis, Outcome, Timing};
+use crate::{Invalid, Value, invalid};
+
+/// The columns that follow the parameters in a results file.
+pub const COLUMNS: [&str; 9] =
+    ["status", "time_ms", "samples", "verified", "simulated", "key", "problem_size", "device", "reason"];
+/// How far down the header may be, under a title.
+const MAX_TITLE_ROWS: usize = 50;
+const FORMULA_STARTS: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
+
+/// Keeps a spreadsheet from taking text for a formula. Reading undoes it.
+pub fn text_cell(text: &str) -> String {
+    if text.starts_with(FORMULA_STARTS) { format!("'{text}") } else { text.to_owned() }
+}
+
+fn cell(row: &StringRecord, column: usize) -> &str {
+    let text = row.get(column).unwrap_or_default();
+    text.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(text)
+}
+
+fn rows(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
+    let mut builder = ReaderBuilder::new();
+    builder.has_headers(false).flexible(true).trim(Trim::All).delimiter(separator);
+    // Flexible rows of text in memory cannot fail to parse.
+    builder.from_reader(text.as_bytes()).into_records().flatten().filter(|row| !row.as_slice().is_empty())
+}
+
+/// The last column of this name: an earlier one is a parameter that happens to share it.
+fn column(header: &StringRecord, name: &str) -> Option<usize> {
+    (0..header.len()).rev().find(|&at| header[at].replace([' ', '-'], "_").eq_ignore_ascii_case(name))
+}
+
+pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
+    for separator in *b",;\t|" {
+        let mut rows = rows(text, separator);
+        let header =
+            rows.by_ref().take(MAX_TITLE_ROWS).find(|row| row.len() > 1 && column(row, "time_ms").is_some());
+        if let Some(header) = header {
+            return read_rows(&header, rows, separator != b',');
+        }
+    }
+    invalid!(
+        "no header with a `time_ms` column; a recording has a column per parameter, `status` and `time_ms`"
+    )
+}
+
+fn read_rows(
+    header: &StringRecord,
+    rows: impl Iterator<Item = StringRecord>,
+    decimal_commas: bool,
+) -> Result<Contents, Invalid> {
+    let known = COLUMNS.map(|name| column(header, name));
+    let [status, time, _, _, _, key, size, device, reason] = known;
+    let parameters: Vec<_> =
+        (0..header.len()).filter(|&at| !header[at].is_empty() && !known.contains(&Some(at))).collect();
+    let value = |text: &str| match Value::parse(&text.replacen(',', ".", 1)) {
+        number @ Value::Float(_) if decimal_commas => number,
+        _ => Value::parse(text),
+    };
+    let names = parameters.iter().map(|&at| cell(header, at).to_owned()).collect();
+    let mut contents = Contents { names, ..Contents::default() };
+    for row in rows.filter(|row| row != header && !row[0].starts_with('#')) {
+        let line = row.position().map_or(0, csv::Position::line);
+        if row.iter().skip(header.len()).any(|extra| !extra.is_empty()) {
+            invalid!("line {line} has more cells than the header; is there a comma inside a number?");
+        }
+        let get = |column: Option<usize>| column.map(|at| cell(&row, at)).filter(|text| !text.is_empty());
+        let outcome = match get(status).filter(|status| !status.eq_ignore_ascii_case("ok")) {
+            Some(status) => match status.replace([' ', '-'], "_").parse() {
+                Ok(kind) => Outcome::Failed(Failure::new(kind, get(reason).unwrap_or("as recorded"))),
+                Err(_) => invalid!("line {line}: unknown status `{status}`"),
+            },
+            None => match get(time).map(|time| value(time).to_float()) {
+                Some(Ok(time)) if time > 0.0 => {
+                    Outcome::Ok(Timing { samples_ms: vec![Millis(time)], verified: false })
+                }
+                _ => invalid!(
+                    "line {line}: `time_ms` must be a number above 0, not `{}`",
+                    get(time).unwrap_or_default()
+                ),
+            },
+        };
+        let about = (get(key).map(Into::into), get(size).and_then(parse_size), get(device).map(Into::into));
+        if contents.rows.is_empty() {
+            (contents.key, contents.size, contents.device) = about;
+        } else if (&contents.key, &contents.size, &contents.device) != (&about.0, &about.1, &about.2) {
+            invalid!(
+                "line {line} is of another key, size or device; a recording is of one problem on one device"
+            );
+        }
+        contents.rows.push((parameters.iter().map(|&at| value(cell(&row, at))).collect(), outcome));
+    }
+    Ok(contents)
+}

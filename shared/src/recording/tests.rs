@@ -1,0 +1,63 @@
+use super::*;
+use crate::trial::{FailureKind, Millis};
+
+const CLEAN: &str = "tile,flag,share,status,time_ms\n8,,0.5,ok,1.25\n16,-O3,0.5,launch_error,\n";
+
+fn parse(name: &str, text: &str) -> Result<Recording, Invalid> {
+    Recording::parse(Path::new(name), text)
+}
+
+#[test]
+fn files_as_people_save_them_read_like_the_clean_one() {
+    let clean = parse("k_10.csv", CLEAN).unwrap();
+    for text in [
+        "Results, December\r\n\r\nTile;Flag;Share;Status;Time_ms\r\n8;;0,5;OK;1,25\r\n;;;;\r\n16;'-O3;0,5;Launch Error;\r\n",
+        "time_ms\ttile\tflag\tshare\tstatus\t\n1.25\t 8 \t\t0.5\tok\t\n\t16\t-O3\t0.5\tlaunch_error\t\n",
+    ] {
+        let saved = parse("k_10.csv", text).unwrap();
+        assert_eq!(saved.outcomes, clean.outcomes, "{text}");
+        let names = ["share", "tile", "flag"].map(String::from);
+        let config = Config(vec![Value::Float(0.5), 16.into(), "-O3".into()]);
+        assert_eq!(saved.outcome(&names, &config).unwrap().failure().unwrap().kind, FailureKind::LaunchError);
+    }
+}
+
+#[test]
+fn unclear_files_name_the_cause() {
+    for (text, cause) in [
+        ("a,b\n1,2\n", "no header"),
+        ("a,status,time_ms\n", "no measurement"),
+        ("a,status,time_ms\n1,ok,1,25\n", "line 2 has more cells"),
+        ("a,status,time_ms\n1,ok,\n", "line 2: `time_ms`"),
+        ("a,status,time_ms\n1,fine,2\n", "unknown status `fine`"),
+        ("a,status,time_ms\n1,ok,2\n1,ok,3\n", "two results for a=1"),
+        ("a,time_ms,device\n1,2,X\n2,3,Y\n", "one problem on one device"),
+    ] {
+        let error = parse("r.csv", text).err().unwrap();
+        assert!(error.0.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_recording_of_one_size_does_not_answer_for_another() {
+    let problem = parse("k_10.csv", CLEAN).unwrap().to_input().unwrap().problem;
+    assert_eq!(problem.title(), "k 10");
+    assert_eq!(parse("k_10.csv", CLEAN).unwrap().fit(&problem), Ok(Fit::Named));
+    assert_eq!(parse("mine.csv", CLEAN).unwrap().fit(&problem), Ok(Fit::Possible));
+    assert!(parse("k_20.csv", CLEAN).unwrap().fit(&problem).unwrap_err().0.contains("size 20"));
+}
+
+#[test]
+fn a_kernel_tuner_cache_gives_its_device_size_and_failures() {
+    let text = r#"{"device_name": "G", "kernel_name": "k", "problem_size": 64, "tune_params_keys": ["a"], "cache": {
+        "2": {"a": 2, "time": 0.5, "times": [0.4, 0.6]},
+        "1": {"a": 1, "time": "CompilationFailedConfig"},
+        "3": {"a": 3, "time": "InvalidConfig"}}}"#;
+    let recording = parse("c.json", text).unwrap();
+    let problem = recording.to_input().unwrap().problem;
+    assert_eq!((problem.title(), recording.device.as_deref()), ("k 64".into(), Some("G")));
+    let outcome = |a: i64| recording.outcome(&["a".into()], &Config(vec![a.into()]));
+    assert_eq!(outcome(2).unwrap().time(), Some(Millis(0.5)));
+    assert_eq!(outcome(1).unwrap().status(), "compile_error");
+    assert_eq!(outcome(3), None);
+}

@@ -1,0 +1,73 @@
+//! Leases and reports, between a worker and the coordinator.
+
+use serde::{Deserialize, Serialize};
+
+use super::{JobId, ShardId};
+use crate::Digest;
+use crate::device::Device;
+use crate::space::Config;
+use crate::trial::{Millis, Protocol, Stage, Trial};
+
+/// The most configurations in a shard, and trials in a report.
+pub const MAX_SHARD: usize = 1024;
+
+/// One lease of a shard. Each new lease has the next attempt number.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Lease {
+    pub shard: ShardId,
+    pub attempt: i64,
+}
+
+/// Announces a device and extends its leases.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Heartbeat {
+    pub host: String,
+    pub device: Device,
+    pub holding: Vec<Lease>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HeartbeatReply {
+    /// When to send the next one.
+    pub interval_ms: Millis,
+    /// Held leases whose remaining work is no longer wanted.
+    pub revoked: Vec<Lease>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LeaseRequest {
+    /// How many configurations suit the device's pace.
+    pub want: usize,
+    /// Any other lease of this slot never arrived, and is taken back.
+    pub holding: Vec<Lease>,
+    /// Only work of this job.
+    pub job: Option<JobId>,
+    /// How long the coordinator may wait for work before it answers.
+    pub wait_ms: Millis,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shard {
+    pub lease: Lease,
+    pub problem: Digest,
+    pub protocol: Protocol,
+    pub stage: Stage,
+    pub configs: Vec<Config>,
+}
+
+/// Sending a report twice changes nothing.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub lease: Lease,
+    pub trials: Vec<Trial>,
+    /// The device time that these trials took, waiting for the compiler included.
+    pub spent_ms: Millis,
+    /// The device could not go on with the shard, through no fault of a configuration.
+    pub fault: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ReportReply {
+    /// Leases whose remaining work is no longer wanted.
+    pub revoked: Vec<Lease>,
+}

@@ -1,0 +1,119 @@
+use super::*;
+use crate::problem::Problem;
+use crate::space::{Parameter, Space};
+
+const HEADER: &str =
+    r#"{"version": "1.0", "objective": "time", "key": "k", "tunable_parameters": ["b", "a"]}"#;
+const OTHER_DEVICE: &str =
+    r#"{"config": [2, 1], "problem_size": [10], "time": 9, "environment": {"device_name": "Y"}, "x": 1.50}"#;
+const OTHER_SIZE: &str =
+    r#"{"config": [2, 1], "problem_size": [5, 2], "time": 9, "environment": {"device_name": "X"}}"#;
+const STALE: &str =
+    r#"{"config": [3, 1], "problem_size": [10], "time": 0.1, "environment": {"device_name": "X"}}"#;
+
+fn space(names: &[&str]) -> Space {
+    let parameter = |name: &&str| Parameter::new(name, (0..4).map(Into::into).collect(), 0.into());
+    Space { parameters: names.iter().map(parameter).collect(), restrictions: vec![], listed: None }
+}
+
+fn record(device: &str, values: &[i64]) -> Record {
+    Record {
+        config: Config(values.iter().map(|&value| value.into()).collect()),
+        size: ProblemSize([10, 1, 1]),
+        time: Millis(1.0),
+        device_name: device.into(),
+        simulated: false,
+        verified: true,
+        environment: Map::new(),
+    }
+}
+
+fn merged(lines: &[&str], names: &[&str], record: &Record) -> (Merge, Vec<String>) {
+    let mut file = WisdomFile::parse(&lines.join("\r\n"), "k", &space(names)).unwrap();
+    let merge = file.merge(&space(names), record).unwrap();
+    (merge, file.to_string().split_terminator('\n').map(Into::into).collect())
+}
+
+fn field(line: &str, name: &str) -> Json {
+    serde_json::from_str::<Json>(line).unwrap()[name].clone()
+}
+
+#[test]
+fn a_merge_replaces_its_own_records_and_keeps_all_else() {
+    let before = ["# title", HEADER, STALE, OTHER_DEVICE, "", "{broken", STALE, OTHER_SIZE];
+    let (merge, after) = merged(&before, &["a", "b"], &record("X", &[1, 2]));
+    assert_eq!(merge, Merge::Written(vec![]));
+    assert_eq!(field(&after[2], "config"), json!([2, 1]), "values follow the file's header");
+    assert_eq!([&after[..2], &after[3..]].concat(), [HEADER, "# title", OTHER_DEVICE, "{broken", OTHER_SIZE]);
+}
+
+#[test]
+fn a_simulated_record_never_replaces_a_measured_one() {
+    let simulated = Record { simulated: true, ..record("X", &[1, 2]) };
+    assert_eq!(
+        merged(&[HEADER, STALE], &["a", "b"], &simulated),
+        (Merge::KeptMeasured, vec![HEADER.into(), STALE.into()])
+    );
+    let (_, lines) = merged(&[HEADER], &["a", "b"], &simulated);
+    assert_eq!(field(&lines[1], "simulated"), json!(true));
+    let (_, lines) = merged(&[HEADER, &lines[1]], &["a", "b"], &record("X", &[0, 0]));
+    assert_eq!((lines.len(), field(&lines[1], "simulated")), (2, Json::Null));
+}
+
+#[test]
+fn changed_parameters_convert_the_other_records_without_loss() {
+    let (merge, lines) = merged(&[HEADER, OTHER_DEVICE], &["a", "c"], &record("X", &[1, 2]));
+    assert!(matches!(merge, Merge::Written(remarks) if remarks.len() == 1));
+    assert_eq!(field(&lines[0], "tunable_parameters"), json!(["a", "c"]));
+    assert_eq!(field(&lines[1], "config"), json!([1, 0]));
+    assert_eq!(field(&lines[1], "removed_parameters"), json!({"b": 2}));
+}
+
+#[test]
+fn the_incumbent_is_the_record_that_kernel_launcher_picks() {
+    let slower = OTHER_DEVICE.replace('Y', "X");
+    let file = WisdomFile::parse(&[HEADER, &slower, STALE, OTHER_SIZE].join("\n"), "k", &space(&[])).unwrap();
+    let expected = ("X".to_owned(), record("X", &[1, 3, 0]).config);
+    assert_eq!(file.incumbents(ProblemSize([10, 1, 1]), &space(&["a", "b", "c"])), [expected]);
+}
+
+#[test]
+fn a_file_that_is_not_ours_to_change_is_refused() {
+    for (from, to, cause) in [
+        ("1.0", "2.0", "version"),
+        ("\"k\"", "\"j\"", "`j`"),
+        ("time", "energy", "objective"),
+        ("{", "", "header"),
+    ] {
+        let error = WisdomFile::parse(&HEADER.replace(from, to), "k", &space(&[])).err().unwrap();
+        assert!(error.0.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn names_are_sanitized_byte_by_byte() {
+    assert_eq!(file_name("../é<f>.x-1"), "..____f_.x-1.wisdom");
+}
+
+#[test]
+fn writers_at_once_lose_no_record_and_leave_no_other_file() {
+    let dir = tempfile::tempdir().unwrap();
+    let (size, space) = (ProblemSize([10, 1, 1]), space(&["a"]));
+    let problem = Problem {
+        key: "k".into(),
+        size,
+        space,
+        sources: Default::default(),
+        buffers: vec![],
+        launches: vec![],
+    };
+    let folder = Folder(dir.path().join("new"));
+    std::thread::scope(|scope| {
+        for device in 0..24 {
+            let (folder, problem) = (&folder, &problem);
+            scope.spawn(move || folder.merge(problem, &record(&device.to_string(), &[1])).unwrap());
+        }
+    });
+    assert_eq!(folder.read(&problem).unwrap().incumbents(size, &problem.space).len(), 24);
+    assert_eq!(std::fs::read_dir(&folder.0).unwrap().count(), 1);
+}
