@@ -1,0 +1,170 @@
+//! Turns a build into a binary, with the options and headers that Kernel Launcher uses.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use tunefleet_shared::problem::Build;
+use tunefleet_shared::trial::{Failure, FailureKind};
+
+use crate::nvrtc::{Nvrtc, Request};
+use crate::stand_ins::STAND_INS;
+use crate::{Toolkit, Unavailable};
+
+/// Kernel Launcher gives up after as many missing headers.
+const MAX_MISSING_HEADERS: usize = 25;
+
+/// What to compile to, for a compute capability such as 90.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Target {
+    /// Ready to run, so the driver has nothing to compile.
+    MachineCode(i64),
+    /// What Kernel Launcher builds. The driver finishes it.
+    Ptx(i64),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Binary {
+    #[serde(with = "serde_bytes")]
+    pub image: Vec<u8>,
+    pub symbol: String,
+    pub options: Vec<String>,
+    pub log: String,
+}
+
+pub struct Compiler {
+    nvrtc: Nvrtc,
+    toolkit: Toolkit,
+    /// System headers that this machine lacks. Like Kernel Launcher, we take them to be empty.
+    empty_headers: BTreeSet<String>,
+}
+
+impl Compiler {
+    pub fn new(toolkit: Toolkit) -> Result<Self, Unavailable> {
+        Ok(Self { nvrtc: Nvrtc::load(&toolkit)?, toolkit, empty_headers: BTreeSet::new() })
+    }
+
+    pub fn version(&self) -> &str {
+        &self.nvrtc.version
+    }
+
+    pub fn compile(
+        &mut self,
+        sources: &BTreeMap<String, String>,
+        build: &Build,
+        target: Target,
+    ) -> Result<Binary, Failure> {
+        let mut options = options(build, target);
+        options.extend(self.toolkit.include_dirs().map(|dir| format!("-I{}", dir.display())));
+        // A header that was missing from another problem must not be taken as empty in this one.
+        self.empty_headers.retain(|name| is_system_header(name, sources));
+        loop {
+            let empty = self.empty_headers.iter().map(|name| (name.as_str(), ""));
+            let mut headers: BTreeMap<&str, &str> = STAND_INS.iter().copied().chain(empty).collect();
+            headers.extend(sources.iter().map(|(name, text)| (name.as_str(), text.as_str())));
+            let request = Request {
+                name: &build.source,
+                source: headers.remove(build.source.as_str()).unwrap_or_default(),
+                headers: &Vec::from_iter(headers),
+                name_expression: &build.name_expression,
+                options: &options,
+                machine_code: matches!(target, Target::MachineCode(_)),
+            };
+            let log = match self.nvrtc.compile(&request) {
+                Ok(output) => {
+                    return Ok(Binary {
+                        image: output.image,
+                        symbol: output.symbol,
+                        options,
+                        log: output.log,
+                    });
+                }
+                Err(log) => log,
+            };
+            let again = missing_header(&log).is_some_and(|name| {
+                is_system_header(name, sources)
+                    && self.empty_headers.len() < MAX_MISSING_HEADERS
+                    && self.empty_headers.insert(name.to_owned())
+            });
+            if !again {
+                return Err(self.explain(&log));
+            }
+        }
+    }
+
+    fn explain(&self, log: &str) -> Failure {
+        let first_error =
+            log.lines().find(|line| line.contains("error")).or(log.lines().next()).unwrap_or_default();
+        let missing: Vec<_> =
+            missing_header(log).into_iter().chain(self.empty_headers.iter().map(String::as_str)).collect();
+        let hint = match missing.as_slice() {
+            [] => String::new(),
+            names => format!(
+                " [{} not found: use -I for your headers, CUDA_HOME for the toolkit's]",
+                names.join(", ")
+            ),
+        };
+        Failure::new(FailureKind::CompileError, format!("{}{hint}\n{log}", first_error.trim()))
+    }
+}
+
+/// Whether the sources include it with angle brackets. A missing `"config.h"` is an error: it
+/// existed where the capture was made, and without it the kernel may be another one.
+fn is_system_header(name: &str, sources: &BTreeMap<String, String>) -> bool {
+    let spelled = format!("<{name}>");
+    sources.values().any(|text| text.contains(&spelled))
+}
+
+fn missing_header(log: &str) -> Option<&str> {
+    log.split_once("open source file \"")?.1.split('"').next()
+}
+
+fn options(build: &Build, target: Target) -> Vec<String> {
+    let mut options = vec!["-DKERNEL_LAUNCHER=1".to_owned(), "-Dkernel_tuner=1".to_owned()];
+    // Include paths are those of the capturing machine. Their headers came with the problem.
+    let mut flags = build.flags.iter();
+    while let Some(flag) = flags.next() {
+        match flag.strip_prefix("-I").or_else(|| flag.strip_prefix("--include-path")) {
+            Some("") => drop(flags.next()),
+            Some(_) => {}
+            None => options.push(flag.clone()),
+        }
+    }
+    options.extend(build.defines.iter().flat_map(|define| ["--define-macro".to_owned(), define.clone()]));
+    let has =
+        |prefixes: [&str; 2]| build.flags.iter().any(|flag| prefixes.iter().any(|p| flag.starts_with(p)));
+    if !has(["--std", "-std"]) {
+        options.push("--std=c++11".into());
+    }
+    options.push(match target {
+        Target::MachineCode(architecture) => format!("--gpu-architecture=sm_{architecture}"),
+        Target::Ptx(architecture) => format!("--gpu-architecture=compute_{architecture}"),
+    });
+    if !has(["--device-as-default-execution-space", "-default-device"]) {
+        options.push("--device-as-default-execution-space".into());
+    }
+    options.extend(build.pre_includes.iter().map(|name| format!("--pre-include={name}")));
+    options
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_are_kernel_launchers_without_foreign_include_paths() {
+        let mut build = Build {
+            source: "k.cu".into(),
+            pre_includes: vec!["first.h".into()],
+            name_expression: "k".into(),
+            flags: ["-I", "/a", "-I/b", "--include-path=/c", "--use_fast_math"].map(Into::into).into(),
+            defines: vec!["N=1 + 2".into()],
+        };
+        assert_eq!(
+            options(&build, Target::Ptx(80)).join("|"),
+            "-DKERNEL_LAUNCHER=1|-Dkernel_tuner=1|--use_fast_math|--define-macro|N=1 + 2|--std=c++11|\
+             --gpu-architecture=compute_80|--device-as-default-execution-space|--pre-include=first.h"
+        );
+        build.flags = vec!["-std=c++17".into()];
+        assert!(!options(&build, Target::MachineCode(90)).contains(&"--std=c++11".into()));
+    }
+}

@@ -1,0 +1,109 @@
+//! Loaded code, and launching it.
+
+use std::ffi::{CString, c_void};
+use std::ptr;
+use std::sync::Arc;
+
+use cudarc::driver::sys::{self, CUjit_option};
+use tunefleet_shared::problem::Geometry;
+
+use super::{Context, DriverError, check, output};
+
+pub struct Module(sys::CUmodule);
+
+// SAFETY: the driver lets any thread use a module.
+unsafe impl Send for Module {}
+// SAFETY: as above.
+unsafe impl Sync for Module {}
+
+impl Module {
+    /// Loads what NVRTC produced. For PTX this runs the driver's compiler, whose log is the error.
+    pub fn load(context: Context, image: &[u8]) -> Result<Arc<Self>, String> {
+        context.enter().map_err(|error| error.to_string())?;
+        let image = [image, &[0]].concat();
+        let mut log = vec![0u8; 8192];
+        let mut options =
+            [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len())];
+        // SAFETY: the image ends in a NUL, the log has the stated size, and the call writes its output.
+        let loaded = unsafe {
+            output(|module| {
+                sys::cuModuleLoadDataEx(
+                    module,
+                    image.as_ptr().cast(),
+                    2,
+                    options.as_mut_ptr(),
+                    values.as_mut_ptr(),
+                )
+            })
+        };
+        let log = String::from_utf8_lossy(&log);
+        loaded
+            .map(|module| Arc::new(Self(module)))
+            .map_err(|error| format!("{error}\n{}", log.trim_end_matches('\0')))
+    }
+
+    pub fn kernel(self: &Arc<Self>, symbol: &str) -> Result<Kernel, DriverError> {
+        let symbol = CString::new(symbol).unwrap_or_default();
+        // SAFETY: the module is alive, and the call writes its output.
+        let function =
+            unsafe { output(|function| sys::cuModuleGetFunction(function, self.0, symbol.as_ptr())) }?;
+        Ok(Kernel { function, _module: self.clone() })
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: every kernel of the module is gone.
+        unsafe { sys::cuModuleUnload(self.0) };
+    }
+}
+
+pub struct Kernel {
+    function: sys::CUfunction,
+    _module: Arc<Module>,
+}
+
+impl Kernel {
+    /// The size of one parameter, if the driver is new enough to tell (CUDA 12.4).
+    pub fn parameter_bytes(&self, position: usize) -> Option<usize> {
+        let mut offset = 0;
+        // SAFETY: the symbol is probed first, and the call writes both outputs.
+        unsafe {
+            sys::culib().get::<unsafe extern "C" fn()>("cuFuncGetParamInfo").ok()?;
+            output(|size| sys::cuFuncGetParamInfo(self.function, position, &mut offset, size)).ok()
+        }
+    }
+
+    /// Queues a launch. Like Kernel Launcher, it does not opt in to more than 48 KiB of
+    /// dynamic shared memory.
+    ///
+    /// # Safety
+    /// There must be one argument for each of the kernel's parameters, of its size.
+    pub unsafe fn launch(
+        &self,
+        geometry: Geometry,
+        arguments: &[impl AsRef<[u8]>],
+    ) -> Result<(), DriverError> {
+        let mut pointers: Vec<*mut c_void> =
+            arguments.iter().map(|a| a.as_ref().as_ptr().cast_mut().cast()).collect();
+        let Geometry { grid: [gx, gy, gz], block: [bx, by, bz], shared_memory } = geometry;
+        let (stream, arguments, extra) = (ptr::null_mut(), pointers.as_mut_ptr(), ptr::null_mut());
+        // SAFETY: the caller's promise. The driver copies the arguments before it returns.
+        check(unsafe {
+            sys::cuLaunchKernel(
+                self.function,
+                gx,
+                gy,
+                gz,
+                bx,
+                by,
+                bz,
+                shared_memory,
+                stream,
+                arguments,
+                extra,
+            )
+        })
+    }
+}

@@ -1,0 +1,46 @@
+//! Owned handles over the CUDA driver. Every launch and copy uses the default stream.
+
+mod context;
+mod kernel;
+mod memory;
+
+use std::ffi::CStr;
+use std::fmt;
+use std::mem::MaybeUninit;
+
+use cudarc::driver::sys::{self, CUresult};
+
+pub use self::context::{Context, Event, Gpu, gpus, version};
+pub use self::kernel::{Kernel, Module};
+pub use self::memory::{Address, Memory};
+
+#[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
+pub struct DriverError(CUresult);
+
+impl DriverError {
+    pub fn is_out_of_memory(self) -> bool {
+        self.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY
+    }
+}
+
+impl fmt::Display for DriverError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // SAFETY: on success the driver has stored a pointer to a static string.
+        let text =
+            unsafe { output(|text| sys::cuGetErrorString(self.0, text)).map(|text| CStr::from_ptr(text)) };
+        write!(f, "{} ({:?})", text.unwrap_or(c"unknown error").to_string_lossy(), self.0)
+    }
+}
+
+fn check(result: CUresult) -> Result<(), DriverError> {
+    if result == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(DriverError(result)) }
+}
+
+/// # Safety
+/// The call must write its output when it succeeds.
+unsafe fn output<T>(call: impl FnOnce(*mut T) -> CUresult) -> Result<T, DriverError> {
+    let mut value = MaybeUninit::uninit();
+    check(call(value.as_mut_ptr()))?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { value.assume_init() })
+}

@@ -1,0 +1,2 @@
+// NVRTC declares assert itself.
+#include <stddef.h>

@@ -1,0 +1,2 @@
+// NVRTC declares printf itself.
+#include <stddef.h>

@@ -1,0 +1,2 @@
+// NVRTC declares malloc, free and abs itself.
+#include <stddef.h>

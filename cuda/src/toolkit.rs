@@ -1,0 +1,96 @@
+//! Finds NVRTC and the toolkit's headers on this machine.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Unavailable;
+
+/// Library folders below the root of a toolkit, a conda environment, a Python package or Debian.
+const LIBRARY_DIRS: [&str; 4] = ["lib64", "lib", "targets/*-linux/lib", "lib/*-linux-gnu"];
+/// NVIDIA's Python packages, below the root of an environment.
+const PYTHON_PACKAGES: &str = "lib/python3*/site-packages/nvidia/cu*";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Toolkit {
+    pub(crate) library: PathBuf,
+    /// Holds `cuda_fp16.h` and the like. Many kernels do without.
+    pub(crate) include: Option<PathBuf>,
+}
+
+impl Toolkit {
+    /// `CUDA_HOME` or `CUDA_PATH` decides if set. Otherwise the first of `LD_LIBRARY_PATH`,
+    /// the `nvcc` on `PATH`, `/usr/local/cuda`, the conda or Python environment, and `/usr`.
+    pub fn find() -> Result<Self, Unavailable> {
+        let variable = |name: &str| env::var_os(name).filter(|value| !value.is_empty());
+        let list =
+            |name: &str| variable(name).map(|v| env::split_paths(&v).collect::<Vec<_>>()).unwrap_or_default();
+        if let Some((name, root)) =
+            ["CUDA_HOME", "CUDA_PATH"].iter().find_map(|name| Some((name, variable(name)?)))
+        {
+            return Self::among(&[], &[root.clone().into()]).ok_or_else(|| {
+                Unavailable(format!(
+                    "NVRTC (libnvrtc.so) was not found under {name}, which is {}",
+                    root.display()
+                ))
+            });
+        }
+        let nvcc = list("PATH").into_iter().find_map(|dir| dir.join("nvcc").canonicalize().ok());
+        let mut roots: Vec<PathBuf> =
+            nvcc.iter().filter_map(|nvcc| nvcc.ancestors().nth(2)).map(Into::into).collect();
+        roots.extend(["/usr/local/cuda".into(), "/opt/cuda".into()]);
+        for environment in ["CONDA_PREFIX", "VIRTUAL_ENV"].into_iter().filter_map(variable).map(PathBuf::from)
+        {
+            roots.push(environment.clone());
+            roots.extend(matches(&environment, PYTHON_PACKAGES));
+        }
+        roots.push("/usr".into());
+        Self::among(&list("LD_LIBRARY_PATH"), &roots).ok_or_else(|| {
+            let advice = "install the CUDA toolkit, or set CUDA_HOME to where it is";
+            Unavailable(format!("NVRTC (libnvrtc.so) was not found; {advice}"))
+        })
+    }
+
+    fn among(library_dirs: &[PathBuf], roots: &[PathBuf]) -> Option<Self> {
+        let under_roots =
+            roots.iter().flat_map(|root| LIBRARY_DIRS.iter().flat_map(|dir| matches(root, dir)));
+        let mut dirs = library_dirs.iter().cloned().chain(under_roots);
+        let library = dirs.find_map(|dir| matches(&dir, "libnvrtc.so.*").last()?.canonicalize().ok())?;
+        let near = library.ancestors().skip(2).take(2).chain(roots.iter().map(PathBuf::as_path));
+        let mut includes =
+            near.flat_map(|root| ["include", "../cuda_runtime/include"].map(|dir| root.join(dir)));
+        let include =
+            includes.find_map(|dir| dir.join("cuda_fp16.h").exists().then(|| dir.canonicalize().ok())?);
+        Some(Self { library, include })
+    }
+
+    /// The library that NVRTC opens by name, and would not find outside the loader's path.
+    pub(crate) fn builtins(&self) -> impl Iterator<Item = PathBuf> {
+        matches(self.library.parent().unwrap_or(Path::new("/")), "libnvrtc-builtins.so.*")
+    }
+
+    pub(crate) fn include_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        self.include.iter().flat_map(|dir| [dir.clone(), dir.join("cccl")]).filter(|dir| dir.is_dir())
+    }
+
+    /// Such as `13.0`, or `none`.
+    pub fn header_version(&self) -> String {
+        let read = |dir: &PathBuf| {
+            let text = std::fs::read_to_string(dir.join("cuda_runtime_api.h")).ok()?;
+            let number = text.lines().find_map(|line| line.strip_prefix("#define CUDART_VERSION"))?;
+            number.trim().parse().ok().map(version_text)
+        };
+        self.include.as_ref().map_or("none".into(), |dir| read(dir).unwrap_or_else(|| "unknown".into()))
+    }
+}
+
+/// CUDA writes 12.6 as 12060.
+pub(crate) fn version_text(number: i32) -> String {
+    format!("{}.{}", number / 1000, number % 1000 / 10)
+}
+
+fn matches(root: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let root = glob::Pattern::escape(&root.to_string_lossy());
+    glob::glob(&format!("{root}/{pattern}")).into_iter().flatten().flatten()
+}

@@ -1,0 +1,50 @@
+//! Real NVRTC, without a GPU.
+#![allow(clippy::unwrap_used)]
+
+use std::collections::BTreeMap;
+
+use tunefleet_cuda::{Binary, Compiler, Target, Toolkit};
+use tunefleet_shared::problem::Build;
+use tunefleet_shared::trial::Failure;
+
+fn compile(source: &str, standard: &str, target: Target) -> Result<Binary, Failure> {
+    let build = Build {
+        source: "k.cu".into(),
+        pre_includes: vec![],
+        name_expression: "(void(*)(float*))k".into(),
+        flags: vec![format!("-std=c++{standard}")],
+        defines: vec![],
+    };
+    let sources = BTreeMap::from([("k.cu".into(), source.into())]);
+    Compiler::new(Toolkit::find().unwrap()).unwrap().compile(&sources, &build, target)
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn the_stand_in_headers_give_the_standard_answers() {
+    for standard in ["11", "14", "17", "20"] {
+        let binary = compile(include_str!("stand_ins.cu"), standard, Target::Ptx(80));
+        let binary = binary.unwrap_or_else(|failure| panic!("C++{standard}: {}", failure.reason));
+        assert_eq!(binary.log, "", "C++{standard}");
+        assert!(String::from_utf8_lossy(&binary.image).contains(".entry _Z1kPf"));
+    }
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn toolkit_headers_compile_beside_the_stand_ins() {
+    let source = "#include <cstdint>\n#include <type_traits>\n#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n\
+        #include <cuda_runtime.h>\n#include <cooperative_groups.h>\n\
+        __global__ void k(float* x) { *x = __half2float(__half(*x)); }";
+    let binary = compile(source, "17", Target::MachineCode(90)).unwrap_or_else(|f| panic!("{}", f.reason));
+    assert!(binary.image.starts_with(b"\x7fELF"));
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_missing_system_header_is_empty_and_a_missing_local_one_is_an_error() {
+    let kernel = "\n__global__ void k(float*) {}";
+    assert!(compile(&format!("#include <iostream>{kernel}"), "11", Target::Ptx(80)).is_ok());
+    let failure = compile(&format!("#include \"mine.h\"{kernel}"), "11", Target::Ptx(80)).unwrap_err();
+    assert!(failure.headline().contains("mine.h not found: use -I"), "{failure}");
+}
