@@ -63,8 +63,8 @@ impl Nvrtc {
             toolkit.builtins().for_each(|path| std::mem::forget(Library::new(&path)));
             let library: &Library = Box::leak(Box::new(Library::new(&toolkit.library)?));
             let getter = |what: &str| {
-                let size = *library.get(&format!("nvrtcGet{what}Size"))?;
-                Ok::<_, libloading::Error>(Getter { size, copy: *library.get(&format!("nvrtcGet{what}"))? })
+                let size = *library.get(format!("nvrtcGet{what}Size"))?;
+                Ok::<_, libloading::Error>(Getter { size, copy: *library.get(format!("nvrtcGet{what}"))? })
             };
             let (mut major, mut minor) = (0, 0);
             library.get::<unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int>("nvrtcVersion")?(

@@ -121,3 +121,10 @@ impl Launch {
         Ok(())
     }
 }
+
+impl std::fmt::Display for Geometry {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { grid, block, shared_memory } = self;
+        write!(f, "grid {grid:?}, block {block:?}, {shared_memory} bytes of dynamic shared memory")
+    }
+}

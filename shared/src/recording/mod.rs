@@ -108,6 +108,19 @@ impl Recording {
         Ok(Input { path: self.path.clone(), problem, data: BTreeMap::new() })
     }
 
+    /// Adds this recording's configurations to the space of another that it fits.
+    pub fn widen(&self, space: &mut Space) {
+        let names: Vec<_> = self.parameters.iter().map(|parameter| parameter.name.clone()).collect();
+        for own in self.outcomes.keys() {
+            let place = |parameter: &mut Parameter| {
+                let column = slot(&names, &parameter.name)?;
+                Some(parameter.admit(&self.parameters[column].values[own.0[column] as usize]) as u32)
+            };
+            let point: Option<_> = space.parameters.iter_mut().map(place).collect();
+            space.listed.get_or_insert_default().extend(point.map(Point));
+        }
+    }
+
     /// Whether this can be a recording of the problem, and if not, why.
     pub fn fit(&self, problem: &Problem) -> Result<Fit, Invalid> {
         let names = problem.space.names();

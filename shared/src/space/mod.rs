@@ -45,6 +45,15 @@ impl Parameter {
         self.position(&text.into()).or_else(|| self.position(&Value::parse(text)))
     }
 
+    /// Where `value` is in the list, which gains it if need be.
+    pub(crate) fn admit(&mut self, value: &Value) -> usize {
+        self.position(value).unwrap_or_else(|| {
+            self.values.push(value.clone());
+            self.priors.push(1.0);
+            self.values.len() - 1
+        })
+    }
+
     /// Keeps the first of each value that is listed more than once.
     pub(crate) fn drop_repeats(&mut self) {
         if self.priors.len() == self.values.len() {

@@ -165,6 +165,5 @@ pub struct Finals {
 pub struct StoredTrial {
     /// Rises in the order of storing.
     pub number: i64,
-    pub study: StudyId,
     pub trial: Trial,
 }

@@ -36,8 +36,8 @@ pub struct HeartbeatReply {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LeaseRequest {
-    /// How many configurations suit the device's pace.
-    pub want: usize,
+    /// How many configurations the worker can compile at once.
+    pub width: usize,
     /// Any other lease of this slot never arrived, and is taken back.
     pub holding: Vec<Lease>,
     /// Only work of this job.

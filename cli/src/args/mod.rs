@@ -1,0 +1,119 @@
+//! The command line.
+
+mod duration;
+mod groups;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use tunefleet_worker::CHILD_COMMAND;
+
+pub(crate) use self::groups::{CheckingArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs};
+use crate::view::results::ResultsFile;
+
+/// Tunes GPU kernels and writes Kernel Launcher wisdom files.
+#[derive(Parser)]
+#[command(name = "tunefleet", version, max_term_width = 110, args_override_self = true)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON document instead of text
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Read and validate captures, count their spaces and compile their defaults; needs no GPU
+    Check(Check),
+    /// Tune on this machine and merge the winners into a folder of wisdom files
+    Tune(Box<Tune>),
+    /// Build, check and time one configuration, with its full log
+    Run(Run),
+    /// List this machine's GPUs
+    Devices,
+    #[command(name = CHILD_COMMAND, hide = true)]
+    Child { role: String },
+}
+
+#[derive(Args)]
+pub(crate) struct Check {
+    /// Captures. Data files and folders among them are skipped
+    #[arg(value_name = "INPUT", required = true)]
+    pub inputs: Vec<PathBuf>,
+    /// Only read and count
+    #[arg(long)]
+    pub no_compile: bool,
+    #[command(flatten)]
+    pub paths: PathArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct Tune {
+    /// Captures. Data files and folders among them are skipped
+    #[arg(value_name = "INPUT", required_unless_present = "replay")]
+    pub inputs: Vec<PathBuf>,
+    /// The folder of wisdom files
+    #[arg(short, long, value_name = "DIR", default_value = ".")]
+    pub output: PathBuf,
+    /// What to do where the folder has a record for the device and size already
+    #[arg(short, long, value_enum, default_value_t = Conflict::Combine, overrides_with_all = ["combine", "force"])]
+    conflict: Conflict,
+    /// Short for --conflict combine
+    #[arg(short = 'a', long, overrides_with = "force")]
+    combine: bool,
+    /// Short for --conflict overwrite
+    #[arg(short, long)]
+    force: bool,
+    /// Write every trial to a .csv or .json file
+    #[arg(long, value_name = "FILE")]
+    pub results: Option<ResultsFile>,
+    /// The folder of stored trials [default: under ~/.local/state/tunefleet]
+    #[arg(long, value_name = "DIR", env = "TUNEFLEET_STATE")]
+    pub state: Option<PathBuf>,
+    #[command(flatten)]
+    pub replay: ReplayArgs,
+    #[command(flatten)]
+    pub paths: PathArgs,
+    #[command(flatten)]
+    pub search: SearchArgs,
+    #[command(flatten)]
+    pub measuring: MeasuringArgs,
+    #[command(flatten)]
+    pub checking: CheckingArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Conflict {
+    /// Tune, and let the existing record compete in the finals
+    Combine,
+    /// Tune, and replace the existing record unseen
+    Overwrite,
+    /// Skip the capture
+    Ignore,
+}
+
+impl Tune {
+    pub(crate) fn conflict(&self) -> Conflict {
+        match (self.force, self.combine) {
+            (true, _) => Conflict::Overwrite,
+            (_, true) => Conflict::Combine,
+            _ => self.conflict,
+        }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// A capture
+    pub input: PathBuf,
+    /// Parameters that are left out take their defaults
+    #[arg(long, value_name = "NAME=VALUE,...")]
+    pub config: Vec<String>,
+    #[command(flatten)]
+    pub paths: PathArgs,
+    #[command(flatten)]
+    pub measuring: MeasuringArgs,
+    #[command(flatten)]
+    pub checking: CheckingArgs,
+}

@@ -1,0 +1,113 @@
+//! `tunefleet check`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use serde::Serialize;
+use tunefleet_shared::FileError;
+use tunefleet_shared::device::Attributes;
+use tunefleet_shared::problem::{Checking, Input, ProblemSize};
+use tunefleet_shared::space::Count;
+use tunefleet_worker::{CompilePool, Gpus, Setback, Task};
+
+use crate::args::Check;
+use crate::exit::{Exit, OrBadInput};
+use crate::inputs;
+use crate::view::{self, Output};
+
+#[derive(Serialize)]
+struct Checked {
+    file: PathBuf,
+    key: String,
+    problem_size: ProblemSize,
+    /// `None` for the typical GPU.
+    device: Option<String>,
+    #[serde(flatten)]
+    count: Count,
+    has_reference: bool,
+    /// `None` under `--no-compile`.
+    compiles: Option<bool>,
+}
+
+pub(super) async fn run(args: Check, output: Output) -> Result<(), Exit> {
+    let inputs =
+        inputs::read(&args.inputs, &args.paths.search_paths(), &Checking::default()).or_bad_input()?;
+    let classes = classes();
+    let mut counted = Vec::new();
+    for input in &inputs {
+        for (device, attributes) in &classes {
+            counted.push((count(input, device.clone(), attributes).or_bad_input()?, input, attributes));
+        }
+    }
+    let pool = (!args.no_compile).then(CompilePool::new).transpose();
+    let pool = pool.context("cannot compile (--no-compile only counts)").or_bad_input()?;
+    if classes.iter().any(|(device, _)| device.is_none()) {
+        view::say(format_args!("no GPU here: counting for {}", Attributes::TYPICAL));
+    }
+    let start = |(checked, input, attributes): (Checked, &Input, &Attributes)| {
+        tokio::spawn(compile(checked, pool.clone(), input.clone(), attributes.clone()))
+    };
+    let mut all = Vec::new();
+    for compiling in counted.into_iter().map(start).collect::<Vec<_>>() {
+        all.push(compiling.await??);
+    }
+    let header = ["key", "size", "device", "configurations", "reference", "default"];
+    output.print(&all, || view::table(header, all.iter().map(row)));
+    if all.iter().any(|checked| checked.compiles == Some(false)) { Err(Exit::Reported) } else { Ok(()) }
+}
+
+fn classes() -> Vec<(Option<String>, Attributes)> {
+    let Ok(gpus) = Gpus::find() else { return vec![(None, Attributes::typical())] };
+    let mut classes: Vec<_> =
+        gpus.describe(None).into_iter().map(|d| (Some(d.class.name), d.class.attributes)).collect();
+    classes.sort_by(|a, b| a.0.cmp(&b.0));
+    classes.dedup();
+    classes
+}
+
+fn count(input: &Input, device: Option<String>, attributes: &Attributes) -> Result<Checked, FileError> {
+    let Input { path, problem, .. } = input;
+    Ok(Checked {
+        file: path.to_string_lossy().as_ref().into(),
+        key: problem.key.clone(),
+        problem_size: problem.size,
+        device,
+        count: inputs::count(input, attributes)?,
+        has_reference: problem.has_reference(),
+        compiles: None,
+    })
+}
+
+async fn compile(
+    checked: Checked,
+    pool: Option<Arc<CompilePool>>,
+    input: Input,
+    device: Attributes,
+) -> anyhow::Result<Checked> {
+    let Some(pool) = pool else { return Ok(checked) };
+    let default = input.problem.space.default_config();
+    match pool.check(&Task::from(input), &default, &device).await {
+        Ok(()) => Ok(Checked { compiles: Some(true), ..checked }),
+        Err(Setback::Machine(error)) => Err(error),
+        Err(Setback::Config(failure)) => {
+            let file = checked.file.display();
+            view::say(format_args!(
+                "error: {file}: the default configuration does not compile: {}",
+                failure.reason
+            ));
+            Ok(Checked { compiles: Some(false), ..checked })
+        }
+    }
+}
+
+fn row(checked: &Checked) -> [String; 6] {
+    [
+        checked.key.clone(),
+        checked.problem_size.to_string(),
+        checked.device.clone().unwrap_or_else(|| "typical GPU".into()),
+        checked.count.to_string(),
+        if checked.has_reference { "yes" } else { "none" }.into(),
+        checked.compiles.map_or("not compiled", |ok| if ok { "compiles" } else { "DOES NOT COMPILE" }).into(),
+    ]
+}

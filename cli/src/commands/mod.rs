@@ -1,0 +1,40 @@
+//! One module for each command.
+
+mod check;
+mod devices;
+mod run;
+mod tune;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::args::Command;
+use crate::exit::Exit;
+use crate::view::Output;
+
+pub(crate) async fn run(command: Command, output: Output) -> Result<(), Exit> {
+    match command {
+        Command::Check(args) => check::run(args, output).await,
+        Command::Tune(args) => tune::run(*args, output).await,
+        Command::Run(args) => run::run(args, output).await,
+        Command::Devices => devices::run(output),
+        Command::Child { .. } => unreachable!("a child runs without a runtime"),
+    }
+}
+
+/// Cancelled by Ctrl-C or SIGTERM. A second signal ends the process at once.
+fn stop_signal() -> std::io::Result<CancellationToken> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let stop = CancellationToken::new();
+    let trigger = stop.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            if trigger.is_cancelled() {
+                std::process::exit(130);
+            }
+            trigger.cancel();
+        }
+    });
+    Ok(stop)
+}

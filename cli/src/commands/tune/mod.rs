@@ -1,0 +1,129 @@
+//! `tunefleet tune`.
+
+mod plan;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use tokio::task::{JoinHandle, block_in_place};
+use tokio_util::sync::CancellationToken;
+use tunefleet_client::Client;
+use tunefleet_shared::problem::Problem;
+use tunefleet_shared::wire::{Entry, JobId, JobState, JobStatus, Selector, StudyId, StudyStatus, Submission};
+use tunefleet_shared::wisdom::{Folder, Record};
+
+use self::plan::{Item, Plan};
+use crate::args::Tune;
+use crate::exit::{Exit, OrBadInput};
+use crate::local::Local;
+use crate::state::State;
+use crate::view::progress::Progress;
+use crate::view::summary::{self, Delivery};
+use crate::view::{self, Output};
+
+const POLL: Duration = Duration::from_millis(40);
+
+pub(super) async fn run(args: Tune, output: Output) -> Result<(), Exit> {
+    let folder = Folder(args.output.clone());
+    let Plan { items, replays, gpus } = block_in_place(|| Plan::make(&args, &folder)).or_bad_input()?;
+    if items.is_empty() {
+        summary::print(output, &[], &HashMap::new());
+        return Ok(());
+    }
+    let state = block_in_place(|| State::take(args.state.as_deref())).or_bad_input()?;
+    let local = Local::start(state).await.or_bad_input()?;
+    let client = local.client.clone();
+    let mut worker = local.worker()?;
+    for replay in replays {
+        worker.add(replay).await?;
+    }
+    for gpu in gpus {
+        worker.add(gpu).await?;
+    }
+
+    let mut entries = Vec::new();
+    for Item { input, classes, incumbents } in &items {
+        let devices = Selector::Classes(classes.clone());
+        entries.push(Entry { problem: client.upload(input).await?, devices, incumbents: incumbents.clone() });
+    }
+    let submitted =
+        client.submit(&Submission { entries, settings: args.search.settings(&args.measuring) }).await?;
+    if submitted.resumed {
+        view::say("resuming the run that was interrupted");
+    }
+
+    let stop = super::stop_signal()?;
+    let stop_worker = stop.child_token();
+    let working = tokio::spawn(worker.run(Some(submitted.job), stop_worker.clone()));
+    let mut follower =
+        Follower { client: &client, job: submitted.job, items: &items, folder, deliveries: HashMap::new() };
+    let followed = follower.follow(&stop, &working).await;
+    stop_worker.cancel();
+    let worked = working.await?;
+    let status = follower.look().await?;
+    summary::print(output, &status.studies, &follower.deliveries);
+    let written = match &args.results {
+        Some(file) => file.write(&client, &status.studies).await,
+        None => Ok(()),
+    };
+    let cleaned = local.stop(submitted.job).await;
+    if let Err(error) = worked.and(followed).and(written).and(cleaned) {
+        view::say(format_args!("error: {error:#}"));
+        return Err(Exit::Reported);
+    }
+    if status.state == JobState::Running {
+        view::say("interrupted; what was measured is kept, and the same command resumes");
+        return Err(Exit::Interrupted);
+    }
+    let delivered = |study: &StudyStatus| matches!(follower.deliveries.get(&study.id), Some(Ok(_)));
+    if status.studies.iter().all(delivered) { Ok(()) } else { Err(Exit::Reported) }
+}
+
+/// Watches the job, and merges each winner as soon as it is known.
+struct Follower<'a> {
+    client: &'a Client,
+    job: JobId,
+    items: &'a [Item],
+    folder: Folder,
+    deliveries: HashMap<StudyId, Delivery>,
+}
+
+impl Follower<'_> {
+    async fn follow(
+        &mut self,
+        stop: &CancellationToken,
+        working: &JoinHandle<anyhow::Result<()>>,
+    ) -> anyhow::Result<()> {
+        let mut progress = Progress::new();
+        while !stop.is_cancelled() {
+            let status = self.look().await?;
+            progress.show(&status);
+            if status.state != JobState::Running {
+                break;
+            } else if working.is_finished() && !stop.is_cancelled() {
+                return Err(anyhow!("the worker has stopped"));
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    async fn look(&mut self) -> anyhow::Result<JobStatus> {
+        let status = self.client.job(self.job).await?;
+        for study in &status.studies {
+            if !self.deliveries.contains_key(&study.id)
+                && let Some(record) = Record::of(study)
+            {
+                let delivery =
+                    block_in_place(|| self.deliver(&self.items[study.entry].input.problem, &record));
+                self.deliveries.insert(study.id, delivery);
+            }
+        }
+        Ok(status)
+    }
+
+    fn deliver(&self, problem: &Problem, record: &Record) -> Delivery {
+        Ok((self.folder.path(&problem.key), self.folder.merge(problem, record)?))
+    }
+}

@@ -1,0 +1,115 @@
+//! Works out what to tune on which device, and finds every fault in the input before anything runs.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, bail};
+use tunefleet_shared::device::DeviceClass;
+use tunefleet_shared::problem::Input;
+use tunefleet_shared::space::Config;
+use tunefleet_shared::wisdom::Folder;
+use tunefleet_worker::{CompilePool, CudaDevice, Gpus, ReplayDevice};
+
+use crate::args::{Conflict, Tune};
+use crate::{inputs, view};
+
+pub(super) struct Item {
+    pub input: Input,
+    pub classes: Vec<DeviceClass>,
+    pub incumbents: BTreeMap<String, Config>,
+}
+
+pub(super) struct Plan {
+    pub items: Vec<Item>,
+    pub replays: Vec<ReplayDevice>,
+    pub gpus: Vec<CudaDevice>,
+}
+
+impl Plan {
+    pub(super) fn make(args: &Tune, folder: &Folder) -> anyhow::Result<Self> {
+        let replays = args.replay.devices()?;
+        // Starting the driver takes about as long as checking the data files.
+        let (inputs, gpus) = rayon::join(
+            || match args.inputs.as_slice() {
+                [] => recorded_problems(&replays),
+                paths => inputs::read(paths, &args.paths.search_paths(), &args.checking.checking()),
+            },
+            || if replays.is_empty() { local_gpus() } else { Ok(Vec::new()) },
+        );
+        let (inputs, gpus) = (inputs?, gpus?);
+        folder.check_writable()?;
+        args.results.iter().try_for_each(|file| file.check_writable())?;
+
+        let mut items = Vec::new();
+        for input in inputs {
+            let mut classes =
+                if gpus.is_empty() { replay_classes(&replays, &input)? } else { gpu_classes(&gpus)? };
+            classes.iter().try_for_each(|class| inputs::count(&input, &class.attributes).map(drop))?;
+            let (problem, wisdom) = (&input.problem, folder.read(&input.problem)?);
+            classes.retain(|class| {
+                let skip = args.conflict() == Conflict::Ignore
+                    && wisdom.covers(&class.name, problem.size, class.is_simulated());
+                if skip {
+                    view::say(format_args!("{} on {class}: skipped, since it has wisdom", problem.title()));
+                }
+                !skip
+            });
+            let incumbents = match args.conflict() {
+                Conflict::Overwrite => BTreeMap::new(),
+                Conflict::Combine | Conflict::Ignore => {
+                    wisdom.incumbents(problem.size, &problem.space).into_iter().collect()
+                }
+            };
+            if !classes.is_empty() {
+                items.push(Item { input, classes, incumbents });
+            }
+        }
+        Ok(Self { items, replays, gpus })
+    }
+}
+
+fn local_gpus() -> anyhow::Result<Vec<CudaDevice>> {
+    let gpus = Gpus::find().context("cannot tune here (`check` and `--replay` need no GPU)")?;
+    Ok(gpus.open(&CompilePool::new()?, false))
+}
+
+fn gpu_classes(gpus: &[CudaDevice]) -> anyhow::Result<Vec<DeviceClass>> {
+    let mut classes: Vec<DeviceClass> = Vec::new();
+    for class in gpus.iter().map(|gpu| &gpu.device().class) {
+        match classes.iter().find(|known| known.name == class.name) {
+            None => classes.push(class.clone()),
+            Some(known) if known == class => {}
+            Some(_) => bail!(
+                "two unlike GPUs are both called {class}, and wisdom cannot tell them apart; choose with CUDA_VISIBLE_DEVICES"
+            ),
+        }
+    }
+    Ok(classes)
+}
+
+/// The devices that have a recording of this problem. One device must, and none may be in doubt.
+fn replay_classes(replays: &[ReplayDevice], input: &Input) -> anyhow::Result<Vec<DeviceClass>> {
+    let has_candidate =
+        |replay: &&ReplayDevice| replay.recordings().any(|recording| recording.fit(&input.problem).is_ok());
+    let suited: Vec<_> = replays.iter().filter(has_candidate).collect();
+    let asked = if suited.is_empty() { replays.iter().collect() } else { suited };
+    let class =
+        |replay: &ReplayDevice| replay.recording_of(&input.problem).map(|_| replay.device().class.clone());
+    asked
+        .into_iter()
+        .map(class)
+        .collect::<anyhow::Result<_>>()
+        .with_context(|| input.path.display().to_string())
+}
+
+/// Recordings of one key and size, on several devices, are one problem with all their configurations.
+fn recorded_problems(replays: &[ReplayDevice]) -> anyhow::Result<Vec<Input>> {
+    let mut problems: Vec<Input> = Vec::new();
+    for recording in replays.iter().flat_map(ReplayDevice::recordings) {
+        let input = recording.to_input()?;
+        match problems.iter_mut().find(|known| known.problem.title() == input.problem.title()) {
+            Some(known) if recording.fit(&known.problem).is_ok() => recording.widen(&mut known.problem.space),
+            _ => problems.push(input),
+        }
+    }
+    inputs::without_clashes(problems)
+}

@@ -1,0 +1,47 @@
+//! The ways in which a command can end without success.
+
+use std::process::ExitCode;
+
+use crate::view::{self, Output};
+
+#[derive(Debug)]
+pub(crate) enum Exit {
+    /// Exit code 2: the command or one of its files is at fault.
+    BadInput(anyhow::Error),
+    /// Exit code 1.
+    Failed(anyhow::Error),
+    /// Exit code 1, and the output has said why.
+    Reported,
+    /// Exit code 130.
+    Interrupted,
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Exit {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl Exit {
+    pub(crate) fn report(self, output: Output) -> ExitCode {
+        if let Self::BadInput(error) | Self::Failed(error) = &self {
+            view::say(format_args!("error: {error:#}"));
+            output.print(&serde_json::json!({ "error": format!("{error:#}") }), String::new);
+        }
+        ExitCode::from(match self {
+            Self::Failed(_) | Self::Reported => 1,
+            Self::BadInput(_) => 2,
+            Self::Interrupted => 130,
+        })
+    }
+}
+
+pub(crate) trait OrBadInput<T> {
+    fn or_bad_input(self) -> Result<T, Exit>;
+}
+
+impl<T, E: Into<anyhow::Error>> OrBadInput<T> for Result<T, E> {
+    fn or_bad_input(self) -> Result<T, Exit> {
+        self.map_err(|error| Exit::BadInput(error.into()))
+    }
+}

@@ -1,0 +1,68 @@
+//! The state folder, which one process holds at a time.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+
+use crate::view;
+
+pub(crate) struct State {
+    pub folder: PathBuf,
+    _lock: File,
+}
+
+impl State {
+    /// Waits for a folder that the user named. Of the default ones, it takes the first that is free.
+    pub(crate) fn take(named: Option<&Path>) -> anyhow::Result<Self> {
+        if let Some(folder) = named {
+            return Self::try_take(folder)?.map_or_else(|| Self::wait_for(folder), Ok);
+        }
+        let (root, mut number) = (default_root()?, 0);
+        loop {
+            number += 1;
+            if let Some(state) = Self::try_take(&root.join(format!("tune-{number}")))? {
+                return Ok(state);
+            }
+        }
+    }
+
+    fn try_take(folder: &Path) -> anyhow::Result<Option<Self>> {
+        let lock = lock_file(folder)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(Self { folder: folder.to_owned(), _lock: lock })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).context(unusable(folder)),
+        }
+    }
+
+    fn wait_for(folder: &Path) -> anyhow::Result<Self> {
+        view::say(format_args!("waiting for the other tunefleet that uses {}", folder.display()));
+        let lock = lock_file(folder)?;
+        lock.lock().with_context(|| unusable(folder))?;
+        Ok(Self { folder: folder.to_owned(), _lock: lock })
+    }
+
+    pub(crate) fn database(&self) -> PathBuf {
+        self.folder.join("tunefleet.db")
+    }
+
+    pub(crate) fn store(&self) -> PathBuf {
+        self.folder.join("store")
+    }
+}
+
+fn lock_file(folder: &Path) -> anyhow::Result<File> {
+    let open = || File::options().create(true).append(true).open(folder.join("lock"));
+    fs::create_dir_all(folder).and_then(|()| open()).with_context(|| unusable(folder))
+}
+
+fn unusable(folder: &Path) -> String {
+    format!("cannot use the state folder {}; name another with --state", folder.display())
+}
+
+fn default_root() -> anyhow::Result<PathBuf> {
+    let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    Ok(base.context("there is no home folder; name a state folder with --state")?.join("tunefleet"))
+}

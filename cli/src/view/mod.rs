@@ -1,0 +1,77 @@
+//! Presentation. Results go to standard output, and all else to standard error.
+
+pub(crate) mod progress;
+pub(crate) mod results;
+pub(crate) mod summary;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use comfy_table::{Table, presets};
+use serde::Serialize;
+use serde_json::{Map, Value as Json, json};
+use tunefleet_shared::trial::{Outcome, Trial};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// A reader that has closed the pipe is no error.
+    pub(crate) fn print(self, document: &impl Serialize, text: impl FnOnce() -> String) {
+        let text = if self.json {
+            serde_json::to_string_pretty(document).unwrap_or_default()
+        } else {
+            plain(&text())
+        };
+        if !text.is_empty() {
+            let _ = writeln!(io::stdout(), "{text}");
+        }
+    }
+}
+
+pub(crate) fn say(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", plain(&message.to_string()));
+}
+
+pub(crate) fn warn(message: impl Display) {
+    say(format_args!("warning: {message}"));
+}
+
+/// Keeps keys and logs from sending commands to the terminal.
+fn plain(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+}
+
+/// Without rows there is no table.
+pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(header).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    if table.is_empty() { String::new() } else { table.trim_fmt() }
+}
+
+pub(crate) fn outcome_json(outcome: &Outcome) -> Json {
+    match outcome {
+        Outcome::Ok(timing) => {
+            json!({"status": "ok", "time_ms": timing.median(), "verified": timing.verified, "samples_ms": timing.samples_ms})
+        }
+        Outcome::Failed(failure) => {
+            json!({"status": failure.kind, "time_ms": null, "reason": failure.reason})
+        }
+    }
+}
+
+pub(crate) fn trial_json(names: &[String], trial: &Trial) -> Json {
+    let config: Map<_, _> =
+        names.iter().cloned().zip(trial.config.0.iter().map(|value| json!(value))).collect();
+    let mut document = outcome_json(&trial.outcome);
+    document["config"] = config.into();
+    document
+}
+
+/// Such as `sgemm 512x512 on NVIDIA A100`.
+pub(crate) fn title(study: &tunefleet_shared::wire::StudyStatus) -> String {
+    format!("{} {} on {}", study.key, study.problem_size, study.device)
+}

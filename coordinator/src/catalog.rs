@@ -1,0 +1,81 @@
+//! Caches of what never changes: problems, their domains, and the plans of studies.
+
+use std::sync::Arc;
+
+use quick_cache::sync::Cache;
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
+use tunefleet_shared::Digest;
+use tunefleet_shared::device::Attributes;
+use tunefleet_shared::problem::{MAX_PROBLEM_BYTES, Problem};
+use tunefleet_shared::space::{Config, Domain};
+use tunefleet_shared::wire::{JobId, StudyId};
+
+use crate::Coordinator;
+use crate::db::studies::{self, Spec};
+use crate::error::Result;
+use crate::schedule::SyncedSearch;
+
+pub(crate) struct Catalog {
+    problems: Cache<Digest, Arc<Problem>>,
+    domains: Cache<(Digest, Attributes), Arc<Domain>>,
+    plans: Cache<StudyId, Arc<Plan>>,
+}
+
+impl Default for Catalog {
+    fn default() -> Self {
+        Self { problems: Cache::new(16), domains: Cache::new(32), plans: Cache::new(512) }
+    }
+}
+
+/// All that is fixed about a study.
+pub(crate) struct Plan {
+    pub id: StudyId,
+    pub job: JobId,
+    pub entry: usize,
+    pub spec: Spec,
+    pub domain: Arc<Domain>,
+    pub default: Config,
+    /// The parameters that set the block size.
+    pub block_parameters: Vec<usize>,
+    /// Held through each transaction on the study, so that requests queue here and not on
+    /// database connections.
+    pub search: Mutex<Option<SyncedSearch>>,
+}
+
+impl Coordinator {
+    pub(crate) async fn problem(&self, digest: Digest) -> Result<Arc<Problem>> {
+        let load = async {
+            let bytes = self.blobs.read(digest, MAX_PROBLEM_BYTES).await?;
+            Ok(Arc::new(spawn_blocking(move || Problem::decode(&bytes)).await??))
+        };
+        self.catalog.problems.get_or_insert_async(&digest, load).await
+    }
+
+    pub(crate) async fn domain(&self, digest: Digest, device: &Attributes) -> Result<Arc<Domain>> {
+        let build = async {
+            let (problem, device) = (self.problem(digest).await?, device.clone());
+            Ok(Arc::new(spawn_blocking(move || problem.domain(&device)).await??))
+        };
+        self.catalog.domains.get_or_insert_async(&(digest, device.clone()), build).await
+    }
+
+    pub(crate) async fn plan(&self, id: StudyId) -> Result<Arc<Plan>> {
+        let load = async {
+            let (job, entry, spec) = studies::spec(&mut *self.db.connection().await?, id).await?;
+            let problem = self.problem(spec.problem).await?;
+            let block = problem.launches.iter().flat_map(|launch| &launch.block);
+            Ok(Arc::new(Plan {
+                id,
+                job,
+                entry,
+                domain: self.domain(spec.problem, &spec.class.attributes).await?,
+                default: problem.space.default_config(),
+                block_parameters: block.flat_map(|size| size.reads(&problem.space.parameters)).collect(),
+                spec,
+                search: Mutex::new(None),
+            }))
+        };
+        self.catalog.plans.get_or_insert_async(&id, load).await
+    }
+}

@@ -1,0 +1,5 @@
+//! Decisions, as pure functions.
+
+pub(crate) mod failures;
+pub(crate) mod finals;
+pub(crate) mod shard_size;

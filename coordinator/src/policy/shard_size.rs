@@ -1,0 +1,57 @@
+//! How many configurations go into the next shard.
+
+use tunefleet_shared::trial::Millis;
+use tunefleet_shared::wire::MAX_SHARD;
+
+/// Long enough to make a request cheap, short enough to lose little with a worker.
+const TARGET: Millis = Millis(4000.0);
+const FIRST_SHARD: usize = 8;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Situation {
+    /// How many configurations the worker compiles at once.
+    pub width: usize,
+    /// Device time per trial so far.
+    pub pace: Option<Millis>,
+    pub proposed: u64,
+    pub remaining: u64,
+    pub devices: usize,
+    /// The strategy learns from results.
+    pub learns: bool,
+}
+
+pub(crate) fn choose(now: Situation) -> usize {
+    let wanted = match now.pace {
+        // Small batches let a model learn, and must not depend on the clock.
+        _ if now.learns => FIRST_SHARD.max(now.proposed as usize / 8 / now.devices.max(1)),
+        Some(pace) => (TARGET.0 / pace.0) as usize,
+        None => FIRST_SHARD,
+    };
+    // Towards the end shards shrink, so that all devices finish together.
+    let share = if now.devices > 1 { now.remaining.div_ceil(2 * now.devices as u64) } else { now.remaining };
+    (wanted.max(now.width).clamp(1, MAX_SHARD) as u64).min(share) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shards_follow_the_pace_and_shrink_towards_the_end() {
+        let base = Situation {
+            width: 1,
+            pace: Some(Millis(100.0)),
+            proposed: 0,
+            remaining: 9999,
+            devices: 4,
+            learns: false,
+        };
+        assert_eq!(choose(base), 40);
+        assert_eq!(choose(Situation { pace: Some(Millis(0.0)), ..base }), MAX_SHARD);
+        assert_eq!(choose(Situation { pace: Some(Millis(1e6)), ..base }), 1);
+        assert_eq!(choose(Situation { pace: None, width: 16, ..base }), 16);
+        assert_eq!(choose(Situation { remaining: 17, ..base }), 3);
+        assert_eq!(choose(Situation { remaining: 17, devices: 1, ..base }), 17);
+        assert_eq!(choose(Situation { learns: true, ..base }), FIRST_SHARD);
+    }
+}

@@ -1,0 +1,35 @@
+//! `exhaustive` and `random`: every configuration once, in order or shuffled.
+
+use tunefleet_shared::space::{Domain, Shuffle};
+
+use super::{Knowledge, Step, Strategy};
+
+pub(super) struct Sweep {
+    shuffle: Option<Shuffle>,
+    steps: u128,
+}
+
+impl Sweep {
+    pub(super) fn in_order() -> Self {
+        Self { shuffle: None, steps: 0 }
+    }
+
+    pub(super) fn shuffled(domain: &Domain, seed: u64) -> Self {
+        Self { shuffle: Some(Shuffle::new(domain.positions(), seed)), steps: 0 }
+    }
+}
+
+impl Strategy for Sweep {
+    fn step(&mut self, knowledge: &Knowledge) -> Step {
+        if self.steps == knowledge.domain.positions() {
+            return Step::Done;
+        }
+        let position = self.shuffle.as_ref().map_or(self.steps, |shuffle| shuffle.at(self.steps));
+        self.steps += 1;
+        knowledge.domain.at(position).map_or(Step::Miss, Step::Try)
+    }
+
+    fn learns(&self) -> bool {
+        false
+    }
+}

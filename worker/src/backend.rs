@@ -1,0 +1,78 @@
+//! What a kind of device must be able to do.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use tunefleet_shared::Digest;
+use tunefleet_shared::device::Device;
+use tunefleet_shared::problem::{Input, Problem};
+use tunefleet_shared::space::Config;
+use tunefleet_shared::trial::{Failure, Outcome, Protocol, Stage};
+
+/// A problem with its data files on this machine.
+pub struct Task {
+    pub(crate) problem: Problem,
+    pub(crate) digest: Digest,
+    /// Of the sources alone, which problems of different sizes share.
+    pub(crate) sources: Digest,
+    pub(crate) data: BTreeMap<Digest, PathBuf>,
+}
+
+impl Task {
+    pub(crate) fn new(problem: Problem, data: BTreeMap<Digest, PathBuf>) -> Self {
+        Self {
+            digest: Digest::of_bytes(&problem.encode()),
+            sources: Digest::of(&problem.sources),
+            problem,
+            data,
+        }
+    }
+}
+
+impl From<Input> for Task {
+    fn from(input: Input) -> Self {
+        Self::new(input.problem, input.data)
+    }
+}
+
+/// Why a configuration was not built.
+#[derive(Debug)]
+pub enum Setback {
+    /// Its own fault, and its result.
+    Config(Failure),
+    /// This machine's fault. Another may do better.
+    Machine(anyhow::Error),
+}
+
+impl From<Failure> for Setback {
+    fn from(failure: Failure) -> Self {
+        Self::Config(failure)
+    }
+}
+
+/// One device. Builds run many at a time and ahead of it; measurements run one at a time.
+pub trait Backend: Send + Sync + 'static {
+    type Built: Send + 'static;
+
+    fn device(&self) -> &Device;
+
+    /// How many builds can run at once, or 0 if building takes no time.
+    fn build_width(&self) -> usize;
+
+    fn build(
+        &self,
+        task: &Task,
+        config: &Config,
+        stage: Stage,
+    ) -> impl Future<Output = Result<Self::Built, Setback>> + Send;
+
+    /// Checks and times the candidates, interleaved, and gives an outcome for each.
+    /// An error is the machine's fault.
+    fn measure(
+        &self,
+        task: &Task,
+        candidates: Vec<Self::Built>,
+        protocol: Protocol,
+        stage: Stage,
+    ) -> impl Future<Output = anyhow::Result<Vec<Outcome>>> + Send;
+}

@@ -1,0 +1,89 @@
+// The kernels with which the executor times, restores and checks. Every array starts on a
+// 16-byte boundary. A finding is the lowest offending index, kept with atomicMin.
+
+typedef unsigned long long u64;
+
+#define FOR_EACH(i, count) \
+    for (u64 i = blockIdx.x * (u64)blockDim.x + threadIdx.x; i < (count); i += gridDim.x * (u64)blockDim.x)
+
+// The codes of `element_code` in helpers.rs.
+enum Kind { UNSIGNED, SIGNED, HALF, BFLOAT, FLOAT, DOUBLE };
+
+__device__ u64 nanoseconds() {
+    u64 now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
+
+// Holds the stream until the host has queued what follows. It gives up after 20 ms, in case
+// the host's next call waits for the device.
+extern "C" __global__ void hold(const volatile unsigned* gate, unsigned ticket) {
+    const u64 start = nanoseconds();
+    while (*gate != ticket && nanoseconds() - start < 20000000) {}
+}
+
+// Streaming loads keep the source from pushing the kernel's data out of the L2 cache.
+extern "C" __global__ void restore(uint4* to, const uint4* from, u64 bytes) {
+    FOR_EACH(i, bytes / 16) to[i] = __ldcs(from + i);
+    FOR_EACH(i, bytes % 16) ((char*)to)[bytes - 1 - i] = ((const char*)from)[bytes - 1 - i];
+}
+
+extern "C" __global__ void find_other_byte(const unsigned char* data, u64 bytes, unsigned byte, u64* finding) {
+    FOR_EACH(i, bytes) if (data[i] != byte) atomicMin(finding, i);
+}
+
+extern "C" __global__ void checksum(const ulonglong2* data, u64 bytes, u64* total) {
+    u64 sum = 0;
+    FOR_EACH(i, bytes / 16) {
+        const ulonglong2 words = __ldcs(data + i);
+        sum += (words.x ^ words.x >> 32) * (4 * i + 1) + (words.y ^ words.y >> 32) * (4 * i + 3);
+    }
+    FOR_EACH(i, bytes % 16) sum += (u64)((const unsigned char*)data)[bytes - 1 - i] << 3 * i;
+    for (int lanes = 16; lanes > 0; lanes /= 2) sum += __shfl_down_sync(~0u, sum, lanes);
+    if (threadIdx.x % 32 == 0) atomicAdd(total, sum);
+}
+
+__device__ u64 element(const void* data, u64 i, unsigned width) {
+    return width == 1 ? ((const unsigned char*)data)[i]
+         : width == 2 ? ((const unsigned short*)data)[i]
+         : width == 4 ? ((const unsigned*)data)[i]
+                      : ((const u64*)data)[i];
+}
+
+__device__ double as_float(u64 bits, unsigned kind) {
+    if (kind == DOUBLE) return __longlong_as_double(bits);
+    if (kind != HALF) return __uint_as_float(kind == BFLOAT ? bits << 16 : bits);
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((unsigned short)bits));
+    return value;
+}
+
+// A negative atol asks for equal bits. Otherwise NaN matches only NaN, and an infinity only itself.
+__device__ bool is_close(u64 found, u64 expected, unsigned kind, unsigned width, double atol, double rtol) {
+    if (found == expected) return true;
+    if (atol < 0) return false;
+    if (kind == UNSIGNED) return (found > expected ? found - expected : expected - found) <= atol + rtol * expected;
+    if (kind == SIGNED) {
+        const int unused = 64 - 8 * width;
+        const long long f = (long long)(found << unused) >> unused, e = (long long)(expected << unused) >> unused;
+        return (f > e ? (u64)f - e : (u64)e - f) <= atol + rtol * fabs((double)e);
+    }
+    const double f = as_float(found, kind), e = as_float(expected, kind);
+    if (isnan(f) || isnan(e)) return isnan(f) && isnan(e);
+    return !isinf(f) && !isinf(e) && fabs(f - e) <= atol + rtol * fabs(e);
+}
+
+extern "C" __global__ void compare(const uint4* found, const uint4* expected, u64 bytes, unsigned kind,
+                                   unsigned width, double atol, double rtol, u64* finding) {
+    FOR_EACH(chunk, (bytes + 15) / 16) {
+        if (chunk < bytes / 16) {
+            const uint4 f = found[chunk], e = __ldcs(expected + chunk);
+            if (f.x == e.x && f.y == e.y && f.z == e.z && f.w == e.w) continue;
+        }
+        for (u64 i = chunk * (16 / width); i < (chunk + 1) * (16 / width) && i * width < bytes; i++) {
+            if (is_close(element(found, i, width), element(expected, i, width), kind, width, atol, rtol)) continue;
+            atomicMin(finding, i);
+            return;
+        }
+    }
+}

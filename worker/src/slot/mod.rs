@@ -1,0 +1,185 @@
+//! One device at work. Four loops run side by side: one leases shards and starts their builds,
+//! one measures, one delivers trials, and one keeps the leases alive.
+
+mod measure;
+mod outbox;
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tunefleet_client::ClientError;
+use tunefleet_shared::wire::{Heartbeat, JobId, Lease, LeaseRequest, SlotId};
+
+use self::measure::Work;
+use self::outbox::Outbox;
+use crate::Shared;
+use crate::backend::Backend;
+
+/// How many rounds of builds are kept ahead of the device.
+const LOOKAHEAD: usize = 3;
+const LEASE_WAIT: Duration = Duration::from_secs(20);
+/// How long a stopping slot tries to deliver.
+const FAREWELL: Duration = Duration::from_secs(5);
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+const LAST_RETRY: Duration = Duration::from_secs(3);
+
+/// Repeats a request until the coordinator answers it.
+pub(crate) async fn persist<T, F>(mut request: impl FnMut() -> F) -> Result<T, ClientError>
+where
+    F: Future<Output = Result<T, ClientError>>,
+{
+    let mut pause = FIRST_RETRY;
+    loop {
+        match request().await {
+            Err(error) if error.is_transient() => {
+                if pause == FIRST_RETRY {
+                    tracing::warn!("{:#}; trying again", anyhow::Error::from(error));
+                }
+                sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
+                pause = LAST_RETRY.min(2 * pause);
+            }
+            answer => return answer,
+        }
+    }
+}
+
+/// A shard from its lease until its last report is acknowledged.
+struct Held {
+    revoked: CancellationToken,
+    unmeasured: usize,
+}
+
+pub(crate) struct Slot<B> {
+    id: SlotId,
+    shared: Arc<Shared>,
+    backend: Arc<B>,
+    held: watch::Sender<HashMap<Lease, Held>>,
+    outbox: Outbox,
+}
+
+impl<B: Backend> Slot<B> {
+    pub(crate) async fn announce(shared: Arc<Shared>, backend: B) -> Result<Self, ClientError> {
+        // Small enough for any JSON reader to keep exact.
+        let id = SlotId(rand::random_range(1..1 << 53));
+        let slot = Self {
+            id,
+            shared,
+            backend: Arc::new(backend),
+            held: watch::Sender::default(),
+            outbox: Outbox::default(),
+        };
+        slot.heartbeat().await?;
+        Ok(slot)
+    }
+
+    pub(crate) async fn run(self, job: Option<JobId>, stop: CancellationToken) -> anyhow::Result<()> {
+        let (queue, queued) = mpsc::unbounded_channel();
+        let result = tokio::select! {
+            biased;
+            () = stop.cancelled() => Ok(()),
+            Err(error) = self.keep_alive() => Err(error.into()),
+            Err(error) = self.keep_delivering() => Err(error.into()),
+            Err(error) = self.keep_leasing(job, queue) => Err(error.into()),
+            () = self.keep_measuring(queued) => Ok(()),
+        };
+        let farewell = async {
+            while self.deliver().await? {}
+            self.shared.client.leave(self.id).await
+        };
+        if !matches!(timeout(FAREWELL, farewell).await, Ok(Ok(()))) && result.is_ok() {
+            tracing::warn!("cannot hand back unfinished work; it is re-issued when its lease runs out");
+        }
+        result
+    }
+
+    fn holding(&self) -> Vec<Lease> {
+        self.held.borrow().keys().copied().collect()
+    }
+
+    fn revoke(&self, leases: &[Lease]) {
+        let held = self.held.borrow();
+        leases.iter().filter_map(|lease| held.get(lease)).for_each(|shard| shard.revoked.cancel());
+    }
+
+    /// Returns the time to the next one.
+    async fn heartbeat(&self) -> Result<Duration, ClientError> {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let send = || async {
+            let heartbeat = Heartbeat {
+                host: host.clone(),
+                device: self.backend.device().clone(),
+                holding: self.holding(),
+            };
+            self.shared.client.heartbeat(self.id, &heartbeat).await
+        };
+        let reply = persist(send).await?;
+        self.revoke(&reply.revoked);
+        Ok(reply.interval_ms.to_duration())
+    }
+
+    async fn keep_alive(&self) -> Result<Infallible, ClientError> {
+        loop {
+            sleep(self.heartbeat().await?).await;
+        }
+    }
+
+    async fn keep_leasing(
+        &self,
+        job: Option<JobId>,
+        queue: mpsc::UnboundedSender<Work<B>>,
+    ) -> Result<Infallible, ClientError> {
+        let width = self.backend.build_width();
+        let has_room = |held: &HashMap<Lease, Held>| {
+            held.values().map(|shard| shard.unmeasured.max(1)).sum::<usize>() <= LOOKAHEAD * width
+        };
+        loop {
+            drop(self.held.subscribe().wait_for(has_room).await);
+            let ask = || async {
+                let request =
+                    LeaseRequest { width, holding: self.holding(), job, wait_ms: LEASE_WAIT.into() };
+                self.shared.client.lease(self.id, &request).await
+            };
+            match persist(ask).await {
+                Ok(Some(shard)) => {
+                    let revoked = CancellationToken::new();
+                    let held = Held { revoked: revoked.clone(), unmeasured: shard.configs.len() };
+                    self.held.send_modify(|all| drop(all.insert(shard.lease, held)));
+                    drop(queue.send(self.prepare(shard, revoked).await));
+                }
+                Ok(None) => {}
+                // The coordinator took this slot for dead.
+                Err(error) if error.is_not_found() => sleep(self.heartbeat().await?.min(FIRST_RETRY)).await,
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    async fn keep_delivering(&self) -> Result<Infallible, ClientError> {
+        loop {
+            self.outbox.due(self.shared.report_interval).await;
+            self.deliver().await?;
+        }
+    }
+
+    /// Sends the oldest report, if there is one.
+    async fn deliver(&self) -> Result<bool, ClientError> {
+        let Some((report, last)) = self.outbox.oldest() else { return Ok(false) };
+        if !report.trials.is_empty() || report.fault.is_some() {
+            match persist(|| self.shared.client.report(self.id, &report)).await {
+                Ok(reply) => self.revoke(&reply.revoked),
+                Err(error) if error.is_not_found() => self.revoke(&[report.lease]),
+                Err(error) => return Err(error),
+            }
+        }
+        self.outbox.remove_oldest();
+        if last {
+            self.held.send_modify(|held| drop(held.remove(&report.lease)));
+        }
+        Ok(true)
+    }
+}
