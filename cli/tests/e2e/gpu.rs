@@ -1,0 +1,172 @@
+//! The CUDA back end on a real GPU. Run these one at a time.
+
+use serde_json::{Value as Json, json};
+
+use crate::material::{CAPTURES, capture_path, recorded_ratio};
+use crate::support::*;
+
+fn floats(values: impl IntoIterator<Item = f32>) -> Vec<u8> {
+    values.into_iter().flat_map(f32::to_le_bytes).collect()
+}
+
+/// Tunes `A` from 0 to below `variants`, and gives each trial's status and reason.
+fn outcomes(scratch: &Scratch, source: &str, arguments: Json, variants: i64, options: &str) -> Vec<String> {
+    let mut capture = capture("k", 1, [variants, 1]);
+    (capture["kernel"]["source"], capture["arguments"]) = (json!(source), arguments);
+    scratch.write("k.json", capture.to_string());
+    let ran = scratch.run(&format!("tune k.json -s exhaustive --results r.csv {options}"));
+    assert!(matches!(ran.code, Some(0 | 1)), "{}", ran.stderr);
+    read_csv(scratch.path("r.csv")).iter().map(|row| format!("{} {}", row["status"], row["reason"])).collect()
+}
+
+#[track_caller]
+fn assert_outcomes(found: &[String], expected: &[&str]) {
+    let fits = found.len() == expected.len()
+        && found.iter().zip(expected).all(|(found, expected)| found.contains(expected));
+    assert!(fits, "{found:#?}\nis not\n{expected:#?}");
+}
+
+#[test]
+#[ignore = "needs an H100 and the reference material"]
+fn every_capture_tunes_to_within_5_percent_of_its_recorded_best() {
+    let scratch = Scratch::new();
+    let mut missed: Vec<&&str> = Vec::new();
+    for (name, count) in &CAPTURES[..9] {
+        let mut command = scratch.command(if *count > 5000 {
+            "tune --json --time 10"
+        } else {
+            "tune --json -s exhaustive"
+        });
+        let study = &Ran::from(command.arg(capture_path(name)).output().unwrap()).exits(0).json()[0];
+        let (winner, ratio) = (&study["winner"], recorded_ratio(name, &study["winner"]));
+        println!(
+            "{name}: {} trials, default {} ms, winner {} ms, recorded at {ratio:.3} of the best",
+            study["trials"], study["default"]["time_ms"], winner["time_ms"]
+        );
+        assert_eq!((&study["configurations"], &winner["verified"]), (&json!(count), &json!(true)), "{name}");
+        if *count < 5000 {
+            let statuses = if name.starts_with("reduce") {
+                json!({"ok": 55, "launch_error": 5})
+            } else {
+                json!({"ok": count})
+            };
+            assert_eq!(study["statuses"], statuses, "{name}");
+            missed.extend((ratio > 1.05).then_some(name));
+        }
+    }
+    assert!(missed.is_empty(), "{missed:?}");
+}
+
+#[test]
+#[ignore = "needs a GPU and the reference material"]
+fn each_fault_costs_only_itself() {
+    let scratch = Scratch::new();
+    let mut command = scratch.command("tune -s exhaustive --results r.csv");
+    Ran::from(command.arg(capture_path("faulty_4000000")).output().unwrap()).exits(0);
+    let describe =
+        |row: &Row| format!("{} {} {} {}", row["FAULT"], row["block_size"], row["status"], row["reason"]);
+    let found: Vec<_> = read_csv(scratch.path("r.csv")).iter().map(describe).collect();
+    assert_outcomes(
+        &found,
+        &[
+            "0 128 ok",
+            "0 256 ok",
+            "0 2048 launch_error",
+            "1 256 compile_error",
+            "2 256 crashed",
+            "3 256 timeout",
+            "4 256 wrong_output argument 1 (float*), index",
+            "5 256 wrong_output argument 1 (float*), index 3999999: expected",
+            "6 256 wrong_output argument 2 (float const*), index",
+        ],
+    );
+    assert_eq!(scratch.records("faulty.wisdom")[0]["config"][0], 0);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn tolerances_follow_the_size_of_the_values_and_stray_writes_are_caught() {
+    let source = "__global__ void k(float* out) {
+        for (int i = 0; i < 7 && A != 3; i++) out[i] = 1e-12f * (A == 1 ? 1.00001f : A == 2 && i == 6 ? 1.01f : 1);
+        if (A == 4) out[7] = 0;
+        if (A == 5) out[-1] = 0;
+        if (A == 6) out[2] = __int_as_float(0x7f800000);
+    }";
+    let scratch = Scratch::new();
+    let arguments = json!([scratch.array("float*", &floats([0.0; 7]), Some(&floats([1e-12; 7])))]);
+    let expected = [
+        "ok",
+        "ok",
+        "index 6: expected 1e-12, found 1.01e-12",
+        "index 0",
+        "past its end",
+        "4 bytes before",
+        "found inf",
+    ];
+    assert_outcomes(&outcomes(&scratch, source, arguments.clone(), 7, ""), &expected);
+    assert_outcomes(
+        &outcomes(&scratch, source, arguments.clone(), 4, "--rtol 0.02"),
+        &["ok", "ok", "ok", "wrong_output"],
+    );
+    assert_outcomes(&outcomes(&scratch, source, arguments.clone(), 2, "--rtol 0"), &["ok", "wrong_output"]);
+    assert_eq!(scratch.records("k.wisdom")[0]["verified"], true);
+    for lax in ["--atol 1", "--no-verify"] {
+        assert_outcomes(&outcomes(&scratch, source, arguments.clone(), 4, lax), &["ok"; 4]);
+        assert_eq!(scratch.records("k.wisdom")[0]["verified"], false, "{lax}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn each_element_type_has_its_own_tolerance() {
+    // Each variant from 1 on moves one output by one unit in the last place, or by many.
+    let source = "#include <cuda_fp16.h>\n#include <cuda_bf16.h>\nstruct Pair { float x, y; };
+    __global__ void k(__half2* h, __nv_bfloat16* b, long* n, Pair* p, int* scratch, const double* none) {
+        ((unsigned short*)h)[0] = 0x3c00; ((unsigned short*)h)[1] = 0x3c00 + (A == 1) + 20 * (A == 2);
+        *(unsigned short*)b = 0x3f80 + (A == 1) + 20 * (A == 3);
+        *n = -(1l << 60) + (A == 4);
+        *p = {1.0f, A == 5 ? 1.000001f : 1.0f};
+        *scratch = A == 6;
+    }";
+    let scratch = Scratch::new();
+    let arguments = json!([
+        scratch.array("__half2*", &[0; 4], Some(&[0, 0x3c, 0, 0x3c])),
+        scratch.array("__nv_bfloat16*", &[0; 2], Some(&[0x80, 0x3f])),
+        scratch.array("long*", &[0; 8], Some(&(-1i64 << 60).to_le_bytes())),
+        scratch.array("Pair*", &[0; 8], Some(&floats([1.0; 2]))),
+        scratch.array("int*", &[0; 4], None),
+        scratch.array("double const*", &[], None),
+    ]);
+    let mut expected = [
+        "ok",
+        "ok",
+        "argument 0 (__half2*), index 1: expected 1.0",
+        "argument 1",
+        "found -1152921504606846975",
+        "as bytes",
+        "unchanged",
+    ];
+    assert_outcomes(&outcomes(&scratch, source, arguments.clone(), 7, ""), &expected);
+    expected[4..].fill("ok");
+    assert_outcomes(
+        &outcomes(&scratch, source, arguments, 7, "--arg 2,atol=1 --arg k:3,type=float --arg 4,skip"),
+        &expected,
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn every_launch_starts_from_the_captured_input_and_the_finals_outlive_a_crash() {
+    // Variant 1 passes screening's nine launches, and crashes during the finals' many more.
+    let source = "__device__ int launches;
+    __global__ void k(int* counter) {
+        if ((*counter)++ != 0 || (A == 1 && ++launches > 30)) __trap();
+        if (A != 1) for (long start = clock64(); clock64() - start < (A == 0 ? 60000 : 20000);) {}
+    }";
+    let scratch = Scratch::new();
+    let arguments = json!([scratch.array("int*", &[0; 4], Some(&[1, 0, 0, 0]))]);
+    assert_outcomes(&outcomes(&scratch, source, arguments, 3, ""), &["ok"; 3]);
+    assert_eq!(scratch.records("k.wisdom")[0]["config"], json!([2, 0]));
+    assert_eq!(scratch.run("run k.json --config A=2 --json").exits(0).json()["verified"], true);
+    assert!(scratch.run("run k.json --config A=1").exits(1).stdout.contains("crashed"));
+}

@@ -1,0 +1,9 @@
+//! The real binary, end to end. A test that needs more than the checkout is ignored, and says what.
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod gpu;
+mod material;
+mod nvrtc;
+mod support;
+mod tune;
