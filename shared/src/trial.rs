@@ -17,6 +17,16 @@ pub const MAX_SAMPLES: u32 = 10_000;
 pub struct Millis(pub f64);
 
 impl Millis {
+    /// The middle sample, or the lower of the two. Infinite without samples.
+    pub fn median(samples: &[Self]) -> Self {
+        let mut sorted: Vec<f64> = samples.iter().map(|sample| sample.0).collect();
+        sorted.sort_by(f64::total_cmp);
+        match sorted.len() {
+            0 => Self(f64::INFINITY),
+            count => Self(sorted[(count - 1) / 2]),
+        }
+    }
+
     /// Negative times are zero, and huge ones a year.
     pub fn to_duration(self) -> Duration {
         Duration::try_from_secs_f64((self.0 / 1e3).min(365.0 * 86_400.0)).unwrap_or_default()
@@ -99,12 +109,7 @@ pub struct Timing {
 
 impl Timing {
     pub fn median(&self) -> Millis {
-        let mut sorted: Vec<f64> = self.samples_ms.iter().map(|sample| sample.0).collect();
-        sorted.sort_by(f64::total_cmp);
-        match sorted.len() {
-            0 => Millis(f64::INFINITY),
-            count => Millis(sorted[(count - 1) / 2].midpoint(sorted[count / 2])),
-        }
+        Millis::median(&self.samples_ms)
     }
 }
 

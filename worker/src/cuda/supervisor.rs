@@ -1,5 +1,6 @@
 //! Keeps one GPU's executor process alive, and works out which candidate brought it down.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use tunefleet_shared::device::Device;
 use tunefleet_shared::trial::{Failure, FailureKind, Outcome, Protocol, Stage};
 
 use super::CompilePool;
-use super::executor::{self, Candidate, Reply, Request, sampling};
+use super::executor::{self, Candidate, Reply, Request, Rules, sampling};
 use crate::backend::Task;
 use crate::child::{Child, Lost, Role};
 
@@ -22,6 +23,8 @@ pub(super) struct Supervisor {
     pool: Arc<CompilePool>,
     verbose: bool,
     executor: Option<Child>,
+    /// Problems whose kernel breaks when it is launched on its own output.
+    unrepeatable: HashSet<Digest>,
 }
 
 /// How one request ended.
@@ -33,7 +36,7 @@ enum Attempt {
 
 impl Supervisor {
     pub(super) fn new(device: Device, pool: Arc<CompilePool>, verbose: bool) -> Self {
-        Self { device, pool, verbose, executor: None }
+        Self { device, pool, verbose, executor: None, unrepeatable: HashSet::new() }
     }
 
     /// A candidate that breaks the executor gets its failure, and the others start over.
@@ -82,10 +85,38 @@ impl Supervisor {
         protocol: Protocol,
         stage: Stage,
     ) -> anyhow::Result<Attempt> {
+        let rules = Rules { protocol, stage, may_repeat: !self.unrepeatable.contains(&task.digest) };
+        let mut reply = self.ask(task, candidates.clone(), rules).await?;
+        if let Ok(Reply::Broken { repeating: true, .. }) = reply {
+            // A kernel that appends to its output is right, and still overflows when it is repeated.
+            reply = self.ask(task, candidates, Rules { may_repeat: false, ..rules }).await?;
+            if let Ok(Reply::Measured(_)) = reply {
+                self.unrepeatable.insert(task.digest);
+            }
+        }
+        let lost = |kind, lost: Lost| {
+            Attempt::Broke(None, Failure::new(kind, format!("the executor process {lost}")))
+        };
+        match reply {
+            Ok(Reply::Measured(outcomes)) => Ok(Attempt::Measured(outcomes)),
+            Ok(Reply::Broken { culprit, failure, .. }) => Ok(Attempt::Broke(Some(culprit), failure)),
+            Err(hung @ Lost::Hung(_)) => Ok(lost(FailureKind::Timeout, hung)),
+            Err(died) => Ok(lost(FailureKind::Crashed, died)),
+            Ok(other) => Err(unexpected(other)),
+        }
+    }
+
+    /// The executor lives on only if it has measured.
+    async fn ask(
+        &mut self,
+        task: &Task,
+        candidates: Vec<Candidate>,
+        rules: Rules,
+    ) -> anyhow::Result<Result<Reply, Lost>> {
         // The executor times each launch itself. This limit is for one that is stuck in the driver.
-        let launches = sampling::most_launches(protocol, stage) * candidates.len() as u32;
-        let limit = SETUP_TIMEOUT + protocol.timeout_ms.to_duration() * launches;
-        let request = Request::Measure { problem: task.digest, candidates, protocol, stage };
+        let launches = sampling::most_launches(rules.protocol, rules.stage) * candidates.len() as u32;
+        let limit = SETUP_TIMEOUT + rules.protocol.timeout_ms.to_duration() * launches;
+        let request = Request::Measure { problem: task.digest, candidates, rules };
         // Out of `self` meanwhile, so that a cancelled request leaves no half-spoken executor.
         let mut executor = match self.executor.take() {
             Some(executor) => executor,
@@ -101,20 +132,11 @@ impl Supervisor {
             set_up(&mut executor, &load).await.context("cannot load the problem's data")?;
             reply = executor.ask(&request, limit).await;
         }
-        if let Ok(Reply::Measured(outcomes)) = reply {
-            self.executor = Some(executor);
-            return Ok(Attempt::Measured(outcomes));
-        }
-        executor.end().await;
-        let lost = |kind, lost: Lost| {
-            Attempt::Broke(None, Failure::new(kind, format!("the executor process {lost}")))
-        };
         match reply {
-            Ok(Reply::Broken { culprit, failure }) => Ok(Attempt::Broke(Some(culprit), failure)),
-            Err(hung @ Lost::Hung(_)) => Ok(lost(FailureKind::Timeout, hung)),
-            Err(died) => Ok(lost(FailureKind::Crashed, died)),
-            Ok(other) => Err(unexpected(other)),
+            Ok(Reply::Measured(_)) => self.executor = Some(executor),
+            _ => drop(executor.end().await),
         }
+        Ok(reply)
     }
 
     async fn start(&self) -> anyhow::Result<Child> {

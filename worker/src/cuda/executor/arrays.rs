@@ -8,7 +8,7 @@ use tunefleet_cuda::driver::{Address, Context, DriverError, Memory};
 use tunefleet_shared::Digest;
 use tunefleet_shared::problem::{Blob, Buffer, Check, Element, Problem, Tolerance};
 
-use super::helpers::Helpers;
+use super::helpers::{Helpers, Restore};
 
 /// A known pattern lies on both sides of each array, to show writes past its ends.
 const GUARD: usize = 64 << 10;
@@ -102,15 +102,14 @@ impl Arrays {
         self.arrays.iter().try_for_each(|array| {
             array.live.fill(0..GUARD, array.pattern)?;
             array.live.fill(array.live.bytes() - GUARD..array.live.bytes(), array.pattern)?;
-            helpers.restore(array.address(), &array.initial)
+            helpers.restore(array.address(), &array.initial, Restore::Real)
         })
     }
 
-    /// Queues putting back what a correct launch changes. A kernel that sorts in place would
-    /// otherwise be timed on sorted data.
-    pub(super) fn rewind(&self, helpers: &Helpers) -> Result<(), DriverError> {
+    /// Queues putting back what a correct launch changes.
+    pub(super) fn rewind(&self, helpers: &Helpers, how: Restore) -> Result<(), DriverError> {
         let mut written = self.arrays.iter().filter(|array| array.buffer.is_written());
-        written.try_for_each(|array| helpers.restore(array.address(), &array.initial))
+        written.try_for_each(|array| helpers.restore(array.address(), &array.initial, how))
     }
 
     pub(super) fn check(&self, helpers: &Helpers) -> Result<Verdict, DriverError> {

@@ -22,10 +22,14 @@ extern "C" __global__ void hold(const volatile unsigned* gate, unsigned ticket) 
     while (*gate != ticket && nanoseconds() - start < 20000000) {}
 }
 
-// Streaming loads keep the source from pushing the kernel's data out of the L2 cache.
-extern "C" __global__ void restore(uint4* to, const uint4* from, u64 bytes) {
-    FOR_EACH(i, bytes / 16) to[i] = __ldcs(from + i);
-    FOR_EACH(i, bytes % 16) ((char*)to)[bytes - 1 - i] = ((const char*)from)[bytes - 1 - i];
+// With `keep` all ones it changes nothing, yet moves the same data through the caches.
+// Streaming loads make the source the first thing that the L2 cache drops.
+extern "C" __global__ void restore(ulonglong2* to, const ulonglong2* from, u64 bytes, u64 keep) {
+    FOR_EACH(i, bytes / 16) {
+        const ulonglong2 fresh = __ldcs(from + i), used = to[i];
+        to[i] = {(used.x & keep) | (fresh.x & ~keep), (used.y & keep) | (fresh.y & ~keep)};
+    }
+    if (!keep) FOR_EACH(i, bytes % 16) ((char*)to)[bytes - 1 - i] = ((const char*)from)[bytes - 1 - i];
 }
 
 extern "C" __global__ void find_other_byte(const unsigned char* data, u64 bytes, unsigned byte, u64* finding) {

@@ -33,6 +33,13 @@ pub(super) struct Helpers {
     compare: Kernel,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Restore {
+    Real,
+    /// Leaves the data as it is, and the caches as a real one would.
+    Feigned,
+}
+
 type Queued = Result<(), DriverError>;
 
 impl Helpers {
@@ -51,8 +58,9 @@ impl Helpers {
         launch(&self.hold, 1, &[gate.address(), ticket.into()])
     }
 
-    pub(super) fn restore(&self, to: Address, from: &Memory) -> Queued {
-        launch(&self.restore, from.bytes().div_ceil(16), &[to, from.address(), from.bytes() as u64])
+    pub(super) fn restore(&self, to: Address, from: &Memory, how: Restore) -> Queued {
+        let keep = if how == Restore::Feigned { u64::MAX } else { 0 };
+        launch(&self.restore, from.bytes().div_ceil(16), &[to, from.address(), from.bytes() as u64, keep])
     }
 
     pub(super) fn find_other_byte(&self, data: Address, bytes: usize, byte: u8, finding: Address) -> Queued {

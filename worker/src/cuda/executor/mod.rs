@@ -1,10 +1,11 @@
 //! The process that holds a GPU's context and buffers, and runs users' kernels.
 
 mod arrays;
-#[allow(unsafe_code)]
 mod contest;
 #[allow(unsafe_code)]
 mod helpers;
+#[allow(unsafe_code)]
+mod loading;
 pub(super) mod sampling;
 mod stopwatch;
 
@@ -41,11 +42,19 @@ pub(super) struct Step {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Candidate(pub(super) Vec<Step>);
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Rules {
+    pub protocol: Protocol,
+    pub stage: Stage,
+    /// A kernel may be launched on its own output.
+    pub may_repeat: bool,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
     Open { uuid: String, helpers: Arc<Binary> },
     Load { digest: Digest, problem: Box<Problem>, data: BTreeMap<Digest, PathBuf> },
-    Measure { problem: Digest, candidates: Vec<Candidate>, protocol: Protocol, stage: Stage },
+    Measure { problem: Digest, candidates: Vec<Candidate>, rules: Rules },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,10 +62,11 @@ pub(super) enum Reply {
     Ready,
     NotLoaded,
     Measured(Vec<Outcome>),
-    /// This candidate left the process unusable.
+    /// This candidate left the process unusable, perhaps only by `repeating` on its own output.
     Broken {
         culprit: usize,
         failure: Failure,
+        repeating: bool,
     },
     /// The machine's fault.
     Fault(String),
@@ -83,8 +93,8 @@ fn answer(executor: &mut Option<Executor>, request: Request) -> anyhow::Result<R
         (Request::Load { digest, problem, data }, Some(executor)) => {
             executor.load(digest, *problem, &data)?
         }
-        (Request::Measure { problem, candidates, protocol, stage }, Some(executor)) => {
-            return Ok(executor.measure(problem, &candidates, protocol, stage));
+        (Request::Measure { problem, candidates, rules }, Some(executor)) => {
+            return Ok(executor.measure(problem, &candidates, rules));
         }
         (_, None) => anyhow::bail!("no device is open"),
     }
@@ -114,11 +124,12 @@ impl Executor {
         Ok(())
     }
 
-    fn measure(&self, digest: Digest, candidates: &[Candidate], protocol: Protocol, stage: Stage) -> Reply {
+    fn measure(&self, digest: Digest, candidates: &[Candidate], rules: Rules) -> Reply {
         let Some((_, problem, arrays)) = self.loaded.iter().find(|(loaded, ..)| *loaded == digest) else {
             return Reply::NotLoaded;
         };
         let Self { context, helpers, stopwatch, .. } = self;
-        Contest { context: *context, helpers, stopwatch, problem, arrays, protocol, stage }.run(candidates)
+        Contest { context: *context, helpers, stopwatch, arrays, rules }
+            .run(loading::load(*context, problem, arrays, candidates))
     }
 }

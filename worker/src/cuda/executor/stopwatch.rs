@@ -43,15 +43,13 @@ impl Stopwatch {
         Ok(Self { gate, ticket: Cell::new(0), start: Event::new(context)?, stop: Event::new(context)? })
     }
 
-    /// Queues `prepare` and then `work`, and times only `work`.
+    /// What was queued before is not timed, and does not count towards the limit.
     pub(super) fn time(
         &self,
         helpers: &Helpers,
         limit: Duration,
-        prepare: impl FnOnce() -> Result<(), DriverError>,
         work: impl FnOnce() -> Result<(), DriverError>,
     ) -> Result<Millis, Mishap> {
-        prepare()?;
         self.ticket.set(self.ticket.get().wrapping_add(1));
         helpers.hold(&self.gate, self.ticket.get())?;
         self.start.record()?;
