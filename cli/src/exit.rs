@@ -18,7 +18,9 @@ pub(crate) enum Exit {
 
 impl<E: Into<anyhow::Error>> From<E> for Exit {
     fn from(error: E) -> Self {
-        Self::Failed(error.into())
+        let error = error.into();
+        let refused = error.downcast_ref().is_some_and(tunefleet_client::ClientError::is_refusal);
+        if refused { Self::BadInput(error) } else { Self::Failed(error) }
     }
 }
 

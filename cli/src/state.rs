@@ -18,13 +18,18 @@ impl State {
         if let Some(folder) = named {
             return Self::try_take(folder)?.map_or_else(|| Self::wait_for(folder), Ok);
         }
-        let (root, mut number) = (default_root()?, 0);
+        let mut number = 0;
         loop {
             number += 1;
-            if let Some(state) = Self::try_take(&root.join(format!("tune-{number}")))? {
+            if let Some(state) = Self::try_take(&default_folder(&format!("tune-{number}"))?)? {
                 return Ok(state);
             }
         }
+    }
+
+    pub(crate) fn take_now(folder: &Path) -> anyhow::Result<Self> {
+        Self::try_take(folder)?
+            .with_context(|| format!("another tunefleet is using the state folder {}", folder.display()))
     }
 
     fn try_take(folder: &Path) -> anyhow::Result<Option<Self>> {
@@ -42,14 +47,14 @@ impl State {
         lock.lock().with_context(|| unusable(folder))?;
         Ok(Self { folder: folder.to_owned(), _lock: lock })
     }
+}
 
-    pub(crate) fn database(&self) -> PathBuf {
-        self.folder.join("tunefleet.db")
-    }
+pub(crate) fn database(folder: &Path) -> PathBuf {
+    folder.join("tunefleet.db")
+}
 
-    pub(crate) fn store(&self) -> PathBuf {
-        self.folder.join("store")
-    }
+pub(crate) fn store(folder: &Path) -> PathBuf {
+    folder.join("store")
 }
 
 fn lock_file(folder: &Path) -> anyhow::Result<File> {
@@ -61,8 +66,15 @@ fn unusable(folder: &Path) -> String {
     format!("cannot use the state folder {}; name another with --state", folder.display())
 }
 
-fn default_root() -> anyhow::Result<PathBuf> {
+pub(crate) fn admin_token(folder: &Path) -> PathBuf {
+    folder.join("admin.token")
+}
+
+pub(crate) fn default_folder(name: &str) -> anyhow::Result<PathBuf> {
     let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let base = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-    Ok(base.context("there is no home folder; name a state folder with --state")?.join("tunefleet"))
+    Ok(base
+        .context("there is no home folder; name a state folder with --state")?
+        .join("tunefleet")
+        .join(name))
 }

@@ -2,14 +2,17 @@
 
 use std::path::Path;
 
+use futures_util::TryStreamExt;
+use futures_util::stream::once;
 use reqwest::{Body, Method};
 use tokio::fs::File;
 use tokio::io::AsyncWriteExt;
+use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
 use tunefleet_shared::problem::Input;
 use tunefleet_shared::{Digest, Digester};
 
-use crate::{Client, ClientError, REQUEST_TIMEOUT, send};
+use crate::{Client, ClientError, TIMEOUT};
 
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -20,25 +23,32 @@ impl Client {
             if let Some(path) = input.data.get(&blob.digest)
                 && !self.has(blob.digest).await?
             {
-                let file = File::open(path).await.map_err(at(path))?;
-                self.put(blob.digest, Body::wrap_stream(ReaderStream::with_capacity(file, CHUNK_BYTES)))
-                    .await?;
+                File::open(path).await.map_err(at(path))?;
+                // Each attempt reads the file anew.
+                let chunks = || {
+                    once(File::open(path.clone()))
+                        .map_ok(|file| ReaderStream::with_capacity(file, CHUNK_BYTES))
+                        .try_flatten()
+                };
+                self.put(blob.digest, || Body::wrap_stream(chunks())).await?;
             }
         }
         let encoded = input.problem.encode();
         let digest = Digest::of_bytes(&encoded);
         if !self.has(digest).await? {
-            self.put(digest, encoded.into()).await?;
+            self.put(digest, || encoded.clone().into()).await?;
         }
         Ok(digest)
     }
 
     /// Writes a blob to `path` and checks it against its digest.
     pub async fn download(&self, digest: Digest, path: &Path) -> Result<(), ClientError> {
-        let mut response = send(self.request(Method::GET, &format!("/blobs/{digest}"))).await?;
+        let (route, stalled) = (format!("/blobs/{digest}"), |_| ClientError::Stalled(digest));
+        let mut response =
+            timeout(TIMEOUT, self.send(Method::GET, &route, |request| request)).await.map_err(stalled)??;
         let mut file = File::create(path).await.map_err(at(path))?;
         let mut digester = Digester::default();
-        while let Some(chunk) = response.chunk().await? {
+        while let Some(chunk) = timeout(TIMEOUT, response.chunk()).await.map_err(stalled)?? {
             digester.update(&chunk);
             file.write_all(&chunk).await.map_err(at(path))?;
         }
@@ -47,14 +57,16 @@ impl Client {
     }
 
     async fn has(&self, digest: Digest) -> Result<bool, ClientError> {
-        match send(self.request(Method::HEAD, &format!("/blobs/{digest}")).timeout(REQUEST_TIMEOUT)).await {
+        match self.send(Method::HEAD, &format!("/blobs/{digest}"), |request| request.timeout(TIMEOUT)).await {
             Err(error) if error.is_not_found() => Ok(false),
+            // A refused HEAD has no body to say why, and an empty PUT is refused alike.
+            Err(error) if error.is_refusal() => self.put(digest, Body::default).await.and(Err(error)),
             other => other.map(|_| true),
         }
     }
 
-    async fn put(&self, digest: Digest, body: Body) -> Result<(), ClientError> {
-        send(self.request(Method::PUT, &format!("/blobs/{digest}")).body(body)).await.map(drop)
+    async fn put(&self, digest: Digest, body: impl Fn() -> Body) -> Result<(), ClientError> {
+        self.send(Method::PUT, &format!("/blobs/{digest}"), |request| request.body(body())).await.map(drop)
     }
 }
 

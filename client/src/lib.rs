@@ -2,63 +2,111 @@
 
 mod blobs;
 mod error;
+mod fleet;
 mod jobs;
 mod shards;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use reqwest::{Method, RequestBuilder, Response, Url};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use reqwest::{Certificate, Method, RequestBuilder, Response, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tunefleet_shared::wire::{API, ErrorBody};
+use tunefleet_shared::wire::{API, ErrorBody, PROTOCOL, PROTOCOL_HEADER};
 
-pub use crate::error::ClientError;
+pub use crate::error::{ClientError, persist};
 
-/// How long a request other than an upload or a download may take.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a request may take, unless it says otherwise.
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
-    server: Url,
-    token: String,
+    /// Coordinators of one fleet.
+    servers: Arc<[Url]>,
+    /// The one in use. It moves on when that one fails.
+    current: Arc<AtomicUsize>,
 }
 
 impl Client {
-    pub fn new(server: &str, token: &str) -> Result<Self, ClientError> {
-        let url = Url::parse(server).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-        let server = url.ok_or_else(|| ClientError::Address(server.to_owned()))?;
-        let mut builder = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
+    /// `servers` are separated by commas. `authority` is a PEM certificate to trust besides the system's.
+    pub fn new(servers: &str, token: &str, authority: Option<&[u8]>) -> Result<Self, ClientError> {
+        let parse = |server: &str| {
+            let url = Url::parse(server.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+            url.ok_or_else(|| {
+                ClientError::Setup(format!("`{server}` is not a server address such as http://host:8470"))
+            })
+        };
+        let servers: Arc<[Url]> = servers.split(',').map(parse).collect::<Result<_, _>>()?;
+        let bearer = HeaderValue::try_from(format!("Bearer {token}"));
+        let mut bearer = bearer.map_err(|_| ClientError::Setup("a token is one line of text".into()))?;
+        bearer.set_sensitive(true);
+        let mut headers = HeaderMap::from_iter([(AUTHORIZATION, bearer)]);
+        headers.insert(PROTOCOL_HEADER, PROTOCOL.into());
+
+        let mut builder =
+            reqwest::Client::builder().default_headers(headers).connect_timeout(Duration::from_secs(5));
         // Clusters often set a proxy for the internet, and it cannot reach this machine's loopback.
-        if matches!(server.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")) {
+        if servers.iter().all(|server| matches!(server.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")))
+        {
             builder = builder.no_proxy();
         }
+        if let Some(pem) = authority {
+            let certificates = Certificate::from_pem_bundle(pem).ok().filter(|found| !found.is_empty());
+            builder = builder.tls_certs_merge(
+                certificates.ok_or(ClientError::Setup("the CA file holds no PEM certificate".into()))?,
+            );
+        }
         // Loading the system's certificates fails on a machine that has none.
-        if server.scheme() == "http" {
+        if servers.iter().all(|server| server.scheme() == "http") {
             builder = builder.tls_certs_only([]);
         }
-        Ok(Self { http: builder.build()?, server, token: token.to_owned() })
+        let current = Arc::new(rand::random_range(0..servers.len()).into());
+        Ok(Self { http: builder.build()?, servers, current })
     }
 
-    fn request(&self, method: Method, route: &str) -> RequestBuilder {
-        let url = format!("{}{API}{route}", self.server.as_str().trim_end_matches('/'));
-        self.http.request(method, url).bearer_auth(&self.token)
+    /// Tries each coordinator once, while the fault seems to be theirs.
+    async fn send(
+        &self,
+        method: Method,
+        route: &str,
+        finish: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response, ClientError> {
+        let mut others = self.servers.len() - 1;
+        loop {
+            let position = self.current.load(Ordering::Relaxed);
+            let url = format!("{}{API}{route}", self.servers[position].as_str().trim_end_matches('/'));
+            match answer(finish(self.http.request(method.clone(), url))).await {
+                Err(error) if error.is_transient() && others > 0 => {
+                    self.current.store((position + 1) % self.servers.len(), Ordering::Relaxed);
+                    others -= 1;
+                }
+                answer => return answer,
+            }
+        }
     }
 
     async fn get<R: DeserializeOwned>(&self, route: &str) -> Result<R, ClientError> {
-        Ok(send(self.request(Method::GET, route).timeout(REQUEST_TIMEOUT)).await?.json().await?)
+        Ok(self.send(Method::GET, route, |request| request.timeout(TIMEOUT)).await?.json().await?)
     }
 
-    async fn post<R: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<R, ClientError> {
-        Ok(send(self.request(Method::POST, route).json(body).timeout(REQUEST_TIMEOUT)).await?.json().await?)
+    async fn post<R: DeserializeOwned>(
+        &self,
+        route: &str,
+        body: &impl Serialize,
+        limit: Duration,
+    ) -> Result<R, ClientError> {
+        Ok(self.send(Method::POST, route, |request| request.json(body).timeout(limit)).await?.json().await?)
     }
 
     async fn delete(&self, route: &str) -> Result<(), ClientError> {
-        send(self.request(Method::DELETE, route).timeout(REQUEST_TIMEOUT)).await.map(drop)
+        self.send(Method::DELETE, route, |request| request.timeout(TIMEOUT)).await.map(drop)
     }
 }
 
-async fn send(request: RequestBuilder) -> Result<Response, ClientError> {
+async fn answer(request: RequestBuilder) -> Result<Response, ClientError> {
     let response = request.send().await?;
     let status = response.status();
     if status.is_success() {

@@ -1,8 +1,13 @@
 //! The routes for workers.
 
+use std::time::Duration;
+
 use tunefleet_shared::wire::{Heartbeat, HeartbeatReply, LeaseRequest, Report, ReportReply, Shard, SlotId};
 
-use crate::{Client, ClientError};
+use crate::{Client, ClientError, TIMEOUT};
+
+/// A heartbeat that is lost on the way must be repeated well within a lease.
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Client {
     pub async fn heartbeat(
@@ -10,15 +15,15 @@ impl Client {
         slot: SlotId,
         heartbeat: &Heartbeat,
     ) -> Result<HeartbeatReply, ClientError> {
-        self.post(&format!("/slots/{slot}/heartbeats"), heartbeat).await
+        self.post(&format!("/slots/{slot}/heartbeats"), heartbeat, HEARTBEAT_TIMEOUT).await
     }
 
     pub async fn lease(&self, slot: SlotId, request: &LeaseRequest) -> Result<Option<Shard>, ClientError> {
-        self.post(&format!("/slots/{slot}/leases"), request).await
+        self.post(&format!("/slots/{slot}/leases"), request, TIMEOUT).await
     }
 
-    pub async fn report(&self, slot: SlotId, report: &Report) -> Result<ReportReply, ClientError> {
-        self.post(&format!("/slots/{slot}/reports"), report).await
+    pub async fn report(&self, report: &Report) -> Result<ReportReply, ClientError> {
+        self.post("/reports", report, TIMEOUT).await
     }
 
     /// Hands back all of the slot's shards.

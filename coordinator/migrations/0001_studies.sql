@@ -6,9 +6,11 @@ CREATE VIEW clock AS SELECT {now_ms} AS now_ms;
 
 CREATE TABLE jobs (
     id {id},
-    -- Equal for submissions that differ at most in their incumbents.
+    -- Equal for submissions that differ at most in incumbents and priority.
     identity TEXT NOT NULL,
     state TEXT NOT NULL,
+    priority BIGINT NOT NULL,
+    problems BIGINT NOT NULL,
     submission TEXT NOT NULL, -- JSON Submission
     created_ms BIGINT NOT NULL
 );
@@ -17,20 +19,32 @@ CREATE UNIQUE INDEX running_jobs ON jobs (identity) WHERE state = 'running';
 CREATE TABLE slots (
     id BIGINT PRIMARY KEY,
     host TEXT NOT NULL,
+    uuid TEXT NOT NULL,
     -- The digest of a device class with a toolchain.
     platform TEXT NOT NULL,
     device TEXT NOT NULL, -- JSON Device
     seen_ms BIGINT NOT NULL
 );
 
+CREATE TABLE quarantine (
+    uuid TEXT PRIMARY KEY,
+    reason TEXT NOT NULL
+);
+
+CREATE VIEW healthy_slots AS SELECT * FROM slots WHERE uuid NOT IN (SELECT uuid FROM quarantine);
+
 CREATE TABLE studies (
     id {id},
     job_id BIGINT NOT NULL REFERENCES jobs (id),
     entry BIGINT NOT NULL,
+    class TEXT NOT NULL, -- JSON DeviceClass
     platform TEXT NOT NULL,
     -- The digest of code, data, platform and protocol. Studies that share it share trials.
     context TEXT NOT NULL,
     phase TEXT NOT NULL,
+    won BIGINT NOT NULL,
+    -- When it last gave out a shard.
+    served_ms BIGINT NOT NULL,
     -- 1 while a lease request may find work here.
     offers BIGINT NOT NULL,
     spec TEXT NOT NULL, -- JSON Spec
@@ -48,6 +62,12 @@ CREATE TABLE shards (
     attempt BIGINT NOT NULL,
     slot_id BIGINT,
     lease_until_ms BIGINT NOT NULL,
+    -- From when an idle device may run it too.
+    reissue_ms BIGINT,
+    -- How many of its leases ran out.
+    lost BIGINT NOT NULL,
+    -- The device whose failures it checks, and which must not run it.
+    doubted TEXT,
     configs TEXT NOT NULL, -- JSON list of Config
     -- JSON list of the positions in configs that have no trial yet.
     missing TEXT NOT NULL
@@ -61,9 +81,30 @@ CREATE TABLE trials (
     study_id BIGINT NOT NULL,
     -- The digest of the study's context and the parameter values.
     identity TEXT NOT NULL,
+    -- A UUID; empty if reused; a dash if no device survived it.
+    device TEXT NOT NULL,
     -- The median of a trial that is ok.
     time_ms DOUBLE PRECISION,
     trial TEXT NOT NULL, -- JSON Trial
     UNIQUE (identity, study_id)
 );
 CREATE INDEX trials_by_study ON trials (study_id, id);
+
+-- The wisdom files. Those in the object store are copies.
+CREATE TABLE wisdom (
+    name TEXT PRIMARY KEY,
+    content TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    -- The version that was last written to the store.
+    published BIGINT NOT NULL
+);
+
+CREATE TABLE tokens (
+    id {id},
+    name TEXT NOT NULL,
+    role TEXT NOT NULL,
+    -- SHA-256 of the secret.
+    hash TEXT NOT NULL UNIQUE,
+    revoked BIGINT NOT NULL,
+    created_ms BIGINT NOT NULL
+);

@@ -8,7 +8,7 @@ use tokio::task::spawn_blocking;
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::Attributes;
 use tunefleet_shared::problem::{MAX_PROBLEM_BYTES, Problem};
-use tunefleet_shared::space::{Config, Domain};
+use tunefleet_shared::space::{Config, Domain, Space};
 use tunefleet_shared::wire::{JobId, StudyId};
 
 use crate::Coordinator;
@@ -35,6 +35,8 @@ pub(crate) struct Plan {
     pub entry: usize,
     pub spec: Spec,
     pub domain: Arc<Domain>,
+    /// Only the parameters.
+    pub space: Space,
     pub default: Config,
     /// The parameters that set the block size.
     pub block_parameters: Vec<usize>,
@@ -46,7 +48,7 @@ pub(crate) struct Plan {
 impl Coordinator {
     pub(crate) async fn problem(&self, digest: Digest) -> Result<Arc<Problem>> {
         let load = async {
-            let bytes = self.blobs.read(digest, MAX_PROBLEM_BYTES).await?;
+            let bytes = self.store.read(digest, MAX_PROBLEM_BYTES).await?;
             Ok(Arc::new(spawn_blocking(move || Problem::decode(&bytes)).await??))
         };
         self.catalog.problems.get_or_insert_async(&digest, load).await
@@ -70,6 +72,11 @@ impl Coordinator {
                 job,
                 entry,
                 domain: self.domain(spec.problem, &spec.class.attributes).await?,
+                space: Space {
+                    parameters: problem.space.parameters.clone(),
+                    restrictions: Vec::new(),
+                    listed: None,
+                },
                 default: problem.space.default_config(),
                 block_parameters: block.flat_map(|size| size.reads(&problem.space.parameters)).collect(),
                 spec,

@@ -1,6 +1,7 @@
 //! Why a request was not carried out.
 
 use tunefleet_shared::Invalid;
+use tunefleet_shared::wire::PROTOCOL;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -10,8 +11,14 @@ pub(crate) enum Error {
     Invalid(#[from] Invalid),
     #[error("{0} was not found")]
     NotFound(String),
-    #[error("the token is missing or unknown; set TUNEFLEET_TOKEN")]
+    #[error("the token is missing, unknown or revoked; set TUNEFLEET_TOKEN")]
     Unauthorized,
+    #[error("{0}")]
+    Forbidden(String),
+    #[error(
+        "this program speaks protocol {0} and the coordinator {PROTOCOL}; install the same release of tunefleet on both"
+    )]
+    Protocol(String),
     #[error("{0}")]
     TooLarge(String),
     #[error("the database failed: {0}")]
@@ -28,4 +35,11 @@ impl Error {
     pub(crate) fn invalid(reason: impl Into<String>) -> Self {
         Self::Invalid(Invalid(reason.into()))
     }
+}
+
+pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
+    if name.is_empty() || name.len() > 256 || name.contains(char::is_control) {
+        return Err(Error::invalid(format!("{what} must be one line of 1 to 256 bytes")));
+    }
+    Ok(())
 }

@@ -2,70 +2,105 @@
 //!
 //! The database is the truth. Everything held in memory is a cache that can be rebuilt from it.
 
+mod access;
 mod api;
-mod blobs;
 mod catalog;
 mod db;
 mod error;
+mod metrics;
 mod policy;
 mod schedule;
 mod search;
+mod settings;
+mod store;
 
-use std::path::PathBuf;
+use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
+use anyhow::Context;
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
-use tunefleet_shared::Digest;
 
-use crate::blobs::Blobs;
+use crate::access::Access;
+pub use crate::access::new_secret;
 use crate::catalog::Catalog;
 use crate::db::Database;
+use crate::metrics::Metrics;
+pub use crate::settings::{Location, Settings, Tls};
+use crate::store::Store;
 
-pub struct Settings {
-    /// The SQLite file, which no other process may use meanwhile.
-    pub database: PathBuf,
-    /// The folder of stored files.
-    pub store: PathBuf,
-    pub token: String,
-    /// How long a silent worker keeps its shards.
-    pub lease: Duration,
-}
+/// How long requests under way may take after a stop.
+const DRAIN: Duration = Duration::from_secs(10);
 
 pub struct Coordinator {
     db: Database,
-    blobs: Blobs,
+    store: Store,
     catalog: Catalog,
-    token: Digest,
+    access: Access,
+    metrics: Metrics,
+    tls: Option<RustlsConfig>,
     lease: Duration,
+    allows_replay: bool,
+    publishes: bool,
     /// Wakes waiting lease requests.
     new_work: Notify,
+    /// Brings the next settling of jobs forward.
+    sweep_now: Notify,
     stopping: CancellationToken,
 }
 
 impl Coordinator {
-    /// Opens the database and migrates it to this release's format.
+    /// Opens the database and the store, and migrates the database to this release's format.
     pub async fn open(settings: Settings) -> anyhow::Result<Arc<Self>> {
+        let mut tls = None;
+        if let Some(Tls { certificate, key }) = &settings.tls {
+            let loaded = RustlsConfig::from_pem_file(certificate, key).await;
+            tls =
+                Some(loaded.with_context(|| {
+                    format!("cannot use {} with {}", certificate.display(), key.display())
+                })?);
+        }
+        let db = Database::open(&settings.database).await?;
+        // A coordinator may have died between writing a file and noting it.
+        db::wisdom::distrust_copies(&mut *db.connection().await?).await?;
         Ok(Arc::new(Self {
-            db: Database::open(&settings.database).await?,
-            blobs: Blobs::open(&settings.store)?,
+            db,
+            store: Store::open(&settings.store).await.context("cannot open the store")?,
             catalog: Catalog::default(),
-            token: Digest::of_bytes(settings.token.as_bytes()),
+            access: Access::new(settings.private_token.as_deref()),
+            metrics: Metrics::new(),
+            tls,
             lease: settings.lease,
+            allows_replay: settings.allow_replay,
+            publishes: settings.private_token.is_none(),
             new_work: Notify::new(),
+            sweep_now: Notify::new(),
             stopping: CancellationToken::new(),
         }))
     }
 
     /// Answers requests until [`Coordinator::stop`], then closes the database.
     pub async fn serve(self: Arc<Self>, listener: TcpListener) -> anyhow::Result<()> {
-        use axum::serve::ListenerExt;
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let server = axum::serve(listener, api::router(self.clone()))
-            .with_graceful_shutdown(self.stopping.clone().cancelled_owned());
-        let (served, ()) = tokio::join!(server, self.keep_sweeping());
+        listener.set_nonblocking(true)?;
+        let (handle, app) = (axum_server::Handle::new(), api::router(self.clone()).into_make_service());
+        let server = axum_server::from_tcp(listener)?.handle(handle.clone());
+        let serve = async {
+            let _stop = self.stopping.clone().drop_guard();
+            match self.tls.clone() {
+                Some(tls) => {
+                    server.acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor)).serve(app).await
+                }
+                None => server.acceptor(NoDelayAcceptor).serve(app).await,
+            }
+        };
+        let drain = async {
+            self.stopping.cancelled().await;
+            handle.graceful_shutdown(Some(DRAIN));
+        };
+        let (served, (), ()) = tokio::join!(serve, drain, self.keep_sweeping());
         self.db.close().await;
         Ok(served?)
     }

@@ -5,10 +5,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
+use utoipa::ToSchema;
 
 use crate::Invalid;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema, Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum BackendKind {
@@ -32,6 +35,7 @@ pub enum BackendKind {
     Display,
     EnumString,
     EnumIter,
+    ToSchema,
 )]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
@@ -55,7 +59,7 @@ pub enum Attribute {
     WarpSize,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Attributes(pub BTreeMap<Attribute, i64>);
 
 impl Attributes {
@@ -96,7 +100,7 @@ impl Attributes {
 }
 
 /// Devices that are interchangeable for timing. The attributes tell MIG slices apart.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct DeviceClass {
     /// The exact name, which is how Kernel Launcher finds a record.
     pub name: String,
@@ -105,6 +109,16 @@ pub struct DeviceClass {
 }
 
 impl DeviceClass {
+    /// Whether the name has these whole words in a row: `a100` fits `NVIDIA A100-SXM4`, and `A10` does not.
+    pub fn is_called(&self, words: &str) -> bool {
+        let spaced = |text: &str| {
+            let words: Vec<_> =
+                text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+            format!(" {} ", words.join(" ").to_lowercase())
+        };
+        spaced(&self.name).contains(&spaced(words))
+    }
+
     pub fn is_simulated(&self) -> bool {
         self.backend == BackendKind::Replay
     }
@@ -117,7 +131,7 @@ impl fmt::Display for DeviceClass {
 }
 
 /// The versions of all the software that can change a result, by component.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Toolchain(pub BTreeMap<String, String>);
 
 impl Toolchain {
@@ -134,7 +148,7 @@ impl fmt::Display for Toolchain {
 }
 
 /// One card, or one simulated device.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Device {
     pub uuid: String,
     pub class: DeviceClass,

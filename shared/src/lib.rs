@@ -18,4 +18,5 @@ pub mod wisdom;
 
 pub use digest::{Digest, Digester};
 pub use error::{FileError, Invalid};
+pub use text::read_file as read_text;
 pub use value::Value;

@@ -8,7 +8,8 @@ use crate::{Invalid, invalid};
 
 pub(crate) const MIB: u64 = 1 << 20;
 
-pub(crate) fn read_file(path: &Path, limit: u64) -> Result<String, Invalid> {
+/// UTF-8, or what a byte order mark says.
+pub fn read_file(path: &Path, limit: u64) -> Result<String, Invalid> {
     read(File::open(path)?, limit)
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
+use utoipa::ToSchema;
 
 use crate::space::Config;
 
@@ -13,7 +14,7 @@ pub const MAX_REASON_BYTES: usize = 16 << 10;
 pub const MAX_SAMPLES: u32 = 10_000;
 
 /// A time in milliseconds.
-#[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize, ToSchema)]
 pub struct Millis(pub f64);
 
 impl Millis {
@@ -48,7 +49,7 @@ impl std::fmt::Display for Millis {
 }
 
 /// The settings under which times can be compared.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Protocol {
     /// Timed launches per configuration. By default, slow kernels get fewer.
     pub iterations: Option<u32>,
@@ -57,7 +58,7 @@ pub struct Protocol {
 }
 
 /// Why a configuration is being measured.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Stage {
@@ -68,7 +69,19 @@ pub enum Stage {
 }
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display, EnumString,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    Display,
+    EnumString,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
@@ -80,7 +93,7 @@ pub enum FailureKind {
     WrongOutput,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema, thiserror::Error)]
 #[error("{kind}: {}", self.headline())]
 pub struct Failure {
     pub kind: FailureKind,
@@ -100,7 +113,7 @@ impl Failure {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Timing {
     pub samples_ms: Vec<Millis>,
     /// The output matched a reference that an idle kernel would not have matched.
@@ -113,7 +126,7 @@ impl Timing {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Ok(Timing),
@@ -145,7 +158,7 @@ impl Outcome {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Trial {
     pub config: Config,
     pub outcome: Outcome,

@@ -1,19 +1,22 @@
 //! The values of parameters and expressions.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Invalid, invalid};
 
 /// `==` tells `1`, `1.0` and `true` apart, as a macro would. [`Value::equals`] does not.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(untagged, expecting = "expected a number, a bool or a string")]
 pub enum Value {
     Bool(bool),
     Int(i64),
     Float(f64),
+    #[schema(value_type = String)]
     Text(Arc<str>),
 }
 
@@ -72,6 +75,21 @@ impl Value {
             Self::Bool(value)
         } else {
             Self::Text(text.into())
+        }
+    }
+}
+
+/// No stored value is NaN.
+impl Eq for Value {}
+
+impl Hash for Value {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Self::Bool(value) => value.hash(state),
+            Self::Int(value) => value.hash(state),
+            // Adding zero makes the two zeros, which are equal, the same bits.
+            Self::Float(value) => (value + 0.0).to_bits().hash(state),
+            Self::Text(value) => value.hash(state),
         }
     }
 }

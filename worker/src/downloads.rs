@@ -5,20 +5,22 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
-use tunefleet_client::Client;
+use tunefleet_client::{Client, persist};
 use tunefleet_shared::problem::Problem;
 use tunefleet_shared::{Digest, Digester};
 
 use crate::backend::Task;
-use crate::slot::persist;
 
 /// How many tasks stay ready after their last shard.
 const RECENT: usize = 2;
+const PARTIAL: &str = "partial-";
+/// A partial download that has not grown for this long was left by a worker that was killed.
+const ABANDONED: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Downloads {
     folder: PathBuf,
@@ -66,7 +68,7 @@ impl Downloads {
         let path = self.folder.join(digest.to_string());
         let cached = path.clone();
         if spawn_blocking(move || touch_and_hash(&cached)).await?.ok() != Some(digest) {
-            let partial = tempfile::NamedTempFile::new_in(&self.folder)?;
+            let partial = tempfile::NamedTempFile::with_prefix_in(PARTIAL, &self.folder)?;
             persist(|| client.download(digest, partial.path())).await?;
             partial.persist(&path)?;
         }
@@ -86,9 +88,12 @@ fn touch_and_hash(path: &Path) -> io::Result<Digest> {
 
 /// Removes the downloads that were used longest ago until the rest fits.
 fn evict(folder: &Path, limit: u64, kept: &HashSet<PathBuf>) -> io::Result<()> {
-    let ours = fs::read_dir(folder)?
-        .flatten()
-        .filter(|entry| entry.file_name().to_string_lossy().parse::<Digest>().is_ok());
+    let is_ours = |entry: &fs::DirEntry| {
+        let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+        let name = entry.file_name().to_string_lossy().into_owned();
+        name.parse::<Digest>().is_ok() || (name.starts_with(PARTIAL) && age() > Some(ABANDONED))
+    };
+    let ours = fs::read_dir(folder)?.flatten().filter(is_ours);
     let describe =
         |entry: fs::DirEntry| entry.metadata().and_then(|m| Ok((m.modified()?, m.len(), entry.path())));
     let mut files: Vec<_> = ours.flat_map(describe).collect();
@@ -112,7 +117,7 @@ mod tests {
         let paths = [0u8, 1, 2, 3].map(|age| {
             let path = dir.path().join(Digest::of(&age).to_string());
             fs::write(&path, [0; 10]).unwrap();
-            let time = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(age.into());
+            let time = SystemTime::UNIX_EPOCH + Duration::from_secs(age.into());
             File::open(&path).unwrap().set_modified(time).unwrap();
             path
         });

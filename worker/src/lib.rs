@@ -9,28 +9,18 @@ mod slot;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tunefleet_client::Client;
 use tunefleet_shared::wire::JobId;
 
-use crate::backend::Backend;
-pub use crate::backend::{Setback, Task};
+pub use crate::backend::{Backend, Setback, Task};
 pub use crate::child::{CHILD_COMMAND, run_child};
 pub use crate::cuda::{CompilePool, CudaDevice, Gpus, Inspection};
 use crate::downloads::Downloads;
 pub use crate::replay::ReplayDevice;
 use crate::slot::Slot;
-
-pub struct Settings {
-    /// The folder for downloads, and how large it may grow.
-    pub cache: PathBuf,
-    pub cache_bytes: u64,
-    /// How long a trial may wait before it is sent.
-    pub report_interval: Duration,
-}
 
 /// Drives any number of devices, each in a slot of its own.
 pub struct Worker {
@@ -45,20 +35,23 @@ type Start = Box<dyn FnOnce(Option<JobId>, CancellationToken, &mut Slots) + Send
 struct Shared {
     client: Client,
     downloads: Downloads,
-    report_interval: Duration,
 }
 
 impl Worker {
-    pub fn new(client: Client, settings: Settings) -> anyhow::Result<Self> {
-        let downloads = Downloads::open(settings.cache, settings.cache_bytes)?;
-        let shared = Shared { client, downloads, report_interval: settings.report_interval };
-        Ok(Self { shared: Arc::new(shared), slots: Vec::new() })
+    /// Downloads go into the folder `cache`, which may grow to `cache_bytes`.
+    pub fn new(client: Client, cache: PathBuf, cache_bytes: u64) -> anyhow::Result<Self> {
+        let downloads = Downloads::open(cache, cache_bytes)?;
+        Ok(Self { shared: Arc::new(Shared { client, downloads }), slots: Vec::new() })
     }
 
-    /// Announces the device to the coordinator.
-    pub async fn add(&mut self, backend: impl Backend) -> anyhow::Result<()> {
-        let slot = Slot::announce(self.shared.clone(), backend).await?;
-        self.slots.push(Box::new(move |job, stop, slots| drop(slots.spawn(slot.run(job, stop)))));
+    /// Announces the devices, waiting for the coordinator if need be.
+    pub async fn add(&mut self, backends: Vec<impl Backend>) -> anyhow::Result<()> {
+        for backend in backends {
+            let device = backend.device().clone();
+            let slot = Slot::announce(self.shared.clone(), backend).await?;
+            tracing::info!(device = %device.class, uuid = device.uuid, "offering a device");
+            self.slots.push(Box::new(move |job, stop, slots| drop(slots.spawn(slot.run(job, stop)))));
+        }
         Ok(())
     }
 

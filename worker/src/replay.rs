@@ -1,6 +1,7 @@
 //! A simulated device that answers from recorded measurements.
 
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use tunefleet_shared::Digest;
@@ -14,6 +15,8 @@ use crate::backend::{Backend, Setback, Task};
 
 pub struct ReplayDevice {
     device: Device,
+    /// How long each trial takes.
+    pub delay: Duration,
     /// Each with the problem that it has come to stand for.
     recordings: Vec<(Recording, OnceLock<String>)>,
 }
@@ -44,6 +47,7 @@ impl ReplayDevice {
         };
         Self {
             device,
+            delay: Duration::ZERO,
             recordings: recordings.into_iter().map(|recording| (recording, OnceLock::new())).collect(),
         }
     }
@@ -110,6 +114,9 @@ impl Backend for ReplayDevice {
         _: Protocol,
         _: Stage,
     ) -> anyhow::Result<Vec<Outcome>> {
+        if !self.delay.is_zero() {
+            tokio::time::sleep(self.delay * candidates.len() as u32).await;
+        }
         Ok(candidates)
     }
 }

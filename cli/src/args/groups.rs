@@ -127,6 +127,9 @@ pub(crate) struct ReplayArgs {
     /// Use a simulated device that answers from a CSV or Kernel Tuner cache file; repeatable
     #[arg(long, value_name = "[DEVICE=]FILE")]
     replay: Vec<String>,
+    /// Make each simulated trial take this long
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+    replay_delay: Option<Millis>,
 }
 
 impl ReplayArgs {
@@ -135,6 +138,10 @@ impl ReplayArgs {
             Some((device, file)) => Ok((Some(device.to_owned()), Recording::read(file.as_ref())?)),
             None => Ok((None, Recording::read(text.as_ref())?)),
         };
-        self.replay.iter().map(read).collect::<Result<_, _>>().map(ReplayDevice::group)
+        let mut devices = ReplayDevice::group(self.replay.iter().map(read).collect::<Result<_, _>>()?);
+        devices
+            .iter_mut()
+            .for_each(|device| device.delay = self.replay_delay.unwrap_or_default().to_duration());
+        Ok(devices)
     }
 }

@@ -1,14 +1,18 @@
 //! The command line.
 
 mod duration;
+mod fleet;
 mod groups;
+mod settings;
 
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tunefleet_worker::CHILD_COMMAND;
 
+pub(crate) use self::fleet::{Cancel, Devices, Results, Serve, Status, Submit, Token, TokenAction, Work};
 pub(crate) use self::groups::{CheckingArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs};
+pub(crate) use self::settings::parse;
 use crate::view::results::ResultsFile;
 
 /// Tunes GPU kernels and writes Kernel Launcher wisdom files.
@@ -20,6 +24,18 @@ pub(crate) struct Cli {
     /// Print one JSON document instead of text
     #[arg(long, global = true)]
     pub json: bool,
+    /// A TOML file of defaults for these options
+    #[arg(long, global = true, value_name = "FILE", env = "TUNEFLEET_SETTINGS")]
+    settings: Option<PathBuf>,
+    /// How to write the log
+    #[arg(long, global = true, value_enum, default_value_t = LogFormat::Text, env = "TUNEFLEET_LOG_FORMAT")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]
@@ -30,8 +46,22 @@ pub(crate) enum Command {
     Tune(Box<Tune>),
     /// Build, check and time one configuration, with its full log
     Run(Run),
-    /// List this machine's GPUs
-    Devices,
+    /// Run a coordinator
+    Serve(Serve),
+    /// Offer this machine's GPUs to a coordinator
+    Work(Work),
+    /// Have a fleet tune captures
+    Submit(Box<Submit>),
+    /// Show how far a job is, and why it waits
+    Status(Status),
+    /// Stop a job
+    Cancel(Cancel),
+    /// Show a job's winners, or write its trials to a file
+    Results(Results),
+    /// List the fleet's devices or, without a server, this machine's
+    Devices(Devices),
+    /// Create, list and revoke tokens
+    Token(Token),
     #[command(name = CHILD_COMMAND, hide = true)]
     Child { role: String },
 }

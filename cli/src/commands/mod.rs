@@ -2,8 +2,12 @@
 
 mod check;
 mod devices;
+mod jobs;
 mod run;
+mod serve;
+mod token;
 mod tune;
+mod work;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -17,7 +21,14 @@ pub(crate) async fn run(command: Command, output: Output) -> Result<(), Exit> {
         Command::Check(args) => check::run(args, output).await,
         Command::Tune(args) => tune::run(*args, output).await,
         Command::Run(args) => run::run(args, output).await,
-        Command::Devices => devices::run(output),
+        Command::Serve(args) => serve::run(args).await,
+        Command::Work(args) => work::run(args).await,
+        Command::Submit(args) => jobs::submit(*args, output).await,
+        Command::Status(args) => jobs::status(args, output).await,
+        Command::Cancel(args) => jobs::cancel(args, output).await,
+        Command::Results(args) => jobs::results(args, output).await,
+        Command::Devices(args) => devices::run(args, output).await,
+        Command::Token(args) => token::run(args, output).await,
         Command::Child { .. } => unreachable!("a child runs without a runtime"),
     }
 }

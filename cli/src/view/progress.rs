@@ -1,6 +1,6 @@
 //! Shows how far the studies are: bars on a terminal, and plain lines elsewhere.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,8 @@ const BAR_STEPS: u64 = 1000;
 pub(crate) struct Progress {
     bars: Option<MultiProgress>,
     studies: HashMap<StudyId, Watched>,
+    /// The reasons to wait that have been shown.
+    shown: HashSet<String>,
 }
 
 struct Watched {
@@ -29,14 +31,22 @@ struct Watched {
 
 impl Progress {
     pub(crate) fn new() -> Self {
-        Self { bars: std::io::stderr().is_terminal().then(MultiProgress::new), studies: HashMap::new() }
+        Self {
+            bars: std::io::stderr().is_terminal().then(MultiProgress::new),
+            studies: HashMap::new(),
+            shown: HashSet::new(),
+        }
+    }
+
+    /// Says each reason once.
+    pub(crate) fn show_waiting(&mut self, job: &JobStatus) {
+        for reason in job.waiting.iter().filter(|reason| self.shown.insert((*reason).clone())) {
+            say_above(self.bars.as_ref(), format!("waiting: {reason}"));
+        }
     }
 
     pub(crate) fn show(&mut self, job: &JobStatus) {
-        let line = |text: String| match &self.bars {
-            Some(bars) => bars.suspend(|| say(text)),
-            None => say(text),
-        };
+        let line = |text| say_above(self.bars.as_ref(), text);
         for study in job.studies.iter().filter(|study| study.tally.trials() > 0) {
             let (now, done) = (Instant::now(), fraction(study, &job.settings.search));
             let new =
@@ -73,6 +83,13 @@ impl Progress {
     }
 }
 
+fn say_above(bars: Option<&MultiProgress>, text: String) {
+    match bars {
+        Some(bars) => bars.suspend(|| say(text)),
+        None => say(text),
+    }
+}
+
 fn new_bar() -> ProgressBar {
     let style = ProgressStyle::with_template("[{bar:20}] {wide_msg}").expect("a valid template");
     ProgressBar::new(BAR_STEPS).with_style(style.progress_chars("=> "))
@@ -88,7 +105,7 @@ fn fraction(study: &StudyStatus, search: &Search) -> f64 {
     by_time.max(study.tally.trials() as f64 / planned(study, search).max(1) as f64).min(1.0)
 }
 
-pub(crate) fn describe(study: &StudyStatus, search: &Search, left: Option<Duration>) -> String {
+fn describe(study: &StudyStatus, search: &Search, left: Option<Duration>) -> String {
     let mut parts = vec![format!("{}/{}", study.tally.trials(), planned(study, search))];
     parts.extend(
         study
@@ -96,7 +113,7 @@ pub(crate) fn describe(study: &StudyStatus, search: &Search, left: Option<Durati
             .best
             .as_ref()
             .filter(|_| study.phase != Phase::Finished)
-            .map(|(_, time)| format!("best {time}")),
+            .map(|best| format!("best {}", best.time_ms)),
     );
     parts.extend(match study.phase {
         Phase::Screening => left.map(|left| format!("{} left", HumanDuration(left))),

@@ -14,7 +14,7 @@ use tunefleet_shared::trial::Trial;
 use tunefleet_shared::wire::StudyStatus;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Format {
+enum Format {
     Csv,
     Json,
 }
@@ -61,7 +61,7 @@ impl ResultsFile {
     }
 }
 
-pub(crate) async fn write(
+async fn write(
     format: Format,
     out: impl Write,
     client: &Client,

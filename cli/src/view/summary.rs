@@ -1,46 +1,85 @@
 //! The table of winners against defaults, and all that a user should know about them.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
-use tunefleet_shared::FileError;
 use tunefleet_shared::trial::{Outcome, Trial};
-use tunefleet_shared::wire::{Finals, StudyId, StudyStatus, Verdict};
+use tunefleet_shared::wire::{Delivery, Finals, JobStatus, JobSummary, StudyStatus, Verdict};
 use tunefleet_shared::wisdom::Merge;
 
 use super::{Output, outcome_json, say, table, title, trial_json, warn};
+use crate::exit::Exit;
 
-/// What became of a winner, and in which file.
-pub(crate) type Delivery = Result<(PathBuf, Merge), FileError>;
+pub(crate) fn print(output: Output, studies: &[StudyStatus]) {
+    output.print(&studies.iter().map(document).collect::<Json>(), || winners(studies));
+    all_remarks(studies);
+}
 
-pub(crate) fn print(output: Output, studies: &[StudyStatus], deliveries: &HashMap<StudyId, Delivery>) {
-    let documents: Vec<_> = studies.iter().map(|study| document(study, deliveries.get(&study.id))).collect();
+pub(crate) fn print_job(output: Output, status: &JobStatus) {
+    let JobSummary { id, state, priority, submitted, .. } = &status.job;
+    let studies: Json = status.studies.iter().map(document).collect();
+    let document = json!({"job": id, "state": state, "priority": priority, "submitted": submitted, "waiting": status.waiting, "studies": studies});
+    output.print(&document, || {
+        let waiting: String = status.waiting.iter().map(|reason| format!("\nwaiting: {reason}")).collect();
+        let text = format!(
+            "job {id}: {state}, priority {priority}, submitted {submitted}{waiting}\n{}",
+            winners(&status.studies)
+        );
+        text.trim_end().to_owned()
+    });
+    all_remarks(&status.studies);
+}
+
+/// Success is a winner for each problem on each device class, under any toolchain.
+pub(crate) fn verdict(studies: &[StudyStatus]) -> Result<(), Exit> {
+    let delivered =
+        |study: &StudyStatus| study.delivery.as_ref().is_some_and(|d| !matches!(d.merge, Merge::Refused(_)));
+    let answered = |all: &[StudyStatus]| {
+        all.iter().all(|one| all.iter().any(|other| other.device == one.device && delivered(other)))
+    };
+    if studies.chunk_by(|a, b| a.entry == b.entry).all(answered) { Ok(()) } else { Err(Exit::Reported) }
+}
+
+fn winners(studies: &[StudyStatus]) -> String {
     let header =
         ["key", "size", "device", "trials", "default", "winner", "speed-up", "output", "configuration"];
-    output.print(&documents, || table(header, studies.iter().map(row)));
-    let mut files = Vec::new();
+    table(header, studies.iter().map(row))
+}
+
+fn all_remarks(studies: &[StudyStatus]) {
+    let mut files = BTreeSet::new();
     for study in studies {
         remarks(study);
-        match deliveries.get(&study.id) {
-            None => {}
-            Some(Err(error)) => say(format_args!("error: {error}")),
-            Some(Ok((path, Merge::KeptMeasured))) => {
-                warn(format_args!(
-                    "{}: not written, since {} has a measured record",
-                    title(study),
-                    path.display()
-                ));
+        let Some(Delivery { file, merge }) = &study.delivery else { continue };
+        match merge {
+            Merge::Refused(reason) => say(format_args!("error: {file}: {reason}")),
+            Merge::KeptMeasured => {
+                warn(format_args!("{}: not written, since {file} has a measured record", title(study)))
             }
-            Some(Ok((path, Merge::Written(remarks)))) => {
-                remarks.iter().for_each(|remark| warn(format_args!("{}: {remark}", path.display())));
-                files.push(path);
+            Merge::Written(remarks) => {
+                remarks.iter().for_each(|remark| warn(format_args!("{file}: {remark}")));
+                files.insert(file);
             }
         }
     }
-    files.sort();
-    files.dedup();
-    files.iter().for_each(|path| say(format_args!("wrote {}", path.display())));
+    let real = |study: &&StudyStatus| !study.device.is_simulated();
+    let mut shared_names = BTreeSet::new();
+    for siblings in studies.chunk_by(|a, b| a.entry == b.entry) {
+        let has_namesake = |one: &&StudyStatus| {
+            siblings
+                .iter()
+                .filter(real)
+                .any(|other| other.device.name == one.device.name && other.device != one.device)
+        };
+        shared_names
+            .extend(siblings.iter().filter(real).filter(has_namesake).map(|study| &study.device.name));
+    }
+    for name in shared_names {
+        warn(format_args!(
+            "unlike devices are both called {name}, and wisdom keeps the last to finish; give each its own tuning key"
+        ));
+    }
+    files.iter().for_each(|file| say(format_args!("wrote {file}")));
 }
 
 fn finals(study: &StudyStatus) -> Option<&Finals> {
@@ -64,14 +103,19 @@ fn row(study: &StudyStatus) -> [String; 9] {
         true => "verified",
         false => "UNVERIFIED",
     });
-    let absent = if study.verdict.is_some() { "NONE" } else { "unfinished" };
+    let absent = match (&study.verdict, &study.tally.best) {
+        (Some(Verdict::Dropped(_)), _) => "dropped".into(),
+        (Some(_), _) => "NONE".into(),
+        (None, Some(best)) => format!("{} so far", best.time_ms),
+        (None, None) => "-".into(),
+    };
     [
         study.key.clone(),
         study.problem_size.to_string(),
         study.device.name.clone(),
         format!("{} of {}", study.tally.trials(), study.space),
         study.tally.default.as_ref().map_or("-".into(), show),
-        winner.map_or(absent.into(), |winner| show(&winner.outcome)),
+        winner.map_or(absent, |winner| show(&winner.outcome)),
         speedup(study).map_or("-".into(), |factor| format!("{factor:.2}x")),
         checked.unwrap_or("-").into(),
         winner.map(|winner| winner.config.describe(&study.parameters)).unwrap_or_default(),
@@ -90,8 +134,10 @@ fn remarks(study: &StudyStatus) {
             tally.reused
         ));
     }
-    if let Some(Verdict::NoWinner(reason)) = &study.verdict {
-        say(format_args!("error: {name}: {reason}"));
+    match &study.verdict {
+        Some(Verdict::NoWinner(reason)) => say(format_args!("error: {name}: {reason}")),
+        Some(Verdict::Dropped(reason)) => say(format_args!("{name}: {reason}")),
+        _ => {}
     }
     let Some(finals) = finals(study) else { return };
     if let Some(Outcome::Failed(failure)) = &tally.default {
@@ -112,22 +158,21 @@ fn remarks(study: &StudyStatus) {
     }
 }
 
-fn document(study: &StudyStatus, delivery: Option<&Delivery>) -> Json {
+fn document(study: &StudyStatus) -> Json {
     let mut statuses = json!(study.tally.failed);
     statuses["ok"] = json!(study.tally.ok);
-    let error = match (&study.verdict, delivery) {
-        (Some(Verdict::NoWinner(reason)), _) => Some(reason.clone()),
-        (_, Some(Err(error))) => Some(error.to_string()),
+    let error = match (&study.verdict, &study.delivery) {
+        (Some(Verdict::NoWinner(reason) | Verdict::Dropped(reason)), _) => Some(reason),
+        (_, Some(Delivery { merge: Merge::Refused(reason), .. })) => Some(reason),
         _ => None,
     };
-    let wisdom = delivery
-        .and_then(|delivery| delivery.as_ref().ok())
-        .filter(|(_, merge)| *merge != Merge::KeptMeasured);
+    let wisdom = study.delivery.as_ref().filter(|delivery| matches!(delivery.merge, Merge::Written(_)));
     let trial = |trial| trial_json(&study.parameters, trial);
     json!({
         "key": study.key,
         "problem_size": study.problem_size,
         "device": study.device.name,
+        "toolchain": study.toolchain,
         "simulated": study.device.is_simulated(),
         "phase": study.phase,
         "configurations": u64::try_from(study.space.configurations).map_or(json!(study.space.configurations as f64), Json::from),
@@ -138,7 +183,7 @@ fn document(study: &StudyStatus, delivery: Option<&Delivery>) -> Json {
         "winner": finals(study).map(|finals| trial(&finals.winner)),
         "finalists": finals(study).iter().flat_map(|finals| &finals.others).map(trial).collect::<Json>(),
         "speedup": speedup(study),
-        "wisdom": wisdom.map(|(path, _)| path.to_string_lossy()),
+        "wisdom": wisdom.map(|delivery| &delivery.file),
         "error": error,
     })
 }

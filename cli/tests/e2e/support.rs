@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use sha1::{Digest, Sha1};
 
 /// The variables let the tests run on a machine that did not build them.
-fn located(variable: &str, default: &str) -> PathBuf {
+pub(crate) fn located(variable: &str, default: &str) -> PathBuf {
     std::env::var_os(variable).map_or(default.into(), |path| std::path::absolute(path).unwrap())
 }
 

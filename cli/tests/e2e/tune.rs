@@ -103,9 +103,9 @@ fn an_interrupted_run_keeps_its_trials_and_resumes() {
     for signal in [Signal::INT, Signal::KILL] {
         let scratch = Scratch::new();
         scratch.recording("a_1.csv", [2, 2], bowl((1, 1)));
-        scratch.recording("b_2.csv", [100, 150], bowl((70, 80)));
+        scratch.recording("b_2.csv", [100, 100], bowl((70, 80)));
         scratch.write("a.json", capture("a", 1, [2, 2]).to_string());
-        scratch.write("b.json", capture("b", 2, [100, 150]).to_string());
+        scratch.write("b.json", capture("b", 2, [100, 100]).to_string());
         let line =
             "tune a.json b.json --replay a_1.csv --replay b_2.csv -s exhaustive --remeasure --results r.csv";
         let mut child = scratch.command(line).stderr(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
@@ -117,7 +117,7 @@ fn an_interrupted_run_keeps_its_trials_and_resumes() {
         assert!(!scratch.path("b.wisdom").exists());
 
         scratch.run(line).exits(0).says("resuming");
-        assert_eq!(read_csv(scratch.path("r.csv")).len(), 4 + 15_000);
+        assert_eq!(read_csv(scratch.path("r.csv")).len(), 4 + 10_000);
         assert_eq!(scratch.records("b.wisdom")[0]["config"], json!([70, 80]));
     }
 }

@@ -8,16 +8,33 @@ use tunefleet_shared::Digest;
 use super::App;
 use crate::error::{Error, Result};
 
+/// Whether a problem or data file is stored
+#[utoipa::path(head, path = "/blobs/{digest}", params(("digest" = Digest, Path)), responses((status = OK)))]
 pub(super) async fn exists(State(coordinator): App, Path(digest): Path<Digest>) -> Result<()> {
-    coordinator.blobs.size(digest).await.map(drop)
+    coordinator.store.size(digest).await.map(drop)
 }
 
+/// A problem or data file
+#[utoipa::path(
+    get,
+    path = "/blobs/{digest}",
+    params(("digest" = Digest, Path)),
+    responses((status = OK, content_type = "application/octet-stream")),
+)]
 pub(super) async fn download(State(coordinator): App, Path(digest): Path<Digest>) -> Result<Body> {
-    Ok(Body::from_stream(coordinator.blobs.stream(digest).await?))
+    Ok(Body::from_stream(coordinator.store.stream(digest).await?))
 }
 
+/// Stores a problem or data file under its SHA-256
+#[utoipa::path(
+    put,
+    path = "/blobs/{digest}",
+    params(("digest" = Digest, Path)),
+    request_body(content_type = "application/octet-stream"),
+    responses((status = OK)),
+)]
 pub(super) async fn upload(State(coordinator): App, Path(digest): Path<Digest>, body: Body) -> Result<()> {
     let chunks =
         body.into_data_stream().map_err(|error| Error::invalid(format!("the upload broke off: {error}")));
-    coordinator.blobs.write(digest, chunks).await
+    coordinator.store.write(digest, chunks).await
 }

@@ -3,12 +3,14 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use serde::Deserialize;
-use tunefleet_shared::wire::{JobId, JobStatus, StoredTrial, StudyId, Submission, Submitted};
+use tunefleet_shared::wire::{JobId, JobStatus, JobSummary, StoredTrial, StudyId, Submission, Submitted};
 
 use super::App;
 use crate::db;
 use crate::error::Result;
 
+/// Submits a job, or joins an equal one that is still running
+#[utoipa::path(post, path = "/jobs", request_body = Submission, responses((status = OK, body = Submitted)))]
 pub(super) async fn submit(
     State(coordinator): App,
     Json(submission): Json<Submission>,
@@ -16,8 +18,47 @@ pub(super) async fn submit(
     coordinator.submit(&submission).await.map(Json)
 }
 
+/// A job with its studies
+#[utoipa::path(
+    get,
+    path = "/jobs/{job}",
+    params(("job" = JobId, Path)),
+    responses((status = OK, body = JobStatus)),
+)]
 pub(super) async fn status(State(coordinator): App, Path(job): Path<JobId>) -> Result<Json<JobStatus>> {
     coordinator.job_status(job).await.map(Json)
+}
+
+/// Cancels a job
+#[utoipa::path(
+    post,
+    path = "/jobs/{job}/cancel",
+    params(("job" = JobId, Path)),
+    responses((status = OK, body = JobStatus)),
+)]
+pub(super) async fn cancel(State(coordinator): App, Path(job): Path<JobId>) -> Result<Json<JobStatus>> {
+    coordinator.cancel(job).await?;
+    coordinator.job_status(job).await.map(Json)
+}
+
+#[derive(Deserialize)]
+pub(super) struct Newest {
+    up_to: Option<JobId>,
+}
+
+/// The newest 100 jobs
+#[utoipa::path(
+    get,
+    path = "/jobs",
+    params(("up_to" = Option<i64>, Query)),
+    responses((status = OK, body = Vec<JobSummary>)),
+)]
+pub(super) async fn list(
+    State(coordinator): App,
+    Query(newest): Query<Newest>,
+) -> Result<Json<Vec<JobSummary>>> {
+    let up_to = newest.up_to.unwrap_or(JobId(i64::MAX));
+    db::jobs::list(&mut *coordinator.db.connection().await?, up_to, 100).await.map(Json)
 }
 
 #[derive(Deserialize)]
@@ -26,6 +67,13 @@ pub(super) struct Page {
     after: i64,
 }
 
+/// The next 1,000 of a study's trials, after the one with this number
+#[utoipa::path(
+    get,
+    path = "/studies/{study}/trials",
+    params(("study" = StudyId, Path), ("after" = Option<i64>, Query)),
+    responses((status = OK, body = Vec<StoredTrial>)),
+)]
 pub(super) async fn trials(
     State(coordinator): App,
     Path(study): Path<StudyId>,

@@ -1,67 +1,93 @@
-//! The HTTP API: routes, the token check, and errors as responses.
+//! The HTTP API. This list of routes makes both the router and the OpenAPI document.
 
 mod blobs;
+mod fleet;
+mod guard;
+mod health;
 mod jobs;
+mod observe;
 mod slots;
 
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, Request, State};
-use axum::http::{StatusCode, header};
-use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Response};
-use axum::routing::{delete, get, post};
-use axum::{Json, Router};
-use tunefleet_shared::Digest;
-use tunefleet_shared::wire::{API, ErrorBody};
+use axum::extract::{DefaultBodyLimit, State};
+use axum::middleware::from_fn_with_state;
+use axum::{Extension, Router};
+use tunefleet_shared::wire::Role::{self, Read, Submit, Work};
+use tunefleet_shared::wire::{API, ErrorBody, SlotId};
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 use crate::Coordinator;
-use crate::error::{Error, Result};
 
 const MAX_JSON_BYTES: usize = 64 << 20;
 
 type App = State<Arc<Coordinator>>;
+type Routes = OpenApiRouter<Arc<Coordinator>>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "tunefleet", description = "Errors have a JSON body of the type ErrorBody."),
+    components(schemas(ErrorBody, SlotId))
+)]
+struct Document;
 
 pub(crate) fn router(coordinator: Arc<Coordinator>) -> Router {
-    let routes = Router::new()
-        .route("/blobs/{digest}", get(blobs::download).head(blobs::exists).put(blobs::upload))
-        .route("/jobs", post(jobs::submit))
-        .route("/jobs/{job}", get(jobs::status))
-        .route("/studies/{study}/trials", get(jobs::trials))
-        .route("/slots/{slot}", delete(slots::leave))
-        .route("/slots/{slot}/heartbeats", post(slots::heartbeat))
-        .route("/slots/{slot}/leases", post(slots::lease))
-        .route("/slots/{slot}/reports", post(slots::report))
-        .layer(DefaultBodyLimit::max(MAX_JSON_BYTES))
-        .layer(middleware::from_fn_with_state(coordinator.clone(), authorize));
-    Router::new().nest(API, routes).with_state(coordinator)
-}
-
-async fn authorize(State(coordinator): App, request: Request, next: Next) -> Result<Response> {
-    let token = request
-        .headers()
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    if token.map(Digest::of_bytes) != Some(coordinator.token) {
-        return Err(Error::Unauthorized);
-    }
-    // On its own task, a request is not cut off halfway through a transaction when its client goes.
-    Ok(tokio::spawn(next.run(request)).await?)
-}
-
-impl IntoResponse for Error {
-    fn into_response(self) -> Response {
-        let status = match self {
-            Self::Invalid(_) => StatusCode::BAD_REQUEST,
-            Self::Unauthorized => StatusCode::UNAUTHORIZED,
-            Self::NotFound(_) => StatusCode::NOT_FOUND,
-            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::Database(_) | Self::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Self::Corrupt(_) | Self::Task(_) => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        if status.is_server_error() {
-            tracing::error!(error = %self, "a request failed");
+    // An admin may use every route.
+    let open_to = |roles: &'static [Role], mut routes: Routes| {
+        let needs: Vec<_> = roles
+            .iter()
+            .chain([&Role::Admin])
+            .map(|role| SecurityRequirement::new("token", [role.to_string()]))
+            .collect();
+        for path in routes.get_openapi_mut().paths.paths.values_mut() {
+            for operation in [&mut path.get, &mut path.head, &mut path.put, &mut path.post, &mut path.delete]
+                .into_iter()
+                .flatten()
+            {
+                operation.security = Some(needs.clone());
+            }
         }
-        (status, Json(ErrorBody { error: self.to_string() })).into_response()
-    }
+        routes.route_layer(from_fn_with_state((coordinator.clone(), roles), guard::guard))
+    };
+    let reading = Routes::new()
+        .routes(routes!(jobs::list))
+        .routes(routes!(jobs::status))
+        .routes(routes!(jobs::trials))
+        .routes(routes!(fleet::devices))
+        .routes(routes!(health::openapi));
+    let submitting = Routes::new()
+        .routes(routes!(blobs::exists, blobs::upload))
+        .routes(routes!(jobs::submit))
+        .routes(routes!(jobs::cancel));
+    let working = Routes::new()
+        .routes(routes!(blobs::download))
+        .routes(routes!(slots::heartbeat))
+        .routes(routes!(slots::lease))
+        .routes(routes!(slots::report))
+        .routes(routes!(slots::leave));
+    let administering = Routes::new()
+        .routes(routes!(fleet::tokens, fleet::create_token))
+        .routes(routes!(fleet::revoke_token))
+        .routes(routes!(fleet::release));
+    let versioned = open_to(&[Read, Submit], reading)
+        .merge(open_to(&[Submit], submitting))
+        .merge(open_to(&[Work], working))
+        .merge(open_to(&[], administering));
+
+    let (router, mut document) = Routes::with_openapi(Document::openapi())
+        .nest(API, versioned)
+        .merge(open_to(&[Read, Submit], Routes::new().routes(routes!(health::metrics))))
+        .routes(routes!(health::alive))
+        .routes(routes!(health::ready))
+        .split_for_parts();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    router
+        .layer(Extension(Arc::new(document)))
+        .layer(DefaultBodyLimit::max(MAX_JSON_BYTES))
+        .layer(from_fn_with_state(coordinator.clone(), observe::observe))
+        .with_state(coordinator)
 }

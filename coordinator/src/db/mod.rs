@@ -1,12 +1,14 @@
 //! The database: one module of queries for each table.
 
 pub(crate) mod jobs;
+pub(crate) mod quarantine;
 pub(crate) mod shards;
 pub(crate) mod slots;
 pub(crate) mod studies;
+pub(crate) mod tokens;
 pub(crate) mod trials;
+pub(crate) mod wisdom;
 
-use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -15,9 +17,10 @@ use serde::Serialize;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::pool::PoolConnection;
-use sqlx::{Any, AnyPool, AssertSqlSafe, SqlSafeStr};
+use sqlx::{Any, AnyPool, AssertSqlSafe, Connection as _, SqlSafeStr};
 use url::Url;
 
+use crate::Location;
 use crate::error::Result;
 
 pub(crate) type Connection = sqlx::AnyConnection;
@@ -26,31 +29,71 @@ pub(crate) type Transaction = sqlx::Transaction<'static, Any>;
 const MIGRATIONS: [(i64, &str, &str); 1] =
     [(1, "studies", include_str!("../../migrations/0001_studies.sql"))];
 
+/// What differs between SQLite and PostgreSQL. The queries do not.
+struct Dialect {
+    connections: u32,
+    /// Run on each new connection.
+    setup: &'static str,
+    id: &'static str,
+    now_ms: &'static str,
+}
+
+const SQLITE: Dialect = Dialect {
+    connections: 1,
+    // Held exclusively, the log needs no shared memory, which NFS does not keep coherent.
+    setup: "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
+    id: "INTEGER PRIMARY KEY",
+    now_ms: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+};
+
+const POSTGRES: Dialect = Dialect {
+    connections: 12,
+    // A frozen coordinator must not keep a study locked. Plans made while tables were small
+    // must not scan them once they are large.
+    setup: "SET idle_in_transaction_session_timeout = '60s'; SET enable_seqscan = off; SET jit = off",
+    id: "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+    now_ms: "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)",
+};
+
 /// SQLite has one connection, so nothing may ask for a second while it holds the first.
 pub(crate) struct Database(AnyPool);
 
 impl Database {
-    pub(crate) async fn open(file: &Path) -> anyhow::Result<Self> {
+    /// Errors never show the location, which may hold a password.
+    pub(crate) async fn open(location: &Location) -> anyhow::Result<Self> {
         sqlx::any::install_default_drivers();
-        let url =
-            Url::from_file_path(std::path::absolute(file)?).ok().context("the database needs a file name")?;
-        let options = AnyPoolOptions::new().max_connections(1).idle_timeout(None).max_lifetime(None);
-        let options = options.acquire_timeout(Duration::from_secs(60)).test_before_acquire(false);
-        let options = options.after_connect(|connection, _| {
-            // Held exclusively, the log needs no shared memory, which NFS does not keep coherent.
-            let pragmas =
-                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
-            Box::pin(async move { sqlx::raw_sql(pragmas).execute(connection).await.map(drop) })
+        let (dialect, url, name) = match location {
+            Location::Url(url) if url.scheme().starts_with("postgres") => (
+                POSTGRES,
+                url.to_string(),
+                format!("{} on {}", url.path().trim_matches('/'), url.host_str().unwrap_or("localhost")),
+            ),
+            Location::Url(url) => {
+                anyhow::bail!("a database is a file or a postgres:// URL, not {}://", url.scheme())
+            }
+            Location::Path(file) => {
+                let url = Url::from_file_path(std::path::absolute(file)?)
+                    .ok()
+                    .context("the database needs a file name")?;
+                (SQLITE, format!("sqlite://{}?mode=rwc", url.path()), file.display().to_string())
+            }
+        };
+        let options =
+            AnyPoolOptions::new().max_connections(dialect.connections).idle_timeout(None).max_lifetime(None);
+        let options = options.acquire_timeout(Duration::from_secs(20)).test_before_acquire(false);
+        let options = options.after_connect(move |connection, _| {
+            Box::pin(async move { sqlx::raw_sql(dialect.setup).execute(connection).await.map(drop) })
         });
         let open = async {
-            let database = Self(options.connect(&format!("sqlite://{}?mode=rwc", url.path())).await?);
-            database.migrate().await.map(|()| database)
+            // A pool would wait out its time limit, and hide why it cannot connect.
+            Connection::connect(&url).await?.close().await?;
+            let database = Self(options.connect(&url).await?);
+            database.migrate(&dialect).await.map(|()| database)
         };
-        open.await.with_context(|| format!("cannot open the database {}", file.display()))
+        open.await.with_context(|| format!("cannot open the database {name}"))
     }
 
-    async fn migrate(&self) -> anyhow::Result<()> {
-        let (id, now_ms) = ("INTEGER PRIMARY KEY", "CAST(unixepoch('subsec') * 1000 AS INTEGER)");
+    async fn migrate(&self, Dialect { id, now_ms, .. }: &Dialect) -> anyhow::Result<()> {
         let migration = |(version, name, sql): (i64, &'static str, &str)| {
             let sql = AssertSqlSafe(sql.replace("{id}", id).replace("{now_ms}", now_ms)).into_sql_str();
             Migration::new(version, name.into(), MigrationType::Simple, sql, false)
@@ -71,6 +114,10 @@ impl Database {
         Ok(self.0.begin().await?)
     }
 
+    pub(crate) async fn ping(&self) -> Result<()> {
+        Ok(self.connection().await?.ping().await?)
+    }
+
     pub(crate) async fn close(&self) {
         self.0.close().await;
     }
@@ -82,4 +129,8 @@ fn json(value: &impl Serialize) -> Result<String> {
 
 fn parse<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(text: &str) -> Result<T> {
     Ok(text.parse().map_err(|error| sqlx::Error::Decode(Box::new(error)))?)
+}
+
+fn date(ms: i64) -> String {
+    format!("{:.0}", jiff::Timestamp::from_millisecond(ms).unwrap_or_default())
 }

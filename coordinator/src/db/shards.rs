@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use sqlx::{query, query_as, query_scalar};
+use sqlx::{AssertSqlSafe, query, query_as, query_scalar};
 use strum::{Display, EnumString};
+use tunefleet_shared::Digest;
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::Stage;
-use tunefleet_shared::wire::{Lease, ShardId, SlotId, StudyId};
+use tunefleet_shared::wire::{JobId, Lease, ShardId, SlotId, StudyId};
 
 use super::{Connection, json, parse};
 use crate::error::{Error, Result};
@@ -27,6 +28,10 @@ pub(crate) struct Row {
     pub configs: Vec<Config>,
     /// Positions in `configs` that have no trial yet.
     pub missing: Vec<usize>,
+    /// How many of its leases ran out.
+    pub lost: i64,
+    /// The device whose failures it checks.
+    pub doubted: Option<String>,
 }
 
 impl Row {
@@ -51,20 +56,15 @@ pub(crate) async fn insert(
     study: StudyId,
     stage: Stage,
     configs: Vec<Config>,
+    doubted: Option<String>,
 ) -> Result<Row> {
-    let sql = "INSERT INTO shards (study_id, stage, state, attempt, lease_until_ms, configs, missing)
-        VALUES ($1, $2, 'waiting', 0, 0, $3, $4) RETURNING id";
+    let sql = "INSERT INTO shards (study_id, stage, state, attempt, lease_until_ms, lost, configs, missing, doubted)
+        VALUES ($1, $2, 'waiting', 0, 0, 0, $3, $4, $5) RETURNING id";
     let missing = Vec::from_iter(0..configs.len());
     let insert =
         query_scalar(sql).bind(study.0).bind(stage.to_string()).bind(json(&configs)?).bind(json(&missing)?);
-    Ok(Row {
-        id: ShardId(insert.fetch_one(db).await?),
-        stage,
-        state: State::Waiting,
-        attempt: 0,
-        configs,
-        missing,
-    })
+    let id = ShardId(insert.bind(doubted.clone()).fetch_one(db).await?);
+    Ok(Row { id, stage, state: State::Waiting, attempt: 0, configs, missing, lost: 0, doubted })
 }
 
 pub(crate) async fn study_of(db: &mut Connection, id: ShardId) -> Result<StudyId> {
@@ -74,42 +74,112 @@ pub(crate) async fn study_of(db: &mut Connection, id: ShardId) -> Result<StudyId
 }
 
 pub(crate) async fn get(db: &mut Connection, id: ShardId) -> Result<Row> {
-    let sql = "SELECT stage, state, attempt, configs, missing FROM shards WHERE id = $1";
-    let (stage, state, attempt, configs, missing): (String, String, i64, String, String) =
-        query_as(sql).bind(id.0).fetch_one(db).await?;
+    let sql = "SELECT stage, state, attempt, configs, missing, lost, doubted FROM shards WHERE id = $1";
+    let (stage, state, attempt, configs, missing, lost, doubted): (
+        String,
+        String,
+        i64,
+        String,
+        String,
+        _,
+        _,
+    ) = query_as(sql).bind(id.0).fetch_one(db).await?;
     let (configs, missing) = (serde_json::from_str(&configs)?, serde_json::from_str(&missing)?);
-    Ok(Row { id, stage: parse(&stage)?, state: parse(&state)?, attempt, configs, missing })
+    Ok(Row { id, stage: parse(&stage)?, state: parse(&state)?, attempt, configs, missing, lost, doubted })
 }
 
-pub(crate) async fn first_waiting(db: &mut Connection, study: StudyId) -> Result<Option<ShardId>> {
-    let sql = "SELECT MIN(id) FROM shards WHERE study_id = $1 AND state <> 'closed' AND state = 'waiting'";
-    Ok(query_scalar::<_, Option<i64>>(sql).bind(study.0).fetch_one(db).await?.map(ShardId))
+/// The oldest waiting shard that does not doubt this device.
+pub(crate) async fn first_waiting(
+    db: &mut Connection,
+    study: StudyId,
+    device: &str,
+) -> Result<Option<ShardId>> {
+    let sql = "SELECT id FROM shards WHERE study_id = $1 AND state <> 'closed' AND state = 'waiting'
+        AND COALESCE(doubted, '') <> $2 ORDER BY state, id LIMIT 1";
+    Ok(query_scalar(sql).bind(study.0).bind(device).fetch_optional(db).await?.map(ShardId))
 }
 
 pub(crate) async fn save(db: &mut Connection, row: &Row) -> Result<()> {
-    let update = query("UPDATE shards SET state = $2, missing = $3 WHERE id = $1").bind(row.id.0);
-    update.bind(row.state.to_string()).bind(json(&row.missing)?).execute(db).await?;
-    Ok(())
-}
-
-pub(crate) async fn lease(db: &mut Connection, row: &Row, slot: SlotId, term: Duration) -> Result<()> {
-    let sql = "UPDATE shards SET state = 'leased', attempt = $2, slot_id = $3,
-        lease_until_ms = (SELECT now_ms FROM clock) + $4 WHERE id = $1";
-    query(sql)
-        .bind(row.id.0)
-        .bind(row.attempt)
-        .bind(slot.0)
-        .bind(term.as_millis() as i64)
+    let update = query("UPDATE shards SET state = $2, missing = $3, lost = $4, doubted = $5 WHERE id = $1")
+        .bind(row.id.0);
+    update
+        .bind(row.state.to_string())
+        .bind(json(&row.missing)?)
+        .bind(row.lost)
+        .bind(row.doubted.clone())
         .execute(db)
         .await?;
     Ok(())
 }
 
-/// Closes all open shards of a study, and returns their last leases.
-pub(crate) async fn close_all(db: &mut Connection, study: StudyId) -> Result<Vec<Lease>> {
-    let sql = "UPDATE shards SET state = 'closed' WHERE study_id = $1 AND state <> 'closed'
-        RETURNING study_id, id, attempt";
-    Ok(query_as(sql).bind(study.0).fetch_all(db).await?.into_iter().map(|row| held(row).lease).collect())
+/// After `patience`, an idle device may run the shard too.
+pub(crate) async fn lease(
+    db: &mut Connection,
+    row: &Row,
+    slot: SlotId,
+    term: Duration,
+    patience: Option<Duration>,
+) -> Result<()> {
+    let sql = "UPDATE shards SET state = 'leased', attempt = $2, slot_id = $3, lost = $4,
+        lease_until_ms = (SELECT now_ms FROM clock) + $5, reissue_ms = (SELECT now_ms FROM clock) + $6 WHERE id = $1";
+    let update =
+        query(sql).bind(row.id.0).bind(row.attempt).bind(slot.0).bind(row.lost).bind(term.as_millis() as i64);
+    update.bind(patience.map(|patience| patience.as_millis() as i64)).execute(db).await?;
+    Ok(())
+}
+
+/// Which of a study's open shards to close.
+pub(crate) enum Closing {
+    All,
+    /// All but second opinions.
+    FirstRuns,
+    /// The second opinions on screening trials that nobody has taken.
+    WaitingDoubts,
+}
+
+/// Returns their last leases.
+pub(crate) async fn close(db: &mut Connection, study: StudyId, which: Closing) -> Result<Vec<Lease>> {
+    let condition = match which {
+        Closing::All => "",
+        Closing::FirstRuns => "AND doubted IS NULL",
+        Closing::WaitingDoubts => "AND doubted IS NOT NULL AND state = 'waiting' AND stage = 'screening'",
+    };
+    let sql = format!(
+        "UPDATE shards SET state = 'closed' WHERE study_id = $1 AND state <> 'closed' {condition} RETURNING study_id, id, attempt"
+    );
+    Ok(query_as(AssertSqlSafe(sql))
+        .bind(study.0)
+        .fetch_all(db)
+        .await?
+        .into_iter()
+        .map(|row| held(row).lease)
+        .collect())
+}
+
+/// How many are open, and how many of those wait.
+pub(crate) async fn count_open(db: &mut Connection, study: StudyId) -> Result<(u64, u64)> {
+    let sql = "SELECT COUNT(*), COUNT(NULLIF(state, 'leased')) FROM shards WHERE study_id = $1 AND state <> 'closed'";
+    let (open, waiting): (i64, i64) = query_as(sql).bind(study.0).fetch_one(db).await?;
+    Ok((open as u64, waiting as u64))
+}
+
+/// The lease on this platform that is longest overdue for a second runner.
+pub(crate) async fn straggler(
+    db: &mut Connection,
+    platform: Digest,
+    job: Option<JobId>,
+) -> Result<Option<Held>> {
+    let sql = "SELECT h.study_id, h.id, h.attempt FROM shards h JOIN studies s ON s.id = h.study_id
+        WHERE h.state = 'leased' AND h.reissue_ms < (SELECT now_ms FROM clock) AND s.platform = $1
+        AND s.job_id = COALESCE($2, s.job_id) ORDER BY h.reissue_ms LIMIT 1";
+    Ok(query_as(sql).bind(platform.to_string()).bind(job.map(|id| id.0)).fetch_optional(db).await?.map(held))
+}
+
+/// The platforms at work, each with the jobs that it works on.
+pub(crate) async fn at_work(db: &mut Connection) -> Result<Vec<(Digest, JobId)>> {
+    let sql = "SELECT DISTINCT s.platform, s.job_id FROM shards h JOIN studies s ON s.id = h.study_id WHERE h.state = 'leased'";
+    let rows: Vec<(String, i64)> = query_as(sql).fetch_all(db).await?;
+    rows.iter().map(|(platform, job)| Ok((parse(platform)?, JobId(*job)))).collect()
 }
 
 pub(crate) async fn leased_to(db: &mut Connection, slot: SlotId) -> Result<Vec<Held>> {
@@ -117,10 +187,10 @@ pub(crate) async fn leased_to(db: &mut Connection, slot: SlotId) -> Result<Vec<H
     Ok(query_as(sql).bind(slot.0).fetch_all(db).await?.into_iter().map(held).collect())
 }
 
-/// Returns false if the lease has ended.
+/// Extends the lease if it is the shard's newest. Returns whether the shard still wants trials.
 pub(crate) async fn extend(db: &mut Connection, lease: Lease, term: Duration) -> Result<bool> {
-    let sql = "UPDATE shards SET lease_until_ms = (SELECT now_ms FROM clock) + $3
-        WHERE id = $1 AND attempt = $2 AND state = 'leased'";
+    let sql = "UPDATE shards SET lease_until_ms = CASE WHEN attempt = $2 THEN (SELECT now_ms FROM clock) + $3
+        ELSE lease_until_ms END WHERE id = $1 AND state <> 'closed'";
     let update = query(sql).bind(lease.shard.0).bind(lease.attempt).bind(term.as_millis() as i64);
     Ok(update.execute(db).await?.rows_affected() > 0)
 }

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use sqlx::{query, query_as, query_scalar};
 use tunefleet_shared::Digest;
-use tunefleet_shared::device::Device;
-use tunefleet_shared::wire::{Heartbeat, SlotId};
+use tunefleet_shared::device::{Device, DeviceClass, Toolchain};
+use tunefleet_shared::wire::{FleetDevice, Heartbeat, JobId, SlotId};
 
 use super::{Connection, json, parse};
 use crate::error::{Error, Result};
 
 /// Devices of one class and toolchain, which can share a study.
-pub(crate) fn platform_of(device: &Device) -> Digest {
-    Digest::of(&(&device.class, &device.toolchain))
+pub(crate) fn platform_of(class: &DeviceClass, toolchain: &Toolchain) -> Digest {
+    Digest::of(&(class, toolchain))
 }
 
 /// Returns whether the slot is new.
@@ -21,35 +21,85 @@ pub(crate) async fn announce(db: &mut Connection, id: SlotId, heartbeat: &Heartb
     if seen.bind(id.0).execute(&mut *db).await?.rows_affected() > 0 {
         return Ok(false);
     }
-    let sql = "INSERT INTO slots (id, host, platform, device, seen_ms)
-        VALUES ($1, $2, $3, $4, (SELECT now_ms FROM clock)) ON CONFLICT DO NOTHING";
-    let platform = platform_of(&heartbeat.device).to_string();
+    let sql = "INSERT INTO slots (id, host, platform, device, uuid, seen_ms)
+        VALUES ($1, $2, $3, $4, $5, (SELECT now_ms FROM clock)) ON CONFLICT DO NOTHING";
+    let platform = platform_of(&heartbeat.device.class, &heartbeat.device.toolchain).to_string();
     query(sql)
         .bind(id.0)
         .bind(&heartbeat.host)
         .bind(platform)
         .bind(json(&heartbeat.device)?)
+        .bind(&heartbeat.device.uuid)
         .execute(db)
         .await?;
     Ok(true)
 }
 
-pub(crate) async fn platform(db: &mut Connection, id: SlotId) -> Result<Digest> {
-    let text: Option<String> =
-        query_scalar("SELECT platform FROM slots WHERE id = $1").bind(id.0).fetch_optional(db).await?;
-    parse(&text.ok_or_else(|| Error::NotFound(format!("slot {id}")))?)
+/// A device that asks for work.
+pub(crate) struct Asker {
+    pub slot: SlotId,
+    pub uuid: String,
+    pub platform: Digest,
+    /// The healthy devices of its platform.
+    pub devices: usize,
+    pub quarantined: bool,
 }
 
-/// One device of each platform that is present, and how many there are.
-pub(crate) async fn platforms(db: &mut Connection) -> Result<Vec<(Device, usize)>> {
-    let sql = "SELECT MIN(device), COUNT(*) FROM slots GROUP BY platform ORDER BY 1";
-    let rows: Vec<(String, i64)> = query_as(sql).fetch_all(db).await?;
-    rows.iter().map(|(device, count)| Ok((serde_json::from_str(device)?, *count as usize))).collect()
+pub(crate) async fn asker(db: &mut Connection, slot: SlotId) -> Result<Asker> {
+    let sql =
+        "SELECT s.uuid, s.platform, (SELECT COUNT(*) FROM healthy_slots h WHERE h.platform = s.platform),
+        (SELECT COUNT(*) FROM quarantine q WHERE q.uuid = s.uuid) FROM slots s WHERE s.id = $1";
+    let row: Option<(String, String, i64, i64)> = query_as(sql).bind(slot.0).fetch_optional(db).await?;
+    let (uuid, platform, devices, quarantined) =
+        row.ok_or_else(|| Error::NotFound(format!("slot {slot}")))?;
+    Ok(Asker {
+        slot,
+        uuid,
+        platform: parse(&platform)?,
+        devices: devices as usize,
+        quarantined: quarantined > 0,
+    })
 }
 
-pub(crate) async fn count(db: &mut Connection, platform: Digest) -> Result<usize> {
-    let sql = "SELECT COUNT(*) FROM slots WHERE platform = $1";
-    Ok(query_scalar::<_, i64>(sql).bind(platform.to_string()).fetch_one(db).await? as usize)
+/// The healthy devices of one class and toolchain.
+pub(crate) struct Platform {
+    pub digest: Digest,
+    /// One of them.
+    pub device: Device,
+    pub devices: usize,
+}
+
+pub(crate) async fn platforms(db: &mut Connection) -> Result<Vec<Platform>> {
+    let sql = "SELECT s.platform, s.device, g.devices FROM slots s
+        JOIN (SELECT MIN(id) AS id, COUNT(*) AS devices FROM healthy_slots GROUP BY platform) g ON g.id = s.id";
+    let rows: Vec<(String, String, i64)> = query_as(sql).fetch_all(db).await?;
+    let platform = |(digest, device, devices): &(String, String, i64)| {
+        Ok(Platform {
+            digest: parse(digest)?,
+            device: serde_json::from_str(device)?,
+            devices: *devices as usize,
+        })
+    };
+    let mut platforms: Vec<_> = rows.iter().map(platform).collect::<Result<_>>()?;
+    platforms.sort_by_cached_key(|platform| (platform.device.class.name.clone(), platform.digest));
+    Ok(platforms)
+}
+
+/// The UUIDs of some healthy devices of a platform.
+pub(crate) async fn some_healthy(db: &mut Connection, platform: Digest, count: usize) -> Result<Vec<String>> {
+    let sql = "SELECT DISTINCT uuid FROM healthy_slots WHERE platform = $1 LIMIT $2";
+    Ok(query_scalar(sql).bind(platform.to_string()).bind(count as i64).fetch_all(db).await?)
+}
+
+pub(crate) async fn fleet(db: &mut Connection) -> Result<Vec<FleetDevice>> {
+    let sql = "SELECT s.host, s.device, q.reason, (SELECT MIN(t.job_id) FROM shards h JOIN studies t ON t.id = h.study_id
+        WHERE h.slot_id = s.id AND h.state = 'leased') FROM slots s LEFT JOIN quarantine q ON q.uuid = s.uuid
+        ORDER BY s.host, s.uuid";
+    let rows: Vec<(String, String, Option<String>, Option<i64>)> = query_as(sql).fetch_all(db).await?;
+    let describe = |(host, device, quarantine, job): (_, String, _, Option<_>)| {
+        Ok(FleetDevice { host, device: serde_json::from_str(&device)?, job: job.map(JobId), quarantine })
+    };
+    rows.into_iter().map(describe).collect()
 }
 
 pub(crate) async fn all(db: &mut Connection) -> Result<Vec<SlotId>> {

@@ -1,5 +1,7 @@
 //! Queries on studies.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use sqlx::{query, query_as, query_scalar};
 use tunefleet_shared::Digest;
@@ -7,7 +9,7 @@ use tunefleet_shared::device::{DeviceClass, Toolchain};
 use tunefleet_shared::problem::ProblemSize;
 use tunefleet_shared::space::Count;
 use tunefleet_shared::trial::Trial;
-use tunefleet_shared::wire::{JobId, JobSettings, Phase, StudyId, StudyStatus, Tally, Verdict};
+use tunefleet_shared::wire::{Delivery, JobId, JobSettings, Phase, StudyId, StudyStatus, Tally, Verdict};
 
 use super::{Connection, json, parse};
 use crate::error::{Error, Result};
@@ -39,12 +41,18 @@ pub(crate) struct Progress {
     pub exhausted: bool,
     pub open_shards: u64,
     pub waiting_shards: u64,
-    /// Shards that a device gave up since the last trial.
-    pub faults: u32,
+    pub out_of_time: bool,
+    /// By device UUID: how many shards it gave up since its last trial, and why.
+    pub faults: BTreeMap<String, (u32, String)>,
+    /// By device UUID: the weight of its failures that another device did not have.
+    pub strikes: BTreeMap<String, u32>,
+    /// Finals with failures, and their device, while another device repeats them.
+    pub doubted_finals: Option<(String, Vec<Trial>)>,
     pub finals_rounds: usize,
     /// Finalists of earlier rounds that failed there.
     pub disqualified: Vec<Trial>,
     pub verdict: Option<Verdict>,
+    pub delivery: Option<Delivery>,
 }
 
 impl Progress {
@@ -68,15 +76,15 @@ pub(crate) async fn insert(
     spec: &Spec,
     progress: &Progress,
 ) -> Result<()> {
-    let sql = "INSERT INTO studies (job_id, entry, platform, context, phase, offers, spec, progress)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING";
+    let sql = "INSERT INTO studies (job_id, entry, platform, context, phase, offers, spec, progress, class, won, served_ms)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0) ON CONFLICT DO NOTHING";
     let keys = query(sql)
         .bind(job.0)
         .bind(entry as i64)
         .bind(spec.platform.to_string())
         .bind(spec.context.to_string());
     let state = keys.bind(progress.phase().to_string()).bind(progress.offers());
-    state.bind(json(spec)?).bind(json(progress)?).execute(db).await?;
+    state.bind(json(spec)?).bind(json(progress)?).bind(json(&spec.class)?).execute(db).await?;
     Ok(())
 }
 
@@ -85,11 +93,29 @@ pub(crate) async fn any_in_context(db: &mut Connection, context: Digest) -> Resu
     Ok(query(sql).bind(context.to_string()).fetch_optional(db).await?.is_some())
 }
 
-/// The entry and platform of each study of a job.
-pub(crate) async fn enrolled(db: &mut Connection, job: JobId) -> Result<Vec<(usize, Digest)>> {
-    let rows: Vec<(i64, String)> =
-        query_as("SELECT entry, platform FROM studies WHERE job_id = $1").bind(job.0).fetch_all(db).await?;
-    rows.iter().map(|(entry, platform)| Ok((*entry as usize, parse(platform)?))).collect()
+/// As much of a study as decides which others its job needs.
+pub(crate) struct Enrolled {
+    pub id: StudyId,
+    pub entry: usize,
+    pub class: DeviceClass,
+    pub platform: Digest,
+    pub open: bool,
+    pub won: bool,
+}
+
+pub(crate) async fn enrolled(db: &mut Connection, job: JobId) -> Result<Vec<Enrolled>> {
+    let sql = "SELECT id, entry, class, platform, phase, won FROM studies WHERE job_id = $1 ORDER BY entry";
+    let enrolled = |(id, entry, class, platform, phase, won): (i64, i64, String, String, String, i64)| {
+        Ok(Enrolled {
+            id: StudyId(id),
+            entry: entry as usize,
+            class: serde_json::from_str(&class)?,
+            platform: parse(&platform)?,
+            open: parse::<Phase>(&phase)? != Phase::Finished,
+            won: won != 0,
+        })
+    };
+    query_as(sql).bind(job.0).fetch_all(db).await?.into_iter().map(enrolled).collect()
 }
 
 pub(crate) async fn spec(db: &mut Connection, id: StudyId) -> Result<(JobId, usize, Spec)> {
@@ -107,49 +133,69 @@ pub(crate) async fn lock(db: &mut Connection, id: StudyId) -> Result<Progress> {
     Ok(serde_json::from_str(&query_scalar::<_, String>(sql).bind(id.0).fetch_one(db).await?)?)
 }
 
-pub(crate) async fn save(db: &mut Connection, id: StudyId, progress: &Progress) -> Result<()> {
-    let update = query("UPDATE studies SET phase = $2, offers = $3, progress = $4 WHERE id = $1").bind(id.0);
-    update
+/// With `served`, the study has just had its turn.
+pub(crate) async fn save(db: &mut Connection, id: StudyId, progress: &Progress, served: bool) -> Result<()> {
+    let sql = "UPDATE studies SET phase = $2, offers = $3, progress = $4, won = $5,
+        served_ms = CASE WHEN $6 = 1 THEN (SELECT now_ms FROM clock) ELSE served_ms END WHERE id = $1";
+    let update = query(sql)
+        .bind(id.0)
         .bind(progress.phase().to_string())
         .bind(progress.offers())
-        .bind(json(progress)?)
-        .execute(db)
-        .await?;
+        .bind(json(progress)?);
+    let won = matches!(progress.verdict, Some(Verdict::Winner(_)));
+    update.bind(i64::from(won)).bind(i64::from(served)).execute(db).await?;
     Ok(())
 }
 
-/// The studies that may have work for a platform, the most deserving first.
-pub(crate) async fn offering(
-    db: &mut Connection,
-    platform: Digest,
-    job: Option<JobId>,
-) -> Result<Vec<StudyId>> {
-    let sql = "SELECT id FROM studies WHERE offers = 1 AND platform = $1 AND job_id = COALESCE($2, job_id)
-        ORDER BY job_id, entry";
-    let ids: Vec<i64> =
-        query_scalar(sql).bind(platform.to_string()).bind(job.map(|id| id.0)).fetch_all(db).await?;
-    Ok(ids.into_iter().map(StudyId).collect())
+/// A study that may have work.
+pub(crate) struct Offer {
+    pub study: StudyId,
+    pub job: JobId,
+    pub priority: i64,
+    pub served_ms: i64,
+}
+
+/// In the order of jobs and their entries.
+pub(crate) async fn offers(db: &mut Connection, platform: Digest, job: Option<JobId>) -> Result<Vec<Offer>> {
+    let sql = "SELECT s.id, s.job_id, j.priority, s.served_ms FROM studies s JOIN jobs j ON j.id = s.job_id
+        WHERE s.offers = 1 AND s.platform = $1 AND j.state = 'running' AND s.job_id = COALESCE($2, s.job_id)
+        ORDER BY s.job_id, s.entry";
+    let rows = query_as(sql).bind(platform.to_string()).bind(job.map(|id| id.0)).fetch_all(db).await?;
+    let offer = |(study, job, priority, served_ms)| Offer {
+        study: StudyId(study),
+        job: JobId(job),
+        priority,
+        served_ms,
+    };
+    Ok(rows.into_iter().map(offer).collect())
+}
+
+pub(crate) fn status(id: StudyId, entry: usize, spec: Spec, progress: Progress) -> StudyStatus {
+    StudyStatus {
+        id,
+        entry,
+        key: spec.key,
+        problem_size: spec.size,
+        parameters: spec.parameters,
+        device: spec.class,
+        toolchain: spec.toolchain,
+        phase: progress.phase(),
+        space: spec.space,
+        tally: progress.tally,
+        verdict: progress.verdict,
+        delivery: progress.delivery,
+    }
 }
 
 pub(crate) async fn statuses(db: &mut Connection, job: JobId) -> Result<Vec<StudyStatus>> {
     let sql = "SELECT id, entry, spec, progress FROM studies WHERE job_id = $1 ORDER BY entry, id";
-    let rows: Vec<(i64, i64, String, String)> = query_as(sql).bind(job.0).fetch_all(db).await?;
-    let status = |(id, entry, spec, progress): &(i64, i64, String, String)| {
-        let (spec, progress): (Spec, Progress) =
-            (serde_json::from_str(spec)?, serde_json::from_str(progress)?);
-        Ok(StudyStatus {
-            id: StudyId(*id),
-            entry: *entry as usize,
-            key: spec.key,
-            problem_size: spec.size,
-            parameters: spec.parameters,
-            device: spec.class,
-            toolchain: spec.toolchain,
-            phase: progress.phase(),
-            space: spec.space,
-            tally: progress.tally,
-            verdict: progress.verdict,
-        })
+    let read = |(id, entry, spec, progress): (i64, i64, String, String)| {
+        Ok(status(
+            StudyId(id),
+            entry as usize,
+            serde_json::from_str(&spec)?,
+            serde_json::from_str(&progress)?,
+        ))
     };
-    rows.iter().map(status).collect()
+    query_as(sql).bind(job.0).fetch_all(db).await?.into_iter().map(read).collect()
 }

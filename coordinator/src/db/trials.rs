@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use sqlx::{AssertSqlSafe, query_as, query_scalar};
+use sqlx::{AssertSqlSafe, query, query_as, query_scalar};
 use tunefleet_shared::Digest;
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::Trial;
@@ -14,6 +14,11 @@ use crate::error::Result;
 /// Rows per statement. Few distinct lengths keep the prepared statements few.
 const BATCH: usize = 64;
 
+/// In the place of a device: the trial is a copy from an earlier study.
+pub(crate) const REUSED: &str = "";
+/// In the place of a device: none survived the configuration.
+pub(crate) const NOBODY: &str = "-";
+
 /// The key of a trial. 128 bits are enough, and halve the index.
 pub(crate) fn identity(context: Digest, config: &Config) -> String {
     format!("{:.32}", Digest::of(&(context, config)))
@@ -24,19 +29,21 @@ pub(crate) async fn insert<'a>(
     db: &mut Connection,
     study: StudyId,
     context: Digest,
+    device: &str,
     trials: &'a [Trial],
 ) -> Result<Vec<&'a Trial>> {
     let mut added = Vec::new();
     for batch in trials.chunks(BATCH) {
         let rows: Vec<_> = (0..batch.len())
-            .map(|n| format!("($1, ${}, ${}, ${})", 3 * n + 2, 3 * n + 3, 3 * n + 4))
+            .map(|n| format!("($1, $2, ${}, ${}, ${})", 3 * n + 3, 3 * n + 4, 3 * n + 5))
             .collect();
         let sql = format!(
-            "INSERT INTO trials (study_id, identity, time_ms, trial) VALUES {} ON CONFLICT DO NOTHING RETURNING identity",
+            "INSERT INTO trials (study_id, device, identity, time_ms, trial) VALUES {}
+             ON CONFLICT DO NOTHING RETURNING identity",
             rows.join(", ")
         );
         let identities: Vec<_> = batch.iter().map(|trial| identity(context, &trial.config)).collect();
-        let mut insert = query_scalar(AssertSqlSafe(sql)).bind(study.0);
+        let mut insert = query_scalar(AssertSqlSafe(sql)).bind(study.0).bind(device);
         for (trial, identity) in batch.iter().zip(&identities) {
             insert = insert.bind(identity).bind(trial.outcome.time().map(|time| time.0)).bind(json(trial)?);
         }
@@ -53,13 +60,15 @@ pub(crate) async fn insert<'a>(
 }
 
 /// The newest trial that any study has for each of these configurations, in their order.
+/// Failures on a device that has been quarantined do not count.
 pub(crate) async fn newest(db: &mut Connection, context: Digest, configs: &[Config]) -> Result<Vec<Trial>> {
     let mut found = Vec::new();
     for batch in configs.chunks(BATCH) {
         let list: Vec<_> = (1..=batch.len()).map(|n| format!("${n}")).collect();
         let sql = format!(
             "SELECT identity, trial FROM trials
-             WHERE id IN (SELECT MAX(id) FROM trials WHERE identity IN ({}) GROUP BY identity)",
+             WHERE id IN (SELECT MAX(id) FROM trials WHERE identity IN ({}) AND device <> ''
+                AND (time_ms IS NOT NULL OR device NOT IN (SELECT uuid FROM quarantine)) GROUP BY identity)",
             list.join(", ")
         );
         let identities: Vec<_> = batch.iter().map(|config| identity(context, config)).collect();
@@ -73,19 +82,47 @@ pub(crate) async fn newest(db: &mut Connection, context: Digest, configs: &[Conf
     Ok(found)
 }
 
-pub(crate) async fn has_failed(
+fn stored((number, device, trial): (i64, String, String)) -> Result<StoredTrial> {
+    Ok(StoredTrial { number, device, trial: serde_json::from_str(&trial)? })
+}
+
+/// The configuration's trial, if it is a failure.
+pub(crate) async fn failure(
     db: &mut Connection,
     study: StudyId,
     context: Digest,
     config: &Config,
-) -> Result<bool> {
-    let sql = "SELECT id FROM trials WHERE identity = $1 AND study_id = $2 AND time_ms IS NULL";
-    Ok(query_scalar::<_, i64>(sql)
+) -> Result<Option<StoredTrial>> {
+    let sql =
+        "SELECT id, device, trial FROM trials WHERE identity = $1 AND study_id = $2 AND time_ms IS NULL";
+    query_as(sql)
         .bind(identity(context, config))
         .bind(study.0)
         .fetch_optional(db)
         .await?
-        .is_some())
+        .map(stored)
+        .transpose()
+}
+
+/// Some of the study's failures on quarantined devices.
+pub(crate) async fn failures_in_quarantine(db: &mut Connection, study: StudyId) -> Result<Vec<StoredTrial>> {
+    let sql = "SELECT id, device, trial FROM trials WHERE study_id = $1 AND time_ms IS NULL
+        AND device IN (SELECT uuid FROM quarantine) LIMIT 1000";
+    query_as(sql).bind(study.0).fetch_all(db).await?.into_iter().map(stored).collect()
+}
+
+/// Whether the device has run anything successfully since this trial.
+pub(crate) async fn recovered(db: &mut Connection, study: StudyId, since: &StoredTrial) -> Result<bool> {
+    let sql = "SELECT id FROM trials WHERE study_id = $1 AND id > $2 AND device = $3 AND time_ms IS NOT NULL LIMIT 1";
+    Ok(query(sql).bind(study.0).bind(since.number).bind(&since.device).fetch_optional(db).await?.is_some())
+}
+
+pub(crate) async fn replace(db: &mut Connection, number: i64, device: &str, trial: &Trial) -> Result<()> {
+    let update = query("UPDATE trials SET device = $2, time_ms = $3, trial = $4 WHERE id = $1")
+        .bind(number)
+        .bind(device);
+    update.bind(trial.outcome.time().map(|time| time.0)).bind(json(trial)?).execute(db).await?;
+    Ok(())
 }
 
 /// The fastest configurations after the first `skip`. Ties do not depend on the order of arrival.
@@ -103,9 +140,6 @@ pub(crate) async fn fastest(
 }
 
 pub(crate) async fn page(db: &mut Connection, study: StudyId, after: i64) -> Result<Vec<StoredTrial>> {
-    let sql = "SELECT id, trial FROM trials WHERE study_id = $1 AND id > $2 ORDER BY id LIMIT 1000";
-    let rows: Vec<(i64, String)> = query_as(sql).bind(study.0).bind(after).fetch_all(db).await?;
-    rows.iter()
-        .map(|(number, text)| Ok(StoredTrial { number: *number, trial: serde_json::from_str(text)? }))
-        .collect()
+    let sql = "SELECT id, device, trial FROM trials WHERE study_id = $1 AND id > $2 ORDER BY id LIMIT 1000";
+    query_as(sql).bind(study.0).bind(after).fetch_all(db).await?.into_iter().map(stored).collect()
 }

@@ -1,5 +1,8 @@
 //! Decisions, as pure functions.
 
+pub(crate) mod blame;
+pub(crate) mod enrolment;
 pub(crate) mod failures;
 pub(crate) mod finals;
 pub(crate) mod shard_size;
+pub(crate) mod turns;

@@ -1,10 +1,10 @@
-//! How many configurations go into the next shard.
+//! The size and the timing of shards.
 
 use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::MAX_SHARD;
 
-/// Long enough to make a request cheap, short enough to lose little with a worker.
-const TARGET: Millis = Millis(4000.0);
+/// Long enough to bridge a coordinator's restart, short enough for jobs to take turns.
+const TARGET: Millis = Millis(10_000.0);
 const FIRST_SHARD: usize = 8;
 
 #[derive(Debug, Clone, Copy)]
@@ -24,12 +24,22 @@ pub(crate) fn choose(now: Situation) -> usize {
     let wanted = match now.pace {
         // Small batches let a model learn, and must not depend on the clock.
         _ if now.learns => FIRST_SHARD.max(now.proposed as usize / 8 / now.devices.max(1)),
-        Some(pace) => (TARGET.0 / pace.0) as usize,
+        Some(pace) => (TARGET.0.max(3.0 * report_interval(now.devices).0) / pace.0) as usize,
         None => FIRST_SHARD,
     };
     // Towards the end shards shrink, so that all devices finish together.
     let share = if now.devices > 1 { now.remaining.div_ceil(2 * now.devices as u64) } else { now.remaining };
     (wanted.max(now.width).clamp(1, MAX_SHARD) as u64).min(share) as usize
+}
+
+/// Keeps a study at about a hundred reports a second, however many devices share it.
+pub(crate) fn report_interval(devices: usize) -> Millis {
+    Millis((10.0 * devices as f64).clamp(100.0, 60_000.0))
+}
+
+/// How long a shard is left to its device before an idle one may run it too.
+pub(crate) fn patience(pace: Option<Millis>) -> Millis {
+    pace.map_or(TARGET, |pace| Millis((3.0 * pace.0).max(2000.0)))
 }
 
 #[cfg(test)]
@@ -46,7 +56,7 @@ mod tests {
             devices: 4,
             learns: false,
         };
-        assert_eq!(choose(base), 40);
+        assert_eq!(choose(base), 100);
         assert_eq!(choose(Situation { pace: Some(Millis(0.0)), ..base }), MAX_SHARD);
         assert_eq!(choose(Situation { pace: Some(Millis(1e6)), ..base }), 1);
         assert_eq!(choose(Situation { pace: None, width: 16, ..base }), 16);

@@ -2,12 +2,13 @@
 
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Stage, Trial};
-use tunefleet_shared::wire::{Finals, Verdict};
+use tunefleet_shared::wire::{Finals, Report, Verdict};
 
 use super::study::Study;
 use crate::db::shards::{self, Row, State};
 use crate::db::{jobs, trials};
 use crate::error::Result;
+use crate::policy::blame;
 use crate::policy::failures::Causes;
 use crate::policy::finals::{self, CONTENDERS, MAX_ROUNDS};
 
@@ -20,20 +21,21 @@ impl Study<'_> {
             return self.end_without_winner().await;
         }
         self.progress.finals_rounds += 1;
-        self.add_shard(Stage::Finals, field).await.map(drop)
+        self.add_shard(Stage::Finals, field, None).await.map(drop)
     }
 
     /// The incumbent and the default, where they are valid and have not failed.
     async fn standing(&mut self) -> Result<Vec<Config>> {
         let plan = self.plan;
-        let (_, submission) = jobs::get(&mut self.tx, plan.job).await?;
-        let incumbent = submission.entries[plan.entry].incumbents.get(&plan.spec.class.name);
+        let mut submission = jobs::submission(&mut self.tx, plan.job).await?;
+        let incumbent = match submission.entries[plan.entry].incumbents.remove(&plan.spec.class.name) {
+            None => self.published_incumbent().await?,
+            given => given,
+        };
         let mut standing = Vec::new();
-        for point in
-            incumbent.into_iter().chain([&plan.default]).filter_map(|config| plan.domain.point(config))
-        {
+        for point in incumbent.iter().chain([&plan.default]).filter_map(|config| plan.domain.point(config)) {
             let config = plan.domain.config(&point);
-            if !trials::has_failed(&mut self.tx, plan.id, plan.spec.context, &config).await? {
+            if trials::failure(&mut self.tx, plan.id, plan.spec.context, &config).await?.is_none() {
                 standing.push(config);
             }
         }
@@ -41,12 +43,23 @@ impl Study<'_> {
     }
 
     /// Finals count only whole, from one device, and only once.
-    pub(super) async fn take_finals(&mut self, shard: &mut Row, reported: &[Trial]) -> Result<()> {
-        let trial_of = |config: &Config| reported.iter().find(|trial| trial.config == *config).cloned();
+    pub(super) async fn take_finals(&mut self, shard: &mut Row, report: &Report) -> Result<()> {
+        let trial_of = |config: &Config| report.trials.iter().find(|trial| trial.config == *config).cloned();
         let whole: Option<Vec<Trial>> = shard.configs.iter().map(trial_of).collect();
         let Some(mut field) = whole.filter(|_| shard.state != State::Closed) else { return Ok(()) };
         self.set_state(shard, State::Closed);
         shards::save(&mut self.tx, shard).await?;
+        if let Some((doubted, first)) = self.progress.doubted_finals.take() {
+            self.weigh_finals(&doubted, first, &mut field).await?;
+        } else if field.iter().any(|trial| trial.outcome.failure().is_some())
+            && self.has_peer(&report.device).await?
+        {
+            self.progress.doubted_finals = Some((report.device.clone(), field));
+            return self
+                .add_shard(Stage::Finals, shard.configs.clone(), Some(report.device.clone()))
+                .await
+                .map(drop);
+        }
         if let Some(default) = field.iter().find(|trial| trial.config == self.plan.default) {
             self.progress.tally.default = Some(default.outcome.clone());
         }
@@ -68,7 +81,22 @@ impl Study<'_> {
         let winner = field.remove(position);
         field.append(&mut self.progress.disqualified);
         let date = format!("{:.0}", jiff::Timestamp::now());
-        self.end(Verdict::Winner(Finals { winner, others: field, date })).await
+        self.end(Verdict::Winner(Finals { winner, others: field, date })).await?;
+        self.merge_winner().await
+    }
+
+    /// The second finals count, but for those of the first one's failures that should stand.
+    async fn weigh_finals(&mut self, doubted: &str, first: Vec<Trial>, second: &mut [Trial]) -> Result<()> {
+        let recovered = first.iter().any(|trial| trial.outcome.timing().is_some());
+        for (first, second) in first.into_iter().zip(second) {
+            if let (Some(failure), None) = (first.outcome.failure(), second.outcome.failure()) {
+                let trusted = self.strike(doubted, recovered, failure).await?;
+                if !blame::is_overturned(failure.kind, recovered && trusted) {
+                    *second = first;
+                }
+            }
+        }
+        Ok(())
     }
 
     async fn end_without_winner(&mut self) -> Result<()> {

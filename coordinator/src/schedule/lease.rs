@@ -3,67 +3,78 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tunefleet_shared::trial::Stage;
 use tunefleet_shared::wire::{LeaseRequest, Shard, SlotId, StudyId};
 
 use super::study::Study;
 use crate::Coordinator;
-use crate::db::shards::{self, Row, State};
-use crate::db::{slots, studies};
+use crate::db::shards::{self, Held, Row, State};
+use crate::db::slots::{self, Asker};
+use crate::db::studies;
 use crate::error::Result;
+use crate::policy::blame::LOST_BEFORE_ALONE;
+use crate::policy::{shard_size, turns};
 
 const MAX_WAIT: Duration = Duration::from_secs(30);
 /// Work that another coordinator created wakes nobody here.
-const POLL: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_secs(1);
 
 impl Coordinator {
-    /// Waits a while for work if there is none.
-    pub(crate) async fn lease(&self, slot: SlotId, request: &LeaseRequest) -> Result<Option<Shard>> {
+    /// Waits a while for work if there is none, or until `abandoned`.
+    pub(crate) async fn lease(
+        &self,
+        slot: SlotId,
+        request: &LeaseRequest,
+        abandoned: &CancellationToken,
+    ) -> Result<Option<Shard>> {
         let deadline = Instant::now() + request.wait_ms.to_duration().min(MAX_WAIT);
         let leased = shards::leased_to(&mut *self.db.connection().await?, slot).await?;
         self.take_back(leased.into_iter().filter(|held| !request.holding.contains(&held.lease))).await?;
         loop {
             let new_work = self.new_work.notified();
-            if let Some(shard) = self.find_shard(slot, request).await? {
+            let asker = slots::asker(&mut *self.db.connection().await?, slot).await?;
+            if !asker.quarantined
+                && let Some(shard) = self.find_shard(&asker, request).await?
+            {
+                self.metrics.leases.inc();
                 return Ok(Some(shard));
             }
-            let wait = timeout_at(deadline.min(Instant::now() + POLL), new_work);
-            if self.stopping.run_until_cancelled(wait).await.is_none() || Instant::now() >= deadline {
+            // An idle fleet looks at the database about a hundred times a second at most.
+            let pause = POLL.max(shard_size::report_interval(asker.devices).to_duration());
+            let wait = timeout_at(deadline.min(Instant::now() + pause), new_work);
+            if abandoned.run_until_cancelled(wait).await.is_none() || Instant::now() >= deadline {
                 return Ok(None);
             }
         }
     }
 
-    async fn find_shard(&self, slot: SlotId, request: &LeaseRequest) -> Result<Option<Shard>> {
-        let mut db = self.db.connection().await?;
-        let platform = slots::platform(&mut db, slot).await?;
-        let devices = slots::count(&mut db, platform).await?;
-        let offering = studies::offering(&mut db, platform, request.job).await?;
-        drop(db);
-        for study in offering {
-            if let Some(shard) = self.lease_from(study, slot, request.width, devices).await? {
+    async fn find_shard(&self, asker: &Asker, request: &LeaseRequest) -> Result<Option<Shard>> {
+        let offers = studies::offers(&mut *self.db.connection().await?, asker.platform, request.job).await?;
+        for study in turns::order(offers) {
+            if let Some(shard) = self.lease_from(study, asker, request.width).await? {
                 return Ok(Some(shard));
             }
+        }
+        let mut db = self.db.connection().await?;
+        if asker.devices > 1
+            && shards::leased_to(&mut db, asker.slot).await?.is_empty()
+            && let Some(straggler) = shards::straggler(&mut db, asker.platform, request.job).await?
+        {
+            drop(db);
+            return self.reissue(straggler, asker).await;
         }
         Ok(None)
     }
 
-    async fn lease_from(
-        &self,
-        id: StudyId,
-        slot: SlotId,
-        width: usize,
-        devices: usize,
-    ) -> Result<Option<Shard>> {
+    async fn lease_from(&self, id: StudyId, asker: &Asker, width: usize) -> Result<Option<Shard>> {
         let plan = self.plan(id).await?;
         loop {
             let mut study = Study::lock(self, &plan).await?;
-            let row = match study.waiting_shard().await? {
-                None if !study.progress.exhausted => study.cut_shard(width, devices).await?,
-                waiting => waiting,
-            };
+            let row = study.next_shard(asker, width).await?;
             let reused_whole = row.as_ref().is_some_and(|row| row.state == State::Closed);
             let shard = match row.filter(|_| !reused_whole) {
-                Some(row) => Some(study.lease_out(row, slot).await?),
+                Some(row) => Some(study.lease_out(row, asker).await?),
                 None => None,
             };
             study.commit().await?;
@@ -72,28 +83,80 @@ impl Coordinator {
             }
         }
     }
+
+    /// Lets an idle device run a shard from its end while the first device goes on from its start.
+    async fn reissue(&self, straggler: Held, asker: &Asker) -> Result<Option<Shard>> {
+        let plan = self.plan(straggler.study).await?;
+        let mut study = Study::lock(self, &plan).await?;
+        let mut shard = None;
+        if let Some(mut row) = study.leased(straggler.lease).await?.filter(|_| !study.is_barred(&asker.uuid))
+        {
+            row.missing.reverse();
+            shard = Some(study.lease_out(row, asker).await?);
+        }
+        study.commit().await.map(|_| shard)
+    }
 }
 
 impl Study<'_> {
-    async fn waiting_shard(&mut self) -> Result<Option<Row>> {
-        if self.progress.waiting_shards > 0
-            && let Some(id) = shards::first_waiting(&mut self.tx, self.plan.id).await?
+    async fn next_shard(&mut self, asker: &Asker, width: usize) -> Result<Option<Row>> {
+        if self.is_barred(&asker.uuid) {
+            self.end_if_all_are_barred().await?;
+            return Ok(None);
+        }
+        if let Some(row) = self.waiting_shard(&asker.uuid).await? {
+            return Ok(Some(row));
+        }
+        if !self.progress.exhausted
+            && let Some(row) = self.cut_shard(width, asker.devices).await?
         {
-            return shards::get(&mut self.tx, id).await.map(Some);
+            return Ok(Some(row));
+        }
+        // What still waits doubts this device. Alone, it is the only judge there is.
+        if self.progress.exhausted && self.progress.waiting_shards > 0 && !self.has_peer(&asker.uuid).await? {
+            self.close(shards::Closing::WaitingDoubts).await?;
+            return self.waiting_shard(crate::db::trials::NOBODY).await;
         }
         Ok(None)
     }
 
-    async fn lease_out(&mut self, mut row: Row, slot: SlotId) -> Result<Shard> {
+    async fn waiting_shard(&mut self, device: &str) -> Result<Option<Row>> {
+        if self.progress.waiting_shards == 0 {
+            return Ok(None);
+        }
+        let Some(id) = shards::first_waiting(&mut self.tx, self.plan.id, device).await? else {
+            return Ok(None);
+        };
+        let mut row = shards::get(&mut self.tx, id).await?;
+        if row.lost < LOST_BEFORE_ALONE || row.stage == Stage::Finals || row.missing.len() == 1 {
+            return Ok(Some(row));
+        }
+        // One of these configurations may be what takes workers down.
+        let suspect = row.configs[row.missing.remove(0)].clone();
+        shards::save(&mut self.tx, &row).await?;
+        let single = self.add_shard(Stage::Screening, vec![suspect], row.doubted).await?;
+        Ok(Some(Row { lost: row.lost, ..single }))
+    }
+
+    async fn lease_out(&mut self, mut row: Row, asker: &Asker) -> Result<Shard> {
+        // Only once, and not after a loss: a configuration that kills workers must not be passed around.
+        let may_reissue = row.state == State::Waiting
+            && row.lost == 0
+            && row.stage == Stage::Screening
+            && row.doubted.is_none();
+        let patience = may_reissue.then(|| shard_size::patience(self.pace()).to_duration());
         row.attempt += 1;
         self.set_state(&mut row, State::Leased);
-        shards::lease(&mut self.tx, &row, slot, self.coordinator.lease).await?;
+        self.served = true;
+        shards::lease(&mut self.tx, &row, asker.slot, self.coordinator.lease, patience).await?;
         Ok(Shard {
             lease: row.lease(),
             problem: self.plan.spec.problem,
             protocol: self.plan.spec.settings.protocol,
             stage: row.stage,
             configs: row.missing.iter().map(|&position| row.configs[position].clone()).collect(),
+            alone: row.lost >= LOST_BEFORE_ALONE,
+            report_ms: shard_size::report_interval(asker.devices),
         })
     }
 }

@@ -28,12 +28,10 @@ impl Study<'_> {
         let (spec, tally) = (&self.plan.spec, &self.progress.tally);
         let space = if spec.space.exact { spec.space.configurations } else { u128::MAX };
         let limit = space.min(spec.settings.search.max_evals.unwrap_or(u64::MAX).into()) as u64;
-        let measured = tally.trials() - tally.reused;
         let size = shard_size::choose(Situation {
             width,
             // A study that has only reused trials so far takes large strides through them.
-            pace: (tally.trials() > 0)
-                .then(|| Millis(if measured > 0 { tally.spent_ms.0 / measured as f64 } else { 25.0 })),
+            pace: self.pace().or((tally.reused > 0).then_some(Millis(50.0))),
             proposed: self.progress.proposed,
             remaining: limit.saturating_sub(self.progress.proposed),
             devices,
@@ -51,11 +49,12 @@ impl Study<'_> {
             self.search = Some(search);
             return Ok(None);
         }
-        let mut shard = self.add_shard(Stage::Screening, batch.configs).await?;
+        let mut shard = self.add_shard(Stage::Screening, batch.configs, None).await?;
         self.search = Some(SyncedSearch { last_shard: shard.id, ..search });
         if spec.reuses {
             let earlier = trials::newest(&mut self.tx, spec.context, &shard.configs).await?;
-            self.progress.tally.reused += self.store(&mut shard, &earlier).await? as u64;
+            self.progress.tally.reused +=
+                self.store(&mut shard, trials::REUSED, &earlier).await?.len() as u64;
         }
         Ok(Some(shard))
     }

@@ -1,19 +1,20 @@
 //! Takes in what a worker has measured.
 
+use std::collections::HashSet;
+
 use tunefleet_shared::trial::{MAX_REASON_BYTES, MAX_SAMPLES, Millis, Outcome, Stage, Trial};
-use tunefleet_shared::wire::{MAX_SHARD, Phase, Report, ReportReply, Verdict};
+use tunefleet_shared::wire::{MAX_SHARD, Phase, Report, ReportReply};
 
 use super::study::Study;
 use crate::Coordinator;
-use crate::db::shards::{self, Row, State};
-use crate::error::{Error, Result};
-
-/// A study ends when this many shards in a row could not be run at all.
-const MAX_FAULTS: u32 = 3;
+use crate::db::shards::{self, Closing, Row, State};
+use crate::error::{Error, Result, check_name};
+use crate::policy::blame::LOST_BEFORE_SET_ASIDE;
 
 impl Coordinator {
     /// Trials count even from a lease that has ended: they were measured all the same.
     pub(crate) async fn report(&self, report: &Report) -> Result<ReportReply> {
+        check_name("a device's UUID", &report.device)?;
         if report.trials.len() > MAX_SHARD || !report.trials.iter().all(is_sound) {
             return Err(Error::invalid("the report has too many trials, or one that cannot be true"));
         }
@@ -21,17 +22,22 @@ impl Coordinator {
         let plan = self.plan(id).await?;
         let mut study = Study::lock(self, &plan).await?;
         let mut shard = shards::get(&mut study.tx, report.lease.shard).await?;
-        if !report.trials.iter().all(|trial| shard.configs.contains(&trial.config)) {
+        let own: HashSet<_> = shard.configs.iter().collect();
+        if !report.trials.iter().all(|trial| own.contains(&trial.config)) {
             return Err(Error::invalid("the report has a configuration that is not in its shard"));
         }
         match shard.stage {
             Stage::Screening => study.take_screening(&mut shard, report).await?,
-            Stage::Finals => study.take_finals(&mut shard, &report.trials).await?,
+            Stage::Finals => study.take_finals(&mut shard, report).await?,
         }
-        if shard.state != State::Leased || shard.lease() != report.lease {
+        if shard.state == State::Closed {
             study.revoked.push(report.lease);
-        } else if let Some(fault) = &report.fault {
-            study.take_fault(report, fault).await?;
+        }
+        if let Some(fault) = &report.fault
+            && let Some(mut shard) = study.leased(report.lease).await?
+        {
+            study.take_back(&mut shard).await?;
+            study.note_fault(&report.device, fault).await?;
         }
         Ok(ReportReply { revoked: study.commit().await? })
     }
@@ -39,27 +45,24 @@ impl Coordinator {
 
 impl Study<'_> {
     async fn take_screening(&mut self, shard: &mut Row, report: &Report) -> Result<()> {
-        let added = self.store(shard, &report.trials).await?;
-        if added > 0 {
+        for trial in &report.trials {
+            let awaited = || shard.missing.iter().any(|&position| shard.configs[position] == trial.config);
+            // A worker that was taken for dead can still clear the configuration that was set aside.
+            if (shard.doubted.is_some() && awaited()) || shard.lost >= LOST_BEFORE_SET_ASIDE {
+                self.take_second_opinion(&report.device, trial).await?;
+            }
+        }
+        let added = self.store(shard, &report.device, &report.trials).await?;
+        if !added.is_empty() {
             let spent = Millis::from(report.spent_ms.to_duration());
-            self.progress.tally.spent_ms.0 += spent.0 * added as f64 / report.trials.len() as f64;
-            self.progress.faults = 0;
+            self.progress.tally.spent_ms.0 += spent.0 * added.len() as f64 / report.trials.len() as f64;
+            self.note_trials(&report.device, &added).await?;
         }
         let over =
             self.plan.spec.settings.search.time_ms.is_some_and(|limit| self.progress.tally.spent_ms >= limit);
-        if over && self.progress.phase() == Phase::Screening {
-            self.stop_screening().await?;
-        }
-        Ok(())
-    }
-
-    async fn take_fault(&mut self, report: &Report, fault: &str) -> Result<()> {
-        if self.take_back(report.lease).await? {
-            self.progress.faults += 1;
-            if self.progress.faults >= MAX_FAULTS {
-                let fault = &fault[..fault.floor_char_boundary(MAX_REASON_BYTES)];
-                self.end(Verdict::NoWinner(format!("the device cannot run it: {fault}"))).await?;
-            }
+        if over && !self.progress.out_of_time && self.progress.phase() == Phase::Screening {
+            (self.progress.out_of_time, self.progress.exhausted) = (true, true);
+            self.close(Closing::FirstRuns).await?;
         }
         Ok(())
     }

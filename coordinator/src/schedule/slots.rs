@@ -1,28 +1,41 @@
 //! Devices come, keep their leases alive, and go.
 
-use std::time::Duration;
-
-use tunefleet_shared::wire::{Heartbeat, HeartbeatReply, SlotId};
+use tunefleet_shared::device::Device;
+use tunefleet_shared::wire::{Heartbeat, HeartbeatReply, MAX_SHARD, SlotId};
 
 use super::study::Study;
 use crate::Coordinator;
 use crate::db::shards::{self, Held};
-use crate::db::slots;
-use crate::error::Result;
-
-const SWEEP: Duration = Duration::from_secs(1);
+use crate::db::{quarantine, slots};
+use crate::error::{Error, Result, check_name};
 
 impl Coordinator {
     pub(crate) async fn heartbeat(&self, slot: SlotId, heartbeat: &Heartbeat) -> Result<HeartbeatReply> {
+        let Device { uuid, class, toolchain } = &heartbeat.device;
+        for text in [uuid, &class.name, &heartbeat.host]
+            .into_iter()
+            .chain(toolchain.0.iter().flat_map(<[_; 2]>::from))
+        {
+            check_name("each name of a device, its host and its toolchain", text)?;
+        }
+        if class.is_simulated() && !self.allows_replay {
+            return Err(Error::Forbidden(
+                "this coordinator takes no simulated devices; start it with --allow-replay".into(),
+            ));
+        }
         let mut db = self.db.connection().await?;
-        slots::announce(&mut db, slot, heartbeat).await?;
+        if slots::announce(&mut db, slot, heartbeat).await? {
+            tracing::info!(host = heartbeat.host, device = %class, uuid, %toolchain, "a device has joined");
+            self.sweep_now.notify_one();
+        }
         let mut revoked = Vec::new();
-        for &lease in &heartbeat.holding {
+        for &lease in heartbeat.holding.iter().take(MAX_SHARD) {
             if !shards::extend(&mut db, lease, self.lease).await? {
                 revoked.push(lease);
             }
         }
-        Ok(HeartbeatReply { interval_ms: (self.lease / 4).into(), revoked })
+        let quarantine = quarantine::reason(&mut db, uuid).await?;
+        Ok(HeartbeatReply { interval_ms: (self.lease / 4).into(), revoked, quarantine })
     }
 
     pub(crate) async fn leave(&self, slot: SlotId) -> Result<()> {
@@ -46,26 +59,11 @@ impl Coordinator {
         for held in leases {
             let plan = self.plan(held.study).await?;
             let mut study = Study::lock(self, &plan).await?;
-            study.take_back(held.lease).await?;
+            if let Some(mut shard) = study.leased(held.lease).await? {
+                study.take_back(&mut shard).await?;
+            }
             study.commit().await?;
         }
         Ok(())
-    }
-
-    pub(crate) async fn keep_sweeping(&self) {
-        while self.stopping.run_until_cancelled(tokio::time::sleep(SWEEP)).await.is_some() {
-            if let Err(error) = self.sweep().await {
-                tracing::warn!(%error, "cannot expire leases");
-            }
-        }
-    }
-
-    async fn sweep(&self) -> Result<()> {
-        let mut db = self.db.connection().await?;
-        slots::remove_silent(&mut db, self.lease).await?;
-        let expired = shards::expired(&mut db).await?;
-        drop(db);
-        self.take_back(expired).await?;
-        self.settle_all().await
     }
 }

@@ -1,14 +1,16 @@
 //! A transaction on one study. All of a study's shards, trials and progress change through it.
 
+use std::collections::HashSet;
+
 use tokio::sync::MutexGuard;
 use tunefleet_shared::space::Config;
-use tunefleet_shared::trial::{Outcome, Stage, Trial};
-use tunefleet_shared::wire::{Lease, Verdict};
+use tunefleet_shared::trial::{Millis, Outcome, Stage, Trial};
+use tunefleet_shared::wire::{Best, Lease, Verdict};
 
 use super::SyncedSearch;
 use crate::Coordinator;
 use crate::catalog::Plan;
-use crate::db::shards::{self, Row, State};
+use crate::db::shards::{self, Closing, Row, State};
 use crate::db::studies::{self, Progress};
 use crate::db::{Transaction, trials};
 use crate::error::Result;
@@ -22,6 +24,8 @@ pub(super) struct Study<'a> {
     pub search: Option<SyncedSearch>,
     /// Leases that this transaction has cut short.
     pub revoked: Vec<Lease>,
+    /// A shard was leased.
+    pub served: bool,
     cache: MutexGuard<'a, Option<SyncedSearch>>,
     before: Progress,
 }
@@ -32,35 +36,64 @@ impl<'a> Study<'a> {
         let mut tx = coordinator.db.begin().await?;
         let progress = studies::lock(&mut tx, plan.id).await?;
         let (search, before) = (cache.take(), progress.clone());
-        Ok(Self { coordinator, plan, tx, progress, search, revoked: Vec::new(), cache, before })
+        Ok(Self {
+            coordinator,
+            plan,
+            tx,
+            progress,
+            search,
+            revoked: Vec::new(),
+            served: false,
+            cache,
+            before,
+        })
     }
 
     /// Moves on to the finals if screening is over, and commits. Returns the revoked leases.
     pub(super) async fn commit(mut self) -> Result<Vec<Lease>> {
-        if self.progress.exhausted && self.progress.open_shards == 0 && self.progress.verdict.is_none() {
+        let screened =
+            self.progress.exhausted && self.progress.open_shards == 0 && self.progress.verdict.is_none();
+        if screened && !self.rerun_quarantined().await? {
             self.start_finals().await?;
         }
-        let Self { coordinator, plan, mut tx, progress, search, revoked, mut cache, before } = self;
-        if progress != before {
-            studies::save(&mut tx, plan.id, &progress).await?;
+        let Self { coordinator, plan, mut tx, progress, search, revoked, served, mut cache, before } = self;
+        if progress != before || served {
+            studies::save(&mut tx, plan.id, &progress, served).await?;
         }
         tx.commit().await?;
         let waits = search.as_ref().is_some_and(|search| search.waits) && progress.open_shards == 0;
         *cache = search.filter(|_| !progress.exhausted);
         drop(cache);
-        if progress.waiting_shards > before.waiting_shards || (waits && before.open_shards > 0) {
+        coordinator.metrics.trials.inc_by(progress.tally.trials() - before.tally.trials());
+        let has_news =
+            progress.waiting_shards > before.waiting_shards || progress.finals_rounds > before.finals_rounds;
+        if has_news || (waits && before.open_shards > 0) {
             coordinator.new_work.notify_waiters();
         }
         if progress.verdict.is_some() && before.verdict.is_none() {
-            coordinator.settle(plan.job).await?;
+            tracing::info!(job = %plan.job, study = %plan.id, key = plan.spec.key, device = %plan.spec.class, "a study has ended");
+            coordinator.sweep_now.notify_one();
         }
         Ok(revoked)
     }
 
-    pub(super) async fn add_shard(&mut self, stage: Stage, configs: Vec<Config>) -> Result<Row> {
+    /// Device time per trial, once there is one.
+    pub(super) fn pace(&self) -> Option<Millis> {
+        let tally = &self.progress.tally;
+        Some(tally.trials() - tally.reused)
+            .filter(|&measured| measured > 0)
+            .map(|measured| Millis(tally.spent_ms.0 / measured as f64))
+    }
+
+    pub(super) async fn add_shard(
+        &mut self,
+        stage: Stage,
+        configs: Vec<Config>,
+        doubted: Option<String>,
+    ) -> Result<Row> {
         self.progress.open_shards += 1;
         self.progress.waiting_shards += 1;
-        shards::insert(&mut self.tx, self.plan.id, stage, configs).await
+        shards::insert(&mut self.tx, self.plan.id, stage, configs, doubted).await
     }
 
     /// Changes a shard's state in memory, and the study's counts with it.
@@ -73,54 +106,64 @@ impl<'a> Study<'a> {
         shard.state = state;
     }
 
-    /// Puts a leased shard back in line, unless that lease has ended already.
-    pub(super) async fn take_back(&mut self, lease: Lease) -> Result<bool> {
-        let mut shard = shards::get(&mut self.tx, lease.shard).await?;
-        let current = shard.state == State::Leased && shard.lease() == lease;
-        if current {
-            self.set_state(&mut shard, State::Waiting);
-            shards::save(&mut self.tx, &shard).await?;
-        }
-        Ok(current)
+    /// The shard, unless this lease of it has ended.
+    pub(super) async fn leased(&mut self, lease: Lease) -> Result<Option<Row>> {
+        let shard = shards::get(&mut self.tx, lease.shard).await?;
+        Ok(Some(shard).filter(|shard| shard.state == State::Leased && shard.lease() == lease))
     }
 
-    /// Stores a screening shard's trials, and returns how many were new.
-    pub(super) async fn store(&mut self, shard: &mut Row, reported: &[Trial]) -> Result<usize> {
-        let added = trials::insert(&mut self.tx, self.plan.id, self.plan.spec.context, reported).await?;
-        let tally = &mut self.progress.tally;
-        for trial in &added {
-            match &trial.outcome {
-                Outcome::Failed(failure) => *tally.failed.entry(failure.kind).or_default() += 1,
-                Outcome::Ok(timing) => {
-                    tally.ok += 1;
-                    if tally.best.as_ref().is_none_or(|(_, best)| timing.median() < *best) {
-                        tally.best = Some((trial.config.clone(), timing.median()));
-                    }
-                }
-            }
-            if trial.config == self.plan.default {
-                tally.default = Some(trial.outcome.clone());
-            }
-        }
-        shard
-            .missing
-            .retain(|&position| !reported.iter().any(|trial| trial.config == shard.configs[position]));
+    /// Puts a shard back in line.
+    pub(super) async fn take_back(&mut self, shard: &mut Row) -> Result<()> {
+        self.set_state(shard, State::Waiting);
+        shards::save(&mut self.tx, shard).await
+    }
+
+    /// Stores a screening shard's trials, and returns those that were new.
+    pub(super) async fn store<'t>(
+        &mut self,
+        shard: &mut Row,
+        device: &str,
+        reported: &'t [Trial],
+    ) -> Result<Vec<&'t Trial>> {
+        let added =
+            trials::insert(&mut self.tx, self.plan.id, self.plan.spec.context, device, reported).await?;
+        added.iter().for_each(|trial| self.count(trial));
+        let answered: HashSet<_> = reported.iter().map(|trial| &trial.config).collect();
+        shard.missing.retain(|&position| !answered.contains(&shard.configs[position]));
         if shard.missing.is_empty() {
             self.set_state(shard, State::Closed);
         }
         shards::save(&mut self.tx, shard).await?;
-        Ok(added.len())
+        Ok(added)
     }
 
-    /// Cuts no more screening shards, and drops the open ones.
-    pub(super) async fn stop_screening(&mut self) -> Result<()> {
-        self.revoked.extend(shards::close_all(&mut self.tx, self.plan.id).await?);
-        (self.progress.exhausted, self.progress.open_shards, self.progress.waiting_shards) = (true, 0, 0);
+    pub(super) fn count(&mut self, trial: &Trial) {
+        let tally = &mut self.progress.tally;
+        match &trial.outcome {
+            Outcome::Failed(failure) => *tally.failed.entry(failure.kind).or_default() += 1,
+            Outcome::Ok(timing) => {
+                tally.ok += 1;
+                if tally.best.as_ref().is_none_or(|best| timing.median() < best.time_ms) {
+                    tally.best = Some(Best { config: trial.config.clone(), time_ms: timing.median() });
+                }
+            }
+        }
+        if trial.config == self.plan.default && self.progress.verdict.is_none() {
+            tally.default = Some(trial.outcome.clone());
+        }
+    }
+
+    pub(super) async fn close(&mut self, which: Closing) -> Result<()> {
+        self.revoked.extend(shards::close(&mut self.tx, self.plan.id, which).await?);
+        (self.progress.open_shards, self.progress.waiting_shards) =
+            shards::count_open(&mut self.tx, self.plan.id).await?;
         Ok(())
     }
 
+    /// The first verdict stands.
     pub(super) async fn end(&mut self, verdict: Verdict) -> Result<()> {
-        self.progress.verdict = Some(verdict);
-        self.stop_screening().await
+        self.progress.verdict.get_or_insert(verdict);
+        self.progress.exhausted = true;
+        self.close(Closing::All).await
     }
 }

@@ -10,6 +10,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub(crate) use self::buffer::MAX_BUFFER_BYTES;
 pub use self::buffer::{Blob, Buffer, Check, Compression};
@@ -26,7 +27,7 @@ const FORMAT: u32 = 1;
 /// The largest stored problem: its space and all its sources.
 pub const MAX_PROBLEM_BYTES: u64 = 96 << 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "Vec<u32>")]
 pub struct ProblemSize(pub [u32; 3]);
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::diagram::{Diagram, Restriction};
 use super::{Config, Parameter, Shuffle, Space};
@@ -20,7 +21,7 @@ const PROBES: u128 = 1_000_000;
 pub struct Point(pub Box<[u32]>);
 
 /// The number of valid configurations.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Count {
     pub configurations: u128,
     /// False for an estimate from a sample.

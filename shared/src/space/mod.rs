@@ -9,6 +9,7 @@ mod tests;
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use self::domain::{Count, Domain, Point};
 pub use self::shuffle::Shuffle;
@@ -59,7 +60,7 @@ impl Parameter {
         if self.priors.len() == self.values.len() {
             let mut seen = HashSet::new();
             let pairs = self.values.drain(..).zip(self.priors.drain(..));
-            (self.values, self.priors) = pairs.filter(|(value, _)| seen.insert(format!("{value:?}"))).unzip();
+            (self.values, self.priors) = pairs.filter(|(value, _)| seen.insert(value.clone())).unzip();
         }
     }
 
@@ -78,7 +79,7 @@ impl Parameter {
 }
 
 /// One value for each parameter, in the order of the space.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Config(pub Vec<Value>);
 
 impl Config {

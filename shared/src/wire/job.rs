@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
+use utoipa::ToSchema;
 
 use super::{JobId, StudyId};
 use crate::Digest;
@@ -11,8 +12,11 @@ use crate::device::{DeviceClass, Toolchain};
 use crate::problem::ProblemSize;
 use crate::space::{Config, Count};
 use crate::trial::{FailureKind, Millis, Outcome, Protocol, Trial};
+use crate::wisdom::Merge;
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema, Display, EnumString, VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum StrategyName {
@@ -24,7 +28,7 @@ pub enum StrategyName {
 }
 
 /// How each study of a job searches, and when it stops.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Search {
     pub strategy: StrategyName,
     pub seed: u64,
@@ -34,33 +38,53 @@ pub struct Search {
 }
 
 /// Which device classes a problem is tuned for.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Selector {
     /// Exactly these.
     Classes(Vec<DeviceClass>),
+    /// Those whose name has the words of any of these. With none, all.
+    Named(Vec<String>),
 }
 
 impl Selector {
     pub fn selects(&self, class: &DeviceClass) -> bool {
         match self {
             Self::Classes(classes) => classes.contains(class),
+            Self::Named(names) => names.is_empty() || names.iter().any(|name| class.is_called(name)),
+        }
+    }
+
+    /// What it asks for and none of `found` is, in words.
+    pub fn unmet(&self, found: &[&DeviceClass]) -> Vec<String> {
+        match self {
+            Self::Classes(all) => all
+                .iter()
+                .filter(|class| !found.contains(class))
+                .map(|class| format!("a device of the class {class}"))
+                .collect(),
+            Self::Named(names) if names.is_empty() && found.is_empty() => vec!["a device".into()],
+            Self::Named(names) => {
+                let absent = names.iter().filter(|name| !found.iter().any(|class| class.is_called(name)));
+                absent.map(|name| format!("a device called `{name}`")).collect()
+            }
         }
     }
 }
 
 /// One problem of a job.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Entry {
     /// The uploaded problem.
     pub problem: Digest,
     pub devices: Selector,
-    /// The configuration in use today, by device name. It gets a place in the finals.
+    /// The configuration in use today, by device name. It gets a place in the finals, as does
+    /// the coordinator's own record where none is given.
     #[serde(default)]
     pub incumbents: BTreeMap<String, Config>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct JobSettings {
     pub search: Search,
     pub protocol: Protocol,
@@ -69,36 +93,51 @@ pub struct JobSettings {
     pub remeasure: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Submission {
     pub entries: Vec<Entry>,
     pub settings: JobSettings,
+    /// Higher goes first. Jobs of one priority take turns.
+    #[serde(default)]
+    pub priority: i32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Submitted {
     pub job: JobId,
     /// An equal job was still running, and this is that job.
     pub resumed: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum JobState {
     Running,
     Finished,
+    Cancelled,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct JobStatus {
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct JobSummary {
     pub id: JobId,
     pub state: JobState,
+    pub priority: i32,
+    /// RFC 3339, in UTC.
+    pub submitted: String,
+    pub problems: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct JobStatus {
+    pub job: JobSummary,
     pub settings: JobSettings,
+    /// Why work is not moving, and what would move it.
+    pub waiting: Vec<String>,
     pub studies: Vec<StudyStatus>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Phase {
@@ -107,7 +146,7 @@ pub enum Phase {
     Finished,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct StudyStatus {
     pub id: StudyId,
     /// The position of its problem in the job.
@@ -122,17 +161,31 @@ pub struct StudyStatus {
     pub space: Count,
     pub tally: Tally,
     pub verdict: Option<Verdict>,
+    pub delivery: Option<Delivery>,
+}
+
+/// What became of a winner.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Delivery {
+    pub file: String,
+    pub merge: Merge,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Best {
+    pub config: Config,
+    pub time_ms: Millis,
 }
 
 /// A study's screening trials, summed up.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Tally {
     pub ok: u64,
     pub failed: BTreeMap<FailureKind, u64>,
     /// How many of the trials came from earlier studies.
     pub reused: u64,
     pub spent_ms: Millis,
-    pub best: Option<(Config, Millis)>,
+    pub best: Option<Best>,
     /// Of the default configuration. The finals replace it.
     pub default: Option<Outcome>,
 }
@@ -143,15 +196,17 @@ impl Tally {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Winner(Finals),
     /// Why there is none.
     NoWinner(String),
+    /// Why it was ended early: cancelled, or done under another toolchain.
+    Dropped(String),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Finals {
     pub winner: Trial,
     /// The other finalists.
@@ -161,9 +216,11 @@ pub struct Finals {
 }
 
 /// A screening trial as stored.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct StoredTrial {
     /// Rises in the order of storing.
     pub number: i64,
+    /// The UUID of the device that ran it. Empty for a reused trial.
+    pub device: String,
     pub trial: Trial,
 }

@@ -1,20 +1,28 @@
 //! The bodies of the coordinator's HTTP API.
 
+mod fleet;
 mod job;
 mod shard;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
+pub use self::fleet::*;
 pub use self::job::*;
 pub use self::shard::*;
 
 /// The start of every route.
 pub const API: &str = "/api/v1";
 
+/// The header in which a client names the [`PROTOCOL`] that it speaks.
+pub const PROTOCOL_HEADER: &str = "tunefleet-protocol";
+/// Rises when a worker of the last release could no longer work correctly.
+pub const PROTOCOL: u32 = 1;
+
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident),*) => {$(
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
         pub struct $name(pub i64);
 
         impl std::fmt::Display for $name {
@@ -29,12 +37,13 @@ ids! {
     JobId,
     StudyId,
     ShardId,
+    TokenId,
     /// One device for the life of one worker, which picks the number at random.
     SlotId
 }
 
 /// The body of every response with an error status.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct ErrorBody {
     pub error: String,
 }

@@ -1,6 +1,7 @@
 //! Leases and reports, between a worker and the coordinator.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{JobId, ShardId};
 use crate::Digest;
@@ -12,29 +13,31 @@ use crate::trial::{Millis, Protocol, Stage, Trial};
 pub const MAX_SHARD: usize = 1024;
 
 /// One lease of a shard. Each new lease has the next attempt number.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Lease {
     pub shard: ShardId,
     pub attempt: i64,
 }
 
 /// Announces a device and extends its leases.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Heartbeat {
     pub host: String,
     pub device: Device,
     pub holding: Vec<Lease>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct HeartbeatReply {
     /// When to send the next one.
     pub interval_ms: Millis,
     /// Held leases whose remaining work is no longer wanted.
     pub revoked: Vec<Lease>,
+    /// Why the device gets no work.
+    pub quarantine: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct LeaseRequest {
     /// How many configurations the worker can compile at once.
     pub width: usize,
@@ -46,18 +49,24 @@ pub struct LeaseRequest {
     pub wait_ms: Millis,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Shard {
     pub lease: Lease,
     pub problem: Digest,
     pub protocol: Protocol,
     pub stage: Stage,
     pub configs: Vec<Config>,
+    /// Workers were lost over it, so it must not share the worker with another shard.
+    pub alone: bool,
+    /// How long a trial may wait before it is reported.
+    pub report_ms: Millis,
 }
 
 /// Sending a report twice changes nothing.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Report {
+    /// The device's UUID: a report may outlive its slot.
+    pub device: String,
     pub lease: Lease,
     pub trials: Vec<Trial>,
     /// The device time that these trials took, waiting for the compiler included.
@@ -66,7 +75,7 @@ pub struct Report {
     pub fault: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ReportReply {
     /// Leases whose remaining work is no longer wanted.
     pub revoked: Vec<Lease>,

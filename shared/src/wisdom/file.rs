@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
+use utoipa::ToSchema;
 
 use super::Record;
 use crate::problem::ProblemSize;
@@ -54,12 +55,15 @@ impl Line {
 }
 
 /// What a merge did.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Merge {
     /// With remarks on other records that the user should hear.
     Written(Vec<String>),
     /// The new record is simulated, and a measured one is in its place.
     KeptMeasured,
+    /// Why the file was left as it is.
+    Refused(String),
 }
 
 pub struct WisdomFile {
@@ -116,15 +120,17 @@ impl WisdomFile {
     }
 
     /// Puts `record` in the place of all records of its device and size.
-    pub fn merge(&mut self, space: &Space, record: &Record) -> Result<Merge, Invalid> {
+    pub fn merge(&mut self, space: &Space, record: &Record) -> Merge {
         if record.simulated && self.covers(&record.device_name, record.size, false) {
-            return Ok(Merge::KeptMeasured);
+            return Merge::KeptMeasured;
         }
         let names = space.names();
         let reshaped =
             self.parameters.len() != names.len() || !names.iter().all(|n| self.parameters.contains(n));
         if reshaped && record.simulated && self.lines.iter().flat_map(|l| &l.fields).any(|f| !f.simulated) {
-            invalid!("it has measured records with other parameters, which a simulated one may not change");
+            let reason =
+                "it has measured records with other parameters, which a simulated one may not change";
+            return Merge::Refused(reason.into());
         }
         let superseded = |line: &Line| line.at(&record.device_name, record.size).is_some();
         let place = self.lines.iter().position(superseded).unwrap_or(self.lines.len());
@@ -155,7 +161,7 @@ impl WisdomFile {
                 "{stale} other records use values that this kernel does not list; retune them"
             ));
         }
-        Ok(Merge::Written(remarks))
+        Merge::Written(remarks)
     }
 
     fn fits(&self, fields: &Fields) -> bool {

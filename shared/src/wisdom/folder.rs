@@ -47,8 +47,8 @@ impl Folder {
         let target = path.canonicalize().unwrap_or_else(|_| self.0.join(".").join(file_name(&problem.key)));
         let _lock = Lock::take(&target.with_file_name(".tunefleet.lock")).map_err(failed)?;
         let mut file = self.read(problem)?;
-        let merge = file.merge(&problem.space, record).map_err(|cause| FileError::new(&path, cause))?;
-        if merge != Merge::KeptMeasured {
+        let merge = file.merge(&problem.space, record);
+        if let Merge::Written(_) = merge {
             replace(&target, file.to_string().as_bytes()).map_err(failed)?;
         }
         Ok(merge)

@@ -30,7 +30,7 @@ fn record(device: &str, values: &[i64]) -> Record {
 
 fn merged(lines: &[&str], names: &[&str], record: &Record) -> (Merge, Vec<String>) {
     let mut file = WisdomFile::parse(&lines.join("\r\n"), "k", &space(names)).unwrap();
-    let merge = file.merge(&space(names), record).unwrap();
+    let merge = file.merge(&space(names), record);
     (merge, file.to_string().split_terminator('\n').map(Into::into).collect())
 }
 

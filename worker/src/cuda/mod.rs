@@ -30,6 +30,24 @@ impl Gpus {
         Ok(Self(gpus))
     }
 
+    /// Keeps those that a selector names: a position, the start of a UUID, or words of a name.
+    pub fn select(self, selectors: &[String]) -> anyhow::Result<Self> {
+        let devices = self.describe(None);
+        let names = |selector: &String, position: usize| match selector.parse::<usize>() {
+            Ok(number) if number < devices.len() => number == position,
+            _ => devices[position].uuid.starts_with(selector) || devices[position].class.is_called(selector),
+        };
+        if let Some(unused) =
+            selectors.iter().find(|selector| !(0..devices.len()).any(|at| names(selector, at)))
+        {
+            anyhow::bail!("no visible GPU is `{unused}`; `tunefleet devices --local` lists them");
+        }
+        let chosen = |(position, _): &(usize, _)| {
+            selectors.is_empty() || selectors.iter().any(|selector| names(selector, *position))
+        };
+        Ok(Self(self.0.into_iter().enumerate().filter(chosen).map(|(_, gpu)| gpu).collect()))
+    }
+
     /// Without a pool, the toolchain names only the driver.
     pub fn describe(&self, pool: Option<&CompilePool>) -> Vec<Device> {
         let describe = |gpu: &driver::Gpu| {

@@ -46,7 +46,7 @@ impl<B: Backend> Slot<B> {
             if let Some(fault) = &fault {
                 tracing::info!(shard = %shard.lease.shard, fault, "giving a shard up");
             }
-            self.outbox.close(shard.lease, fault);
+            self.outbox.close(&shard, fault);
         }
     }
 
@@ -78,7 +78,7 @@ impl<B: Backend> Slot<B> {
             let outcomes = failures.into_iter().filter_map(|failure| failure.or_else(|| measured.next()));
             let trials =
                 group.iter().cloned().zip(outcomes).map(|(config, outcome)| Trial { config, outcome });
-            self.outbox.add(shard.lease, trials.collect(), start.elapsed().into());
+            self.outbox.add(shard, trials.collect(), start.elapsed().into());
             self.held.send_modify(|held| {
                 held.entry(shard.lease).and_modify(|held| held.unmeasured -= group.len());
             });

@@ -7,12 +7,13 @@ mod outbox;
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tunefleet_client::ClientError;
+use tunefleet_client::{ClientError, persist};
 use tunefleet_shared::wire::{Heartbeat, JobId, Lease, LeaseRequest, SlotId};
 
 use self::measure::Work;
@@ -25,28 +26,6 @@ const LOOKAHEAD: usize = 3;
 const LEASE_WAIT: Duration = Duration::from_secs(20);
 /// How long a stopping slot tries to deliver.
 const FAREWELL: Duration = Duration::from_secs(5);
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LAST_RETRY: Duration = Duration::from_secs(3);
-
-/// Repeats a request until the coordinator answers it.
-pub(crate) async fn persist<T, F>(mut request: impl FnMut() -> F) -> Result<T, ClientError>
-where
-    F: Future<Output = Result<T, ClientError>>,
-{
-    let mut pause = FIRST_RETRY;
-    loop {
-        match request().await {
-            Err(error) if error.is_transient() => {
-                if pause == FIRST_RETRY {
-                    tracing::warn!("{:#}; trying again", anyhow::Error::from(error));
-                }
-                sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
-                pause = LAST_RETRY.min(2 * pause);
-            }
-            answer => return answer,
-        }
-    }
-}
 
 /// A shard from its lease until its last report is acknowledged.
 struct Held {
@@ -60,18 +39,21 @@ pub(crate) struct Slot<B> {
     backend: Arc<B>,
     held: watch::Sender<HashMap<Lease, Held>>,
     outbox: Outbox,
+    quarantined: AtomicBool,
 }
 
 impl<B: Backend> Slot<B> {
     pub(crate) async fn announce(shared: Arc<Shared>, backend: B) -> Result<Self, ClientError> {
         // Small enough for any JSON reader to keep exact.
         let id = SlotId(rand::random_range(1..1 << 53));
+        let outbox = Outbox::new(backend.device().uuid.clone());
         let slot = Self {
             id,
             shared,
             backend: Arc::new(backend),
             held: watch::Sender::default(),
-            outbox: Outbox::default(),
+            outbox,
+            quarantined: false.into(),
         };
         slot.heartbeat().await?;
         Ok(slot)
@@ -119,6 +101,11 @@ impl<B: Backend> Slot<B> {
         };
         let reply = persist(send).await?;
         self.revoke(&reply.revoked);
+        if !self.quarantined.swap(reply.quarantine.is_some(), Ordering::Relaxed)
+            && let Some(reason) = &reply.quarantine
+        {
+            tracing::warn!(uuid = self.backend.device().uuid, reason, "the device is quarantined");
+        }
         Ok(reply.interval_ms.to_duration())
     }
 
@@ -146,14 +133,16 @@ impl<B: Backend> Slot<B> {
             };
             match persist(ask).await {
                 Ok(Some(shard)) => {
-                    let revoked = CancellationToken::new();
+                    let (revoked, alone) = (CancellationToken::new(), shard.alone);
                     let held = Held { revoked: revoked.clone(), unmeasured: shard.configs.len() };
                     self.held.send_modify(|all| drop(all.insert(shard.lease, held)));
+                    drop(self.held.subscribe().wait_for(|held| !alone || held.len() == 1).await);
                     drop(queue.send(self.prepare(shard, revoked).await));
+                    drop(self.held.subscribe().wait_for(|held| !alone || held.is_empty()).await);
                 }
                 Ok(None) => {}
                 // The coordinator took this slot for dead.
-                Err(error) if error.is_not_found() => sleep(self.heartbeat().await?.min(FIRST_RETRY)).await,
+                Err(error) if error.is_not_found() => sleep(self.heartbeat().await? / 100).await,
                 Err(error) => return Err(error),
             }
         }
@@ -161,7 +150,7 @@ impl<B: Backend> Slot<B> {
 
     async fn keep_delivering(&self) -> Result<Infallible, ClientError> {
         loop {
-            self.outbox.due(self.shared.report_interval).await;
+            self.outbox.due().await;
             self.deliver().await?;
         }
     }
@@ -170,7 +159,7 @@ impl<B: Backend> Slot<B> {
     async fn deliver(&self) -> Result<bool, ClientError> {
         let Some((report, last)) = self.outbox.oldest() else { return Ok(false) };
         if !report.trials.is_empty() || report.fault.is_some() {
-            match persist(|| self.shared.client.report(self.id, &report)).await {
+            match persist(|| self.shared.client.report(&report)).await {
                 Ok(reply) => self.revoke(&reply.revoked),
                 Err(error) if error.is_not_found() => self.revoke(&[report.lease]),
                 Err(error) => return Err(error),

@@ -9,9 +9,8 @@ use anyhow::anyhow;
 use tokio::task::{JoinHandle, block_in_place};
 use tokio_util::sync::CancellationToken;
 use tunefleet_client::Client;
-use tunefleet_shared::problem::Problem;
-use tunefleet_shared::wire::{Entry, JobId, JobState, JobStatus, Selector, StudyId, StudyStatus, Submission};
-use tunefleet_shared::wisdom::{Folder, Record};
+use tunefleet_shared::wire::{Delivery, Entry, JobId, JobState, JobStatus, Selector, StudyId, Submission};
+use tunefleet_shared::wisdom::{Folder, Merge, Record};
 
 use self::plan::{Item, Plan};
 use crate::args::Tune;
@@ -19,7 +18,7 @@ use crate::exit::{Exit, OrBadInput};
 use crate::local::Local;
 use crate::state::State;
 use crate::view::progress::Progress;
-use crate::view::summary::{self, Delivery};
+use crate::view::summary;
 use crate::view::{self, Output};
 
 const POLL: Duration = Duration::from_millis(40);
@@ -28,27 +27,24 @@ pub(super) async fn run(args: Tune, output: Output) -> Result<(), Exit> {
     let folder = Folder(args.output.clone());
     let Plan { items, replays, gpus } = block_in_place(|| Plan::make(&args, &folder)).or_bad_input()?;
     if items.is_empty() {
-        summary::print(output, &[], &HashMap::new());
+        summary::print(output, &[]);
         return Ok(());
     }
     let state = block_in_place(|| State::take(args.state.as_deref())).or_bad_input()?;
     let local = Local::start(state).await.or_bad_input()?;
     let client = local.client.clone();
     let mut worker = local.worker()?;
-    for replay in replays {
-        worker.add(replay).await?;
-    }
-    for gpu in gpus {
-        worker.add(gpu).await?;
-    }
+    worker.add(replays).await?;
+    worker.add(gpus).await?;
 
     let mut entries = Vec::new();
     for Item { input, classes, incumbents } in &items {
         let devices = Selector::Classes(classes.clone());
         entries.push(Entry { problem: client.upload(input).await?, devices, incumbents: incumbents.clone() });
     }
-    let submitted =
-        client.submit(&Submission { entries, settings: args.search.settings(&args.measuring) }).await?;
+    let submitted = client
+        .submit(&Submission { entries, settings: args.search.settings(&args.measuring), priority: 0 })
+        .await?;
     if submitted.resumed {
         view::say("resuming the run that was interrupted");
     }
@@ -62,22 +58,21 @@ pub(super) async fn run(args: Tune, output: Output) -> Result<(), Exit> {
     stop_worker.cancel();
     let worked = working.await?;
     let status = follower.look().await?;
-    summary::print(output, &status.studies, &follower.deliveries);
+    summary::print(output, &status.studies);
     let written = match &args.results {
         Some(file) => file.write(&client, &status.studies).await,
         None => Ok(()),
     };
-    let cleaned = local.stop(submitted.job).await;
+    let cleaned = local.remove_data(submitted.job).await.and(local.stop().await);
     if let Err(error) = worked.and(followed).and(written).and(cleaned) {
         view::say(format_args!("error: {error:#}"));
         return Err(Exit::Reported);
     }
-    if status.state == JobState::Running {
+    if status.job.state == JobState::Running {
         view::say("interrupted; what was measured is kept, and the same command resumes");
         return Err(Exit::Interrupted);
     }
-    let delivered = |study: &StudyStatus| matches!(follower.deliveries.get(&study.id), Some(Ok(_)));
-    if status.studies.iter().all(delivered) { Ok(()) } else { Err(Exit::Reported) }
+    summary::verdict(&status.studies)
 }
 
 /// Watches the job, and merges each winner as soon as it is known.
@@ -99,7 +94,7 @@ impl Follower<'_> {
         while !stop.is_cancelled() {
             let status = self.look().await?;
             progress.show(&status);
-            if status.state != JobState::Running {
+            if status.job.state != JobState::Running {
                 break;
             } else if working.is_finished() && !stop.is_cancelled() {
                 return Err(anyhow!("the worker has stopped"));
@@ -109,21 +104,19 @@ impl Follower<'_> {
         Ok(())
     }
 
+    /// The job's status, with what became of each winner here.
     async fn look(&mut self) -> anyhow::Result<JobStatus> {
-        let status = self.client.job(self.job).await?;
-        for study in &status.studies {
-            if !self.deliveries.contains_key(&study.id)
-                && let Some(record) = Record::of(study)
-            {
-                let delivery =
-                    block_in_place(|| self.deliver(&self.items[study.entry].input.problem, &record));
-                self.deliveries.insert(study.id, delivery);
-            }
+        let mut status = self.client.job(self.job).await?;
+        for study in &mut status.studies {
+            let Some(record) = Record::of(study) else { continue };
+            let (folder, problem) = (&self.folder, &self.items[study.entry].input.problem);
+            let deliver = || Delivery {
+                file: folder.path(&problem.key).display().to_string(),
+                merge: block_in_place(|| folder.merge(problem, &record))
+                    .unwrap_or_else(|error| Merge::Refused(error.cause)),
+            };
+            study.delivery = Some(self.deliveries.entry(study.id).or_insert_with(deliver).clone());
         }
         Ok(status)
-    }
-
-    fn deliver(&self, problem: &Problem, record: &Record) -> Delivery {
-        Ok((self.folder.path(&problem.key), self.folder.merge(problem, record)?))
     }
 }

@@ -1,0 +1,155 @@
+//! The options of the commands that run or use a fleet.
+
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Subcommand};
+use strum::VariantNames;
+use tunefleet_shared::trial::Millis;
+use tunefleet_shared::wire::Role;
+
+use super::{CheckingArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs, duration};
+use crate::connection::{ConnectionArgs, DEFAULT_ADDRESS};
+use crate::view::results::ResultsFile;
+
+#[derive(Args)]
+pub(crate) struct Serve {
+    /// The address and port
+    #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS, env = "TUNEFLEET_LISTEN")]
+    pub listen: String,
+    /// A postgres:// URL [default: SQLite in the state folder]
+    #[arg(long, value_name = "URL", env = "TUNEFLEET_DATABASE", hide_env_values = true)]
+    pub database: Option<String>,
+    /// A folder, or an s3://, gs:// or az:// URL [default: in the state folder]
+    #[arg(long, value_name = "URL", env = "TUNEFLEET_STORE", hide_env_values = true)]
+    pub store: Option<String>,
+    /// The folder of the embedded database, the store and the first token [default: under ~/.local/state/tunefleet]
+    #[arg(long, value_name = "DIR", env = "TUNEFLEET_STATE")]
+    pub state: Option<PathBuf>,
+    /// A PEM certificate chain; turns TLS on
+    #[arg(long, value_name = "FILE", env = "TUNEFLEET_TLS_CERT")]
+    pub tls_cert: Option<PathBuf>,
+    /// Its PEM private key
+    #[arg(long, value_name = "FILE", env = "TUNEFLEET_TLS_KEY")]
+    pub tls_key: Option<PathBuf>,
+    /// How long a silent worker keeps its shards
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = duration::parse, env = "TUNEFLEET_LEASE")]
+    pub lease: Millis,
+    /// Admit simulated devices
+    #[arg(long, env = "TUNEFLEET_ALLOW_REPLAY", value_parser = clap::builder::BoolishValueParser::new())]
+    pub allow_replay: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Work {
+    /// A GPU's position, the start of its UUID, or words of its name; repeatable [default: all visible]
+    #[arg(long, value_name = "SELECTOR", env = "TUNEFLEET_DEVICE", value_delimiter = ',')]
+    pub device: Vec<String>,
+    /// The folder of downloads [default: under ~/.local/state/tunefleet]
+    #[arg(long, value_name = "DIR", env = "TUNEFLEET_STATE")]
+    pub state: Option<PathBuf>,
+    /// How much of the downloads to keep
+    #[arg(long, value_name = "SIZE", default_value = "20GiB", env = "TUNEFLEET_CACHE_SIZE")]
+    pub cache_size: ByteSize,
+    #[command(flatten)]
+    pub replay: ReplayArgs,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct Submit {
+    /// Captures. Data files and folders among them are skipped
+    #[arg(value_name = "INPUT", required = true)]
+    pub inputs: Vec<PathBuf>,
+    /// Only device classes with these words in their name, such as A100; repeatable [default: all]
+    #[arg(long, value_name = "NAME")]
+    pub device: Vec<String>,
+    /// Higher goes first; jobs of one priority take turns
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    pub priority: i32,
+    /// Follow the job to its end, and show the winners
+    #[arg(long)]
+    pub wait: bool,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+    #[command(flatten)]
+    pub paths: PathArgs,
+    #[command(flatten)]
+    pub search: SearchArgs,
+    #[command(flatten)]
+    pub measuring: MeasuringArgs,
+    #[command(flatten)]
+    pub checking: CheckingArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct Status {
+    /// [default: the latest]
+    pub job: Option<i64>,
+    /// Follow the job to its end
+    #[arg(long)]
+    pub watch: bool,
+    /// List the newest 100 jobs instead
+    #[arg(long, conflicts_with_all = ["job", "watch"])]
+    pub all: bool,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct Cancel {
+    pub job: i64,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct Results {
+    /// [default: the latest]
+    pub job: Option<i64>,
+    /// Write every trial to a .csv or .json file
+    #[arg(short, long, visible_alias = "results", value_name = "FILE")]
+    pub output: Option<ResultsFile>,
+    /// Read a state folder that is not in use, instead of asking a server
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct Devices {
+    /// List this machine's GPUs even if a server is set
+    #[arg(long)]
+    pub local: bool,
+    /// End a device's quarantine
+    #[arg(long, value_name = "UUID", conflicts_with = "local")]
+    pub release: Option<String>,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct Token {
+    #[command(subcommand)]
+    pub action: TokenAction,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum TokenAction {
+    /// Print a new token. It cannot be shown again
+    Create {
+        /// What it is for [default: the role]
+        name: Option<String>,
+        #[arg(long, value_parser = PossibleValuesParser::new(Role::VARIANTS).try_map(|name| name.parse::<Role>()))]
+        role: Role,
+    },
+    /// List the tokens, without their secrets
+    List,
+    /// Revoke a token
+    Revoke { id: i64 },
+}

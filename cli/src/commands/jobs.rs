@@ -1,0 +1,125 @@
+//! `tunefleet submit`, `status`, `cancel` and `results`.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use serde_json::json;
+use tunefleet_client::{Client, persist};
+use tunefleet_shared::wire::{Entry, JobId, JobState, JobStatus, JobSummary, Selector, Submission};
+
+use crate::args::{Cancel, Results, Status, Submit};
+use crate::exit::{Exit, OrBadInput};
+use crate::inputs;
+use crate::local::Local;
+use crate::state::{self, State};
+use crate::view::progress::Progress;
+use crate::view::{self, Output, summary};
+
+const POLL: Duration = Duration::from_millis(500);
+
+pub(super) async fn submit(args: Submit, output: Output) -> Result<(), Exit> {
+    let client = args.connection.client()?;
+    let inputs =
+        inputs::read(&args.inputs, &args.paths.search_paths(), &args.checking.checking()).or_bad_input()?;
+    let mut entries = Vec::new();
+    for input in &inputs {
+        let problem =
+            client.upload(input).await.with_context(|| format!("cannot upload {}", input.path.display()))?;
+        entries.push(Entry {
+            problem,
+            devices: Selector::Named(args.device.clone()),
+            incumbents: Default::default(),
+        });
+    }
+    let submission =
+        Submission { entries, settings: args.search.settings(&args.measuring), priority: args.priority };
+    let submitted = client.submit(&submission).await?;
+    if submitted.resumed {
+        view::say(format_args!("job {} is the same, and still running", submitted.job));
+    }
+    if !args.wait {
+        output.print(&submitted, || submitted.job.to_string());
+        return Ok(());
+    }
+    view::say(format_args!("following job {}; Ctrl-C leaves it running", submitted.job));
+    follow(&client, submitted.job, output).await
+}
+
+/// Outlasts an outage of the coordinator.
+async fn follow(client: &Client, job: JobId, output: Output) -> Result<(), Exit> {
+    let mut progress = Progress::new();
+    loop {
+        let status = persist(|| client.job(job)).await?;
+        progress.show(&status);
+        progress.show_waiting(&status);
+        if status.job.state != JobState::Running {
+            summary::print_job(output, &status);
+            return if status.job.state == JobState::Finished {
+                summary::verdict(&status.studies)
+            } else {
+                Err(Exit::Reported)
+            };
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+async fn named_or_latest(client: &Client, job: Option<i64>) -> Result<JobStatus, Exit> {
+    let id = match job {
+        Some(id) => JobId(id),
+        None => client.jobs().await?.first().context("there is no job yet").or_bad_input()?.id,
+    };
+    Ok(client.job(id).await?)
+}
+
+pub(super) async fn status(args: Status, output: Output) -> Result<(), Exit> {
+    let client = args.connection.client()?;
+    if args.all {
+        let jobs = client.jobs().await?;
+        let row = |job: &JobSummary| {
+            [
+                job.id.to_string(),
+                job.state.to_string(),
+                job.priority.to_string(),
+                job.problems.to_string(),
+                job.submitted.clone(),
+            ]
+        };
+        output.print(&jobs, || {
+            view::table(["job", "state", "priority", "problems", "submitted"], jobs.iter().map(row))
+        });
+        return Ok(());
+    }
+    let status = named_or_latest(&client, args.job).await?;
+    if args.watch {
+        return follow(&client, status.job.id, output).await;
+    }
+    summary::print_job(output, &status);
+    Ok(())
+}
+
+pub(super) async fn cancel(args: Cancel, output: Output) -> Result<(), Exit> {
+    let JobSummary { id, state, .. } = args.connection.client()?.cancel(JobId(args.job)).await?.job;
+    output.print(&json!({"job": id, "state": state}), || format!("job {id} is {state}"));
+    Ok(())
+}
+
+pub(super) async fn results(args: Results, output: Output) -> Result<(), Exit> {
+    let local = match &args.state {
+        Some(folder) if !state::database(folder).exists() => {
+            return Err(Exit::BadInput(anyhow!("{} is not a state folder", folder.display())));
+        }
+        Some(folder) => Some(Local::start(State::take_now(folder).or_bad_input()?).await?),
+        None => None,
+    };
+    let client = local.as_ref().map_or_else(|| args.connection.client(), |local| Ok(local.client.clone()))?;
+    let status = named_or_latest(&client, args.job).await?;
+    if let Some(file) = &args.output {
+        file.write(&client, &status.studies).await?;
+    }
+    summary::print(output, &status.studies);
+    if let Some(local) = local {
+        local.stop().await?;
+    }
+    Ok(())
+}

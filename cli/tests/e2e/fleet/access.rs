@@ -1,0 +1,212 @@
+//! Tokens, roles, TLS and uploads.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
+
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value as Json, json};
+use tunefleet_shared::Digest;
+
+use super::rig::*;
+use crate::support::*;
+
+super::on_both![
+    every_route_wants_its_role,
+    tokens_are_stored_hashed_can_be_revoked_and_reach_no_log,
+    uploads_are_checked_against_their_name_and_come_back_whole,
+    workers_that_do_not_fit_are_told_so,
+];
+
+/// Who may use each route, besides an admin.
+const ROUTES: [(&str, &str); 21] = [
+    ("get /healthz", "anyone"),
+    ("get /readyz", "anyone"),
+    ("get /metrics", "read submit"),
+    ("get /api/v1/openapi.json", "read submit"),
+    ("get /api/v1/jobs", "read submit"),
+    ("get /api/v1/jobs/{job}", "read submit"),
+    ("get /api/v1/studies/{study}/trials", "read submit"),
+    ("get /api/v1/devices", "read submit"),
+    ("post /api/v1/jobs", "submit"),
+    ("post /api/v1/jobs/{job}/cancel", "submit"),
+    ("head /api/v1/blobs/{digest}", "submit"),
+    ("put /api/v1/blobs/{digest}", "submit"),
+    ("get /api/v1/blobs/{digest}", "work"),
+    ("post /api/v1/slots/{slot}/heartbeats", "work"),
+    ("post /api/v1/slots/{slot}/leases", "work"),
+    ("post /api/v1/reports", "work"),
+    ("delete /api/v1/slots/{slot}", "work"),
+    ("delete /api/v1/quarantine/{uuid}", ""),
+    ("get /api/v1/tokens", ""),
+    ("post /api/v1/tokens", ""),
+    ("delete /api/v1/tokens/{token}", ""),
+];
+
+fn request(rig: &Rig, method: &str, path: &str) -> RequestBuilder {
+    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    http.request(Method::from_bytes(method.to_uppercase().as_bytes()).unwrap(), format!("{}{path}", rig.url))
+}
+
+fn create_token(rig: &Rig, role: &str) -> String {
+    rig.run(&format!("token create --role {role}")).exits(0).stdout.trim().to_owned()
+}
+
+async fn every_route_wants_its_role(storage: Storage) {
+    let rig = Rig::serving(storage, "").await;
+    let document: Json = request(&rig, "get", "/api/v1/openapi.json")
+        .bearer_auth(TOKEN)
+        .send()
+        .await
+        .unwrap()
+        .json()
+        .await
+        .unwrap();
+    let paths = document["paths"].as_object().unwrap().iter();
+    let documented = paths.flat_map(|(path, methods)| {
+        methods.as_object().unwrap().keys().map(move |method| format!("{method} {path}"))
+    });
+    assert_eq!(BTreeSet::from_iter(documented), ROUTES.iter().map(|(route, _)| route.to_string()).collect());
+    for reference in document.to_string().split("\"#/components/schemas/").skip(1) {
+        let name = reference.split('"').next().unwrap();
+        assert!(document["components"]["schemas"][name].is_object(), "{name}");
+    }
+
+    let tokens = ["read", "submit", "work", "admin"].map(|role| (role, create_token(&rig, role)));
+    for (route, allowed) in ROUTES {
+        let (method, pattern) = route.split_once(' ').unwrap();
+        let path: Vec<_> =
+            pattern.split('/').map(|part| if part.starts_with('{') { "999" } else { part }).collect();
+        let status = async |token: Option<&str>| {
+            let request =
+                token.into_iter().fold(request(&rig, method, &path.join("/")), RequestBuilder::bearer_auth);
+            request.send().await.unwrap().status().as_u16()
+        };
+        for stranger in [None, Some(""), Some("unknown")] {
+            assert_eq!(status(stranger).await, if allowed == "anyone" { 200 } else { 401 }, "{route}");
+        }
+        for (role, token) in &tokens {
+            let (status, may) = (
+                status(Some(token)).await,
+                allowed == "anyone" || *role == "admin" || allowed.contains(role),
+            );
+            assert!(
+                if may { [200, 400, 404, 415].contains(&status) } else { status == 403 },
+                "{route} as {role}: {status}"
+            );
+        }
+    }
+    let metrics =
+        request(&rig, "get", "/metrics").bearer_auth(TOKEN).send().await.unwrap().text().await.unwrap();
+    assert!(
+        metrics.contains(r#"tunefleet_request_seconds_count{route="/api/v1/reports",status="401"} 3"#),
+        "{metrics}"
+    );
+}
+
+async fn tokens_are_stored_hashed_can_be_revoked_and_reach_no_log(storage: Storage) {
+    let mut rig = Rig::new(storage);
+    rig.start("--log-format json").await;
+    let reader = create_token(&rig, "read");
+    rig.scratch.write("token", format!("\u{feff}{reader}\r\n"));
+    rig.scratch.write("k.json", capture("k", 1, [2, 2]).to_string());
+    rig.run("status --all --token-file token").exits(0);
+    rig.run("submit k.json --token-file token").exits(2).says("needs a token with the role `submit`");
+    let listed = rig.run("token list --json").exits(0);
+    rig.run(&format!("token revoke {}", listed.json()[1]["id"])).exits(0);
+    rig.run("status --all --token-file token").exits(2).says("revoked");
+
+    let log = rig.scratch.read("log");
+    assert!(log.lines().all(|line| serde_json::from_str::<Json>(line).unwrap()["message"].is_string()));
+    let stored = ["state/tunefleet.db", "state/tunefleet.db-wal"]
+        .map(|file| std::fs::read(rig.scratch.path(file)).unwrap_or_default());
+    let everything = format!("{log}{}{}", listed.stdout, String::from_utf8_lossy(&stored.concat()));
+    assert!([TOKEN, &reader, "hush"].iter().all(|secret| !everything.contains(secret)));
+}
+
+async fn uploads_are_checked_against_their_name_and_come_back_whole(storage: Storage) {
+    let rig = Rig::serving(storage, "").await;
+    let put = async |digest: Digest, bytes: &[u8]| {
+        let request = request(&rig, "put", &format!("/api/v1/blobs/{digest}")).bearer_auth(TOKEN);
+        request.body(bytes.to_owned()).send().await.unwrap().status().as_u16()
+    };
+    // The last is stored in parts.
+    for length in [0, 1000, 20 << 20] {
+        let (bytes, path) = (vec![7; length], rig.scratch.path("download"));
+        let digest = Digest::of_bytes(&bytes);
+        assert_eq!(put(digest, &vec![8; length + 1]).await, 400);
+        assert!(rig.client.download(digest, &path).await.unwrap_err().is_not_found());
+        assert_eq!(put(digest, &bytes).await, 200);
+        rig.client.download(digest, &path).await.unwrap();
+        assert_eq!(std::fs::read(path).unwrap(), bytes);
+    }
+
+    let settings = json!({"search": {"strategy": "auto", "seed": 0}, "protocol": {"timeout_ms": 1}});
+    for (problem, cause) in [
+        (json!(Digest::of_bytes(&[])), "not a tunefleet problem"),
+        (json!(Digest::of(&1)), "not found"),
+        (json!("../x"), "problem"),
+    ] {
+        let job = json!({"entries": [{"problem": problem, "devices": {"named": []}}], "settings": settings});
+        let answer: Json = request(&rig, "post", "/api/v1/jobs")
+            .bearer_auth(TOKEN)
+            .json(&job)
+            .send()
+            .await
+            .unwrap()
+            .json()
+            .await
+            .unwrap();
+        assert!(answer["error"].as_str().unwrap().contains(cause), "{answer}");
+    }
+
+    let mut capture = capture("k", 1, [2, 2]);
+    capture["arguments"] = json!([rig.scratch.array("int*", &[1; 4], None)]);
+    rig.scratch.write("k.json", capture.to_string());
+    let uploads = async || {
+        rig.run("submit k.json").exits(0);
+        let metrics =
+            request(&rig, "get", "/metrics").bearer_auth(TOKEN).send().await.unwrap().text().await.unwrap();
+        metrics
+            .lines()
+            .find(|line| line.contains(r#"count{route="/api/v1/blobs/{digest}",status="404"}"#))
+            .unwrap()
+            .to_owned()
+    };
+    assert_eq!(uploads().await, uploads().await, "the second time, nothing is missing");
+}
+
+async fn workers_that_do_not_fit_are_told_so(storage: Storage) {
+    let rig = Rig::serving(storage, "").await;
+    rig.scratch.recording("k.csv", [2, 2], bowl((0, 0)));
+    rig.run("work --replay k.csv").exits(2).says("--allow-replay");
+    let newer = request(&rig, "post", "/api/v1/slots/1/heartbeats")
+        .bearer_auth(TOKEN)
+        .header("tunefleet-protocol", "2");
+    let answer = newer.json(&json!({"unheard": "of"})).send().await.unwrap();
+    assert_eq!(answer.status(), 426);
+    assert!(answer.text().await.unwrap().contains("speaks protocol 2 and the coordinator 1"));
+}
+
+#[tokio::test]
+async fn the_first_start_writes_a_private_admin_token_and_tls_is_verified() {
+    let rig = Rig::new(Storage::Embedded);
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    rig.scratch.write("cert.pem", made.cert.pem());
+    rig.scratch.write("key.pem", made.signing_key.serialize_pem());
+    let status = format!("status --all --server https://127.0.0.1:{} --token-file s/admin.token", rig.port);
+    let mut tokens = BTreeSet::new();
+    for _ in 0..2 {
+        let serve =
+            format!("serve --listen 127.0.0.1:{} --state s --tls-cert cert.pem --tls-key key.pem", rig.port);
+        let _server = rig.in_background(rig.scratch.command(&serve));
+        eventually("TLS", async || {
+            (rig.run(&format!("{status} --ca-cert cert.pem")).code == Some(0)).then_some(())
+        })
+        .await;
+        rig.run(&status).exits(1).says("certificate");
+        tokens.insert(rig.scratch.read("s/admin.token"));
+    }
+    assert_eq!(tokens.len(), 1);
+    assert_eq!(rig.scratch.path("s/admin.token").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(!rig.scratch.read("log").contains(tokens.first().unwrap().trim()));
+}

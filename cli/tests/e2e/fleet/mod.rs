@@ -1,0 +1,30 @@
+//! `serve` as a process of its own, with real workers and with scripted ones.
+
+mod access;
+mod faults;
+mod operating;
+mod proxy;
+mod puppet;
+pub(crate) mod rig;
+mod scheduling;
+mod trust;
+
+/// Runs each test on SQLite with a folder, and on PostgreSQL with S3.
+macro_rules! on_both {
+    ($($test:ident),* $(,)?) => {
+        mod embedded {
+            $(#[tokio::test]
+            async fn $test() {
+                super::$test(crate::fleet::rig::Storage::Embedded).await;
+            })*
+        }
+        mod services {
+            $(#[tokio::test]
+            #[ignore = "needs PostgreSQL and an S3 server"]
+            async fn $test() {
+                super::$test(crate::fleet::rig::Storage::shared_services()).await;
+            })*
+        }
+    };
+}
+use on_both;

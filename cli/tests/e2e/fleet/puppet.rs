@@ -1,0 +1,100 @@
+//! A device that a test moves by hand, through the real API.
+
+use tunefleet_client::Client;
+use tunefleet_shared::device::{Attributes, BackendKind, Device, DeviceClass, Toolchain};
+use tunefleet_shared::trial::{Failure, FailureKind, Millis, Outcome, Stage, Timing, Trial};
+use tunefleet_shared::wire::*;
+
+use super::rig::{Rig, eventually};
+
+pub(super) fn ok(time: i64) -> Outcome {
+    Outcome::Ok(Timing { samples_ms: vec![Millis(time as f64)], verified: true })
+}
+
+pub(super) fn failed(kind: FailureKind) -> Outcome {
+    Outcome::Failed(Failure::new(kind, "as scripted"))
+}
+
+/// `A` = 5 is the fastest.
+pub(super) fn sound(a: i64) -> Outcome {
+    ok(1 + (a - 5).abs())
+}
+
+/// The values of `A` in a shard.
+pub(super) fn values(shard: &Shard) -> Vec<i64> {
+    shard.configs.iter().map(|config| config.0[0].to_int().unwrap()).collect()
+}
+
+pub(super) struct Puppet {
+    client: Client,
+    pub slot: SlotId,
+    pub device: Device,
+}
+
+impl Puppet {
+    pub(super) async fn join(rig: &Rig, uuid: &str, name: &str, driver: &str) -> Self {
+        let class =
+            DeviceClass { name: name.into(), backend: BackendKind::Cuda, attributes: Attributes::typical() };
+        let device =
+            Device { uuid: uuid.into(), class, toolchain: Toolchain::new([("driver", driver.into())]) };
+        let puppet =
+            Self { client: rig.client.clone(), slot: SlotId(rand::random_range(1..1 << 50)), device };
+        puppet.heartbeat(&[]).await;
+        puppet
+    }
+
+    pub(super) async fn heartbeat(&self, holding: &[Lease]) -> HeartbeatReply {
+        let heartbeat =
+            Heartbeat { host: "test".into(), device: self.device.clone(), holding: holding.into() };
+        self.client.heartbeat(self.slot, &heartbeat).await.unwrap()
+    }
+
+    pub(super) async fn ask(&self, holding: &[Lease]) -> Option<Shard> {
+        self.heartbeat(holding).await;
+        let request = LeaseRequest { width: 1, holding: holding.into(), job: None, wait_ms: Millis(0.0) };
+        self.client.lease(self.slot, &request).await.unwrap()
+    }
+
+    pub(super) async fn lease(&self) -> Shard {
+        eventually("a shard", async || self.ask(&[]).await).await
+    }
+
+    /// A report on the shard's first `count` configurations, each of which took a second.
+    pub(super) fn report(&self, shard: &Shard, count: usize, outcome: impl Fn(i64) -> Outcome) -> Report {
+        let trials = shard
+            .configs
+            .iter()
+            .zip(values(shard))
+            .map(|(config, a)| Trial { config: config.clone(), outcome: outcome(a) });
+        let trials: Vec<_> = trials.take(count).collect();
+        Report {
+            device: self.device.uuid.clone(),
+            lease: shard.lease,
+            spent_ms: Millis(1e3 * trials.len() as f64),
+            trials,
+            fault: None,
+        }
+    }
+
+    pub(super) async fn answer(&self, shard: &Shard, outcome: impl Fn(i64) -> Outcome) {
+        self.client.report(&self.report(shard, usize::MAX, outcome)).await.unwrap();
+    }
+}
+
+/// The puppets take turns until the job has finished. `outcome` gets a UUID and a value of `A`.
+pub(super) async fn play(
+    rig: &Rig,
+    job: JobId,
+    puppets: &[&Puppet],
+    outcome: impl Fn(&str, Stage, i64) -> Outcome,
+) -> JobStatus {
+    eventually("the job", async || {
+        for puppet in puppets {
+            if let Some(shard) = puppet.ask(&[]).await {
+                puppet.answer(&shard, |a| outcome(&puppet.device.uuid, shard.stage, a)).await;
+            }
+        }
+        Some(rig.client.job(job).await.unwrap()).filter(|status| status.job.state == JobState::Finished)
+    })
+    .await
+}

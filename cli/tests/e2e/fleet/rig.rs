@@ -1,0 +1,227 @@
+//! Starts coordinators and workers, and looks into their store.
+
+use std::fs::File;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use object_store::ObjectStoreExt;
+use object_store::aws::AmazonS3Builder;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value as Json;
+use tunefleet_client::Client;
+use tunefleet_shared::wire::{JobId, JobState, JobStatus};
+
+use crate::support::*;
+
+pub(crate) const TOKEN: &str = "the-admin-token-of-this-test";
+/// Only a test that fails waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Storage {
+    Embedded,
+    /// Ports on loopback, of servers from `.ci/service`.
+    Services {
+        postgres: u16,
+        s3: u16,
+    },
+}
+
+impl Storage {
+    pub(crate) fn shared_services() -> Self {
+        let port = |name| std::env::var(name).unwrap_or_else(|_| panic!("set {name}")).parse().unwrap();
+        Self::Services { postgres: port("TUNEFLEET_TEST_POSTGRES_PORT"), s3: port("TUNEFLEET_TEST_S3_PORT") }
+    }
+}
+
+/// Killed when it is dropped.
+pub(crate) struct Process(pub Child);
+
+impl Process {
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+pub(crate) async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = look().await {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// Below the ports that the system hands out, so that nothing takes it while its server is down.
+pub(crate) fn free_port() -> u16 {
+    let free = |port: &u16| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    std::iter::repeat_with(|| rand::random_range(20_000..32_000)).find(free).unwrap()
+}
+
+pub(crate) struct Rig {
+    pub coordinator: Option<Process>,
+    pub scratch: Scratch,
+    pub port: u16,
+    pub url: String,
+    pub client: Client,
+    storage: Storage,
+    /// Of its database and its bucket.
+    name: String,
+}
+
+impl Rig {
+    pub(crate) fn new(storage: Storage) -> Self {
+        let (name, port) = (format!("test{:x}", rand::random::<u64>()), free_port());
+        if let Storage::Services { postgres, s3 } = storage {
+            let database = format!("createdb -h 127.0.0.1 -p {postgres} -U postgres {name}");
+            let bucket = format!(
+                "curl -sSf --noproxy * -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -u test-key:test-secret \
+                 -H x-amz-content-sha256:UNSIGNED-PAYLOAD http://127.0.0.1:{s3}/{name}"
+            );
+            for line in [database, bucket] {
+                let mut words = line.split_whitespace();
+                assert!(
+                    Command::new(words.next().unwrap()).args(words).status().unwrap().success(),
+                    "{line}"
+                );
+            }
+        }
+        let url = format!("http://127.0.0.1:{port}");
+        Self {
+            coordinator: None,
+            scratch: Scratch::new(),
+            port,
+            client: Client::new(&url, TOKEN, None).unwrap(),
+            url,
+            storage,
+            name,
+        }
+    }
+
+    pub(crate) async fn serving(storage: Storage, options: &str) -> Self {
+        let mut rig = Self::new(storage);
+        rig.start(options).await;
+        rig
+    }
+
+    pub(crate) async fn start(&mut self, options: &str) {
+        self.coordinator = Some(self.serve(self.port, options));
+        eventually("the coordinator", async || {
+            assert!(
+                self.coordinator.as_mut().unwrap().0.try_wait().unwrap().is_none(),
+                "{}",
+                self.scratch.read("log")
+            );
+            self.client.jobs().await.ok()
+        })
+        .await;
+    }
+
+    pub(crate) fn serve(&self, port: u16, options: &str) -> Process {
+        let mut command = self.command(&format!("serve --listen 127.0.0.1:{port} --state state {options}"));
+        if let Storage::Services { postgres, s3 } = self.storage {
+            command.arg(format!("--database=postgres://postgres:hush@127.0.0.1:{postgres}/{}", self.name));
+            command.arg(format!("--store=s3://{}/some/prefix", self.name));
+            command.env("AWS_ENDPOINT", format!("http://127.0.0.1:{s3}")).env("AWS_REGION", "us-east-1");
+            command.env("AWS_ACCESS_KEY_ID", "test-key").env("AWS_SECRET_ACCESS_KEY", "test-secret");
+        }
+        self.in_background(command)
+    }
+
+    pub(crate) fn command(&self, line: &str) -> Command {
+        let mut command = self.scratch.command(line);
+        command.env("TUNEFLEET_SERVER", &self.url).env("TUNEFLEET_TOKEN", TOKEN).env("NO_PROXY", "127.0.0.1");
+        command
+    }
+
+    pub(crate) fn run(&self, line: &str) -> Ran {
+        self.command(line).output().unwrap().into()
+    }
+
+    /// All such processes write to the file `log`.
+    pub(crate) fn in_background(&self, mut command: Command) -> Process {
+        let log = File::options().create(true).append(true).open(self.scratch.path("log")).unwrap();
+        Process(command.stdout(Stdio::null()).stderr(log).spawn().unwrap())
+    }
+
+    pub(crate) fn work(&self, options: &str) -> Process {
+        self.in_background(self.command(&format!("work {options}")))
+    }
+
+    pub(crate) async fn devices_join(&self, count: usize) {
+        eventually("the devices", async || (self.client.devices().await.ok()?.len() == count).then_some(()))
+            .await;
+    }
+
+    /// Submits a capture with this many values of `A`.
+    pub(crate) fn submit(&self, key: &str, values: i64, options: &str) -> JobId {
+        self.scratch.write("job.json", capture(key, 1, [values, 1]).to_string());
+        JobId(
+            self.run(&format!("submit job.json -s exhaustive {options}"))
+                .exits(0)
+                .stdout
+                .trim()
+                .parse()
+                .unwrap(),
+        )
+    }
+
+    pub(crate) async fn finished(&self, job: JobId) -> JobStatus {
+        eventually("the job", async || {
+            self.client.job(job).await.ok().filter(|s| s.job.state == JobState::Finished)
+        })
+        .await
+    }
+
+    /// `device size config` of each record in the store's file for this key, sorted.
+    pub(crate) async fn winners(&self, key: &str) -> Vec<String> {
+        let text = match self.storage {
+            Storage::Embedded => self.scratch.read(&format!("state/store/latest/{key}.wisdom")),
+            Storage::Services { s3, .. } => {
+                let store = AmazonS3Builder::new()
+                    .with_endpoint(format!("http://127.0.0.1:{s3}"))
+                    .with_allow_http(true);
+                let store = store
+                    .with_bucket_name(&self.name)
+                    .with_access_key_id("test-key")
+                    .with_secret_access_key("test-secret");
+                let object = store
+                    .build()
+                    .unwrap()
+                    .get(&format!("some/prefix/latest/{key}.wisdom").into())
+                    .await
+                    .unwrap();
+                String::from_utf8(object.bytes().await.unwrap().into()).unwrap()
+            }
+        };
+        let describe = |line: &str| {
+            let record: Json = serde_json::from_str(line).unwrap();
+            format!(
+                "{} {} {}",
+                record["environment"]["device_name"].as_str().unwrap(),
+                record["problem_size"][0],
+                record["config"]
+            )
+        };
+        let mut winners: Vec<_> = text.lines().skip(1).map(describe).collect();
+        winners.sort();
+        winners
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = std::fs::read_to_string(self.scratch.path("log")).unwrap_or_default();
+            log.lines().skip(log.lines().count().saturating_sub(25)).for_each(|line| eprintln!("{line}"));
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Telling a bad configuration from a bad machine.
+
+use std::collections::BTreeMap;
+
+use tunefleet_shared::trial::FailureKind::*;
+use tunefleet_shared::trial::Stage;
+use tunefleet_shared::wire::{JobState, Report};
+
+use super::puppet::*;
+use super::rig::*;
+
+super::on_both![
+    a_bad_machine_is_quarantined_and_its_failures_are_run_again,
+    bad_and_racy_configurations_cost_no_device_its_place,
+    finals_that_fail_on_one_device_are_repeated_on_another,
+    a_device_that_gives_shards_up_does_not_end_the_study_for_its_peers,
+    a_configuration_that_takes_workers_down_is_set_aside,
+];
+
+async fn pair(storage: Storage) -> (Rig, Puppet, Puppet) {
+    let rig = Rig::serving(storage, "").await;
+    let (one, two) = (Puppet::join(&rig, "one", "G", "1").await, Puppet::join(&rig, "two", "G", "1").await);
+    (rig, one, two)
+}
+
+async fn quarantined(rig: &Rig) -> Vec<String> {
+    let all = rig.client.devices().await.unwrap().into_iter();
+    all.filter(|known| known.quarantine.is_some()).map(|known| known.device.uuid).collect()
+}
+
+async fn a_bad_machine_is_quarantined_and_its_failures_are_run_again(storage: Storage) {
+    // It fails everything, or only two in three.
+    for spared in [None, Some(0)] {
+        let (rig, bad, good) = pair(storage).await;
+        let outcome = |uuid: &str, _, a: i64| {
+            if uuid == "one" && Some(a % 3) != spared { failed(WrongOutput) } else { sound(a) }
+        };
+        let status = play(&rig, rig.submit("k", 100, ""), &[&bad, &good], outcome).await;
+        assert_eq!((status.studies[0].tally.ok, status.studies[0].tally.trials()), (100, 100));
+        assert_eq!(
+            (rig.winners("k").await, quarantined(&rig).await),
+            (vec!["G 1 [5,0]".into()], vec!["one".into()])
+        );
+
+        rig.client.leave(good.slot).await.unwrap();
+        rig.submit("j", 10, "");
+        assert!(bad.ask(&[]).await.is_none());
+        assert!(bad.heartbeat(&[]).await.quarantine.unwrap().contains("wrong_output"));
+        rig.run("devices --release one").exits(0);
+        bad.lease().await;
+    }
+}
+
+async fn bad_and_racy_configurations_cost_no_device_its_place(storage: Storage) {
+    let (rig, one, two) = pair(storage).await;
+    let outcome = |uuid: &str, _, a| match (uuid, a) {
+        (_, 20..) => failed(CompileError),
+        ("one", 5) => failed(WrongOutput),
+        ("one", 4) => failed(Timeout),
+        (_, 6) => ok(3),
+        _ => sound(a),
+    };
+    let status = play(&rig, rig.submit("k", 60, ""), &[&one, &two], outcome).await;
+    // The time-out did not come back. The wrong output stands although it did not either.
+    assert_eq!(status.studies[0].tally.failed, BTreeMap::from([(CompileError, 40), (WrongOutput, 1)]));
+    assert_eq!((rig.winners("k").await, quarantined(&rig).await), (vec!["G 1 [4,0]".into()], vec![]));
+}
+
+async fn finals_that_fail_on_one_device_are_repeated_on_another(storage: Storage) {
+    let (rig, bad, good) = pair(storage).await;
+    let job = rig.submit("k", 20, "");
+    let finals = loop {
+        match bad.lease().await {
+            shard if shard.stage == Stage::Finals => break shard,
+            shard => bad.answer(&shard, sound).await,
+        }
+    };
+    bad.answer(&finals, |_| failed(Crashed)).await;
+    assert!(bad.ask(&[]).await.is_none());
+    play(&rig, job, &[&good], |_, _, a| sound(a)).await;
+    assert_eq!(
+        (rig.winners("k").await, quarantined(&rig).await),
+        (vec!["G 1 [5,0]".into()], vec!["one".into()])
+    );
+}
+
+async fn a_device_that_gives_shards_up_does_not_end_the_study_for_its_peers(storage: Storage) {
+    let (rig, bad, good) = pair(storage).await;
+    let give_up = async |puppet: &Puppet| {
+        while let Some(shard) = puppet.ask(&[]).await {
+            let report = Report { fault: Some("out of memory".into()), ..puppet.report(&shard, 0, sound) };
+            rig.client.report(&report).await.unwrap();
+        }
+    };
+    let job = rig.submit("k", 20, "");
+    give_up(&bad).await;
+    play(&rig, job, &[&good], |_, _, a| sound(a)).await;
+    assert_eq!((rig.winners("k").await.len(), quarantined(&rig).await), (1, vec!["one".into()]));
+
+    // What no device can run is the problem's fault.
+    rig.submit("j", 20, "");
+    give_up(&good).await;
+    rig.run("status --watch").exits(1).says("no device of the class can run it: out of memory");
+    assert_eq!(quarantined(&rig).await, ["one"]);
+}
+
+async fn a_configuration_that_takes_workers_down_is_set_aside(storage: Storage) {
+    let rig = Rig::serving(storage, "--lease 1").await;
+    let job = rig.submit("k", 8, "");
+    let (mut device, mut deaths) = (Puppet::join(&rig, "1", "G", "1").await, 0);
+    let status = eventually("the job", async || {
+        match device.ask(&[]).await {
+            Some(shard) if values(&shard).contains(&5) => {
+                assert_eq!(shard.alone, deaths >= 2);
+                (device, deaths) = (Puppet::join(&rig, "1", "G", "1").await, deaths + 1);
+            }
+            Some(shard) => device.answer(&shard, |a| ok(9 - a)).await,
+            None => {}
+        }
+        Some(rig.client.job(job).await.unwrap()).filter(|status| status.job.state == JobState::Finished)
+    })
+    .await;
+    let tally = &status.studies[0].tally;
+    assert_eq!((deaths, tally.ok, &tally.failed), (5, 7, &BTreeMap::from([(Crashed, 1)])));
+    assert_eq!(rig.winners("k").await, ["G 1 [7,0]"]);
+}

@@ -1,0 +1,29 @@
+//! The routes for devices and tokens.
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use tunefleet_shared::wire::{CreatedToken, FleetDevice, NewToken, TokenId, TokenInfo};
+
+use crate::{Client, ClientError, TIMEOUT};
+
+impl Client {
+    pub async fn devices(&self) -> Result<Vec<FleetDevice>, ClientError> {
+        self.get("/devices").await
+    }
+
+    /// Ends a device's quarantine.
+    pub async fn release(&self, uuid: &str) -> Result<(), ClientError> {
+        self.delete(&format!("/quarantine/{}", utf8_percent_encode(uuid, NON_ALPHANUMERIC))).await
+    }
+
+    pub async fn tokens(&self) -> Result<Vec<TokenInfo>, ClientError> {
+        self.get("/tokens").await
+    }
+
+    pub async fn create_token(&self, new: &NewToken) -> Result<CreatedToken, ClientError> {
+        self.post("/tokens", new, TIMEOUT).await
+    }
+
+    pub async fn revoke_token(&self, id: TokenId) -> Result<(), ClientError> {
+        self.delete(&format!("/tokens/{id}")).await
+    }
+}

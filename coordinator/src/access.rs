@@ -1,0 +1,77 @@
+//! Tokens, and the roles that they carry.
+
+use std::time::{Duration, Instant};
+
+use quick_cache::sync::Cache;
+use tunefleet_shared::Digest;
+use tunefleet_shared::wire::{CreatedToken, NewToken, Role, TokenId};
+
+use crate::Coordinator;
+use crate::db::tokens;
+use crate::error::{Error, Result, check_name};
+
+/// How long another coordinator may go on accepting a revoked token.
+const TRUST: Duration = Duration::from_secs(2);
+
+pub(crate) struct Access {
+    private: Option<Digest>,
+    known: Cache<Digest, (Role, Instant)>,
+}
+
+impl Access {
+    pub(crate) fn new(private_token: Option<&str>) -> Self {
+        Self { private: private_token.map(hash), known: Cache::new(4096) }
+    }
+}
+
+/// 256 random bits, so a fast hash is enough to store it.
+pub fn new_secret() -> String {
+    format!("tf_{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>())
+}
+
+fn hash(secret: &str) -> Digest {
+    Digest::of_bytes(secret.as_bytes())
+}
+
+impl Coordinator {
+    pub(crate) async fn role(&self, secret: &str) -> Result<Role> {
+        let hash = hash(secret);
+        if let Some(private) = self.access.private {
+            return if hash == private { Ok(Role::Admin) } else { Err(Error::Unauthorized) };
+        }
+        if let Some((role, _)) = self.access.known.get(&hash).filter(|(_, checked)| checked.elapsed() < TRUST)
+        {
+            return Ok(role);
+        }
+        let checked = Instant::now();
+        let role = tokens::role(&mut *self.db.connection().await?, hash).await?.ok_or(Error::Unauthorized)?;
+        self.access.known.insert(hash, (role, checked));
+        Ok(role)
+    }
+
+    pub(crate) async fn create_token(&self, new: &NewToken) -> Result<CreatedToken> {
+        check_name("a token's name", &new.name)?;
+        let token = new_secret();
+        let id = tokens::insert(&mut *self.db.connection().await?, new, hash(&token)).await?;
+        tracing::info!(%id, name = new.name, role = %new.role, "a token is created");
+        Ok(CreatedToken { id, token })
+    }
+
+    pub(crate) async fn revoke_token(&self, id: TokenId) -> Result<()> {
+        tokens::revoke(&mut *self.db.connection().await?, id).await?;
+        self.access.known.clear();
+        tracing::info!(%id, "a token is revoked");
+        Ok(())
+    }
+
+    pub async fn has_admin(&self) -> anyhow::Result<bool> {
+        let all = tokens::list(&mut *self.db.connection().await?).await?;
+        Ok(all.iter().any(|token| token.role == Role::Admin && !token.revoked))
+    }
+
+    /// A secret that is known already keeps its role, and stays revoked if it was.
+    pub async fn add_admin(&self, secret: &str) -> anyhow::Result<()> {
+        let new = NewToken { name: "start-up".into(), role: Role::Admin };
+        Ok(tokens::insert(&mut *self.db.connection().await?, &new, hash(secret)).await.map(drop)?)
+    }
+}

@@ -1,0 +1,23 @@
+//! Queries on the devices that get no work.
+
+use sqlx::{query, query_scalar};
+
+use super::Connection;
+use crate::error::{Error, Result};
+
+pub(crate) async fn add(db: &mut Connection, uuid: &str, reason: &str) -> Result<()> {
+    let sql = "INSERT INTO quarantine (uuid, reason) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+    query(sql).bind(uuid).bind(reason.replace('\0', "")).execute(db).await?;
+    Ok(())
+}
+
+pub(crate) async fn reason(db: &mut Connection, uuid: &str) -> Result<Option<String>> {
+    Ok(query_scalar("SELECT reason FROM quarantine WHERE uuid = $1").bind(uuid).fetch_optional(db).await?)
+}
+
+pub(crate) async fn release(db: &mut Connection, uuid: &str) -> Result<()> {
+    match query("DELETE FROM quarantine WHERE uuid = $1").bind(uuid).execute(db).await?.rows_affected() {
+        0 => Err(Error::NotFound(format!("a quarantined device `{uuid}`"))),
+        _ => Ok(()),
+    }
+}

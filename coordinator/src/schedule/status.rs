@@ -1,0 +1,68 @@
+//! How a job is doing, and why it waits.
+
+use std::collections::BTreeSet;
+
+use tunefleet_shared::Digest;
+use tunefleet_shared::wire::{JobId, JobState, JobStatus, Phase, StudyStatus, Submission};
+
+use crate::Coordinator;
+use crate::db::{Connection, jobs, shards, slots, studies, wisdom};
+use crate::error::Result;
+
+impl Coordinator {
+    pub(crate) async fn job_status(&self, id: JobId) -> Result<JobStatus> {
+        let mut db = self.db.connection().await?;
+        // The state is read first, so that a finished job shows only finished studies.
+        let (job, submission) = (jobs::summary(&mut db, id).await?, jobs::submission(&mut db, id).await?);
+        let studies = studies::statuses(&mut db, id).await?;
+        let waiting = match job.state {
+            JobState::Running => reasons(&mut db, id, &submission, &studies).await?.into_iter().collect(),
+            JobState::Finished | JobState::Cancelled => Vec::new(),
+        };
+        Ok(JobStatus { job, settings: submission.settings, waiting, studies })
+    }
+}
+
+async fn reasons(
+    db: &mut Connection,
+    job: JobId,
+    submission: &Submission,
+    all: &[StudyStatus],
+) -> Result<BTreeSet<String>> {
+    let mut reasons = BTreeSet::new();
+    for (position, entry) in submission.entries.iter().enumerate() {
+        let own = all[all.partition_point(|study| study.entry < position)..]
+            .iter()
+            .take_while(|study| study.entry == position);
+        let unmet = entry.devices.unmet(&own.map(|study| &study.device).collect::<Vec<_>>());
+        reasons.extend(
+            unmet.iter().map(|what| format!("no worker offers {what}; start one with `tunefleet work`")),
+        );
+    }
+    let (present, at_work) = (slots::platforms(db).await?, shards::at_work(db).await?);
+    let mut seen = BTreeSet::new();
+    for StudyStatus { device: class, toolchain, .. } in
+        all.iter().filter(|study| study.phase != Phase::Finished)
+    {
+        let platform: Digest = slots::platform_of(class, toolchain);
+        if !seen.insert(platform) || at_work.contains(&(platform, job)) {
+            continue;
+        }
+        let others: Vec<_> =
+            at_work.iter().filter(|(busy, _)| *busy == platform).map(|(_, job)| job.to_string()).collect();
+        if !others.is_empty() {
+            reasons
+                .insert(format!("the devices of the class {class} are busy with job {}", others.join(", ")));
+        } else if present.iter().all(|platform| platform.device.class != *class) {
+            let quarantined = slots::fleet(db).await?.iter().any(|known| known.device.class == *class);
+            reasons.insert(match quarantined {
+                true => format!("every device of the class {class} is quarantined; see `tunefleet devices`"),
+                false => format!("the workers of the class {class} have gone; start one, or cancel the job"),
+            });
+        }
+    }
+    if seen.is_empty() && wisdom::unpublished(db).await?.is_some() {
+        reasons.insert("the wisdom is not in the object store yet; the coordinator's log says why".into());
+    }
+    Ok(reasons)
+}

@@ -1,0 +1,73 @@
+//! What a coordinator does unasked. Several coordinators may do it at once.
+
+use std::time::{Duration, Instant};
+
+use tokio::time::{sleep, timeout};
+
+use super::study::Study;
+use crate::Coordinator;
+use crate::db::{shards, slots};
+use crate::error::Result;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+
+impl Coordinator {
+    /// Side by side, so that a slow object store delays no expiry.
+    pub(crate) async fn keep_sweeping(&self) {
+        tokio::join!(self.keep_settling(), self.keep_expiring());
+    }
+
+    async fn keep_settling(&self) {
+        loop {
+            let began = Instant::now();
+            if let Err(error) = self.settle_all().await {
+                tracing::warn!(%error, "cannot settle jobs");
+            }
+            // However often it is asked for, settling takes at most a fifth of the time.
+            let rest = async {
+                sleep(INTERVAL.min(4 * began.elapsed())).await;
+                timeout(INTERVAL, self.sweep_now.notified()).await
+            };
+            if self.stopping.run_until_cancelled(rest).await.is_none() {
+                return;
+            }
+        }
+    }
+
+    async fn keep_expiring(&self) {
+        // Workers cannot renew their leases through an outage. After one they get a whole term.
+        let mut reachable_since = Instant::now();
+        loop {
+            let began = Instant::now();
+            if self.stopping.run_until_cancelled(sleep(INTERVAL.min(self.lease / 4))).await.is_none() {
+                return;
+            }
+            let reached = self.db.ping().await;
+            if reached.is_err() || began.elapsed() > self.lease / 2 {
+                reachable_since = Instant::now();
+            } else if reachable_since.elapsed() > self.lease
+                && let Err(error) = self.expire().await
+            {
+                tracing::warn!(%error, "cannot expire leases");
+            }
+        }
+    }
+
+    async fn expire(&self) -> Result<()> {
+        let mut db = self.db.connection().await?;
+        slots::remove_silent(&mut db, self.lease).await?;
+        let expired = shards::expired(&mut db).await?;
+        drop(db);
+        for held in expired {
+            let plan = self.plan(held.study).await?;
+            let mut study = Study::lock(self, &plan).await?;
+            if let Some(shard) = study.leased(held.lease).await? {
+                tracing::info!(study = %held.study, shard = %shard.id, attempt = shard.attempt, "a lease has run out");
+                self.metrics.expired_leases.inc();
+                study.note_loss(shard).await?;
+            }
+            study.commit().await?;
+        }
+        Ok(())
+    }
+}

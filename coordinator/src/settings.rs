@@ -1,0 +1,45 @@
+//! What a coordinator is started with.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use url::Url;
+
+pub struct Settings {
+    /// A SQLite file, which no other process may use meanwhile, or PostgreSQL.
+    pub database: Location,
+    pub store: Location,
+    pub tls: Option<Tls>,
+    /// How long a silent worker keeps its shards.
+    pub lease: Duration,
+    pub allow_replay: bool,
+    /// For a coordinator that serves only its own process: the one token, which is not stored.
+    /// That process delivers the winners, so no wisdom is published.
+    pub private_token: Option<String>,
+}
+
+/// PEM files.
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+/// Not `Debug` or `Display`, since a URL may hold a password.
+#[derive(Clone)]
+pub enum Location {
+    Path(PathBuf),
+    Url(Url),
+}
+
+impl FromStr for Location {
+    type Err = url::ParseError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(match text.split_once("://") {
+            None => Self::Path(text.into()),
+            Some(("file" | "sqlite", path)) => Self::Path(path.into()),
+            Some(_) => Self::Url(text.parse()?),
+        })
+    }
+}

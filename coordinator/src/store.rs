@@ -1,0 +1,172 @@
+//! The object store: `blobs/` holds problems and data files by content, and `latest/` the wisdom.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::body::Bytes;
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::buffered::BufWriter;
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use object_store::{ClientConfigKey, GetResult, ObjectStore, ObjectStoreExt, ObjectStoreScheme, RetryConfig};
+use tokio::io::AsyncWriteExt;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tunefleet_shared::{Digest, Digester};
+use url::Url;
+
+use crate::Location;
+use crate::error::{Error, Result};
+
+/// S3 takes 10,000 parts, which bounds an upload.
+const PART_BYTES: usize = 8 << 20;
+const MAX_UPLOAD_BYTES: u64 = 64 << 30;
+
+/// Further uploads wait, which bounds memory.
+const MAX_UPLOADS: usize = 4;
+const UPLOAD_STALL: Duration = Duration::from_secs(60);
+
+pub(crate) struct Store {
+    store: Arc<dyn ObjectStore>,
+    uploads: Semaphore,
+}
+
+fn location(digest: Digest) -> Path {
+    Path::from(format!("blobs/{digest}"))
+}
+
+fn named(digest: Digest) -> impl FnOnce(object_store::Error) -> Error {
+    move |error| match error {
+        object_store::Error::NotFound { .. } => Error::NotFound(format!("the upload {digest}")),
+        other => other.into(),
+    }
+}
+
+pub(crate) fn wisdom_path(name: &str) -> Path {
+    Path::from(format!("latest/{name}"))
+}
+
+/// Credentials and endpoints come from each provider's usual environment variables.
+fn cloud(url: &Url) -> anyhow::Result<Arc<dyn ObjectStore>> {
+    // Workers and the sweep try again themselves, and a large download has no time limit.
+    let retry = RetryConfig { max_retries: 2, ..RetryConfig::default() };
+    let client = [
+        (ClientConfigKey::AllowHttp, "true"),
+        (ClientConfigKey::Timeout, "7d"),
+        (ClientConfigKey::ReadTimeout, "60s"),
+    ];
+    macro_rules! build {
+        ($builder:ty, $key:path) => {{
+            let builder = <$builder>::from_env().with_url(url.as_str()).with_retry(retry);
+            Box::new(
+                client
+                    .iter()
+                    .fold(builder, |builder, (key, value)| builder.with_config($key(*key), *value))
+                    .build()?,
+            )
+        }};
+    }
+    let (scheme, prefix) = ObjectStoreScheme::parse(url).map_err(object_store::Error::from)?;
+    let store: Box<dyn ObjectStore> = match scheme {
+        ObjectStoreScheme::AmazonS3 => build!(AmazonS3Builder, AmazonS3ConfigKey::Client),
+        ObjectStoreScheme::GoogleCloudStorage => build!(GoogleCloudStorageBuilder, GoogleConfigKey::Client),
+        ObjectStoreScheme::MicrosoftAzure => build!(MicrosoftAzureBuilder, AzureConfigKey::Client),
+        _ => anyhow::bail!("a store is a folder, or an s3://, gs:// or az:// URL"),
+    };
+    Ok(Arc::new(PrefixStore::new(store, prefix)))
+}
+
+impl Store {
+    pub(crate) async fn open(location: &Location) -> anyhow::Result<Self> {
+        let store = match location {
+            Location::Url(url) => cloud(url)?,
+            Location::Path(folder) => {
+                std::fs::create_dir_all(folder)
+                    .with_context(|| format!("cannot create {}", folder.display()))?;
+                Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_fsync(true))
+            }
+        };
+        let this = Self { store, uploads: Semaphore::new(MAX_UPLOADS) };
+        this.ping().await?;
+        Ok(this)
+    }
+
+    /// Lists a prefix that is always empty. Asking for one object would pass a missing bucket.
+    pub(crate) async fn ping(&self) -> Result<()> {
+        Ok(self.store.list_with_delimiter(Some(&Path::from("ping"))).await.map(drop)?)
+    }
+
+    pub(crate) async fn write_wisdom(&self, name: &str, content: String) -> Result<()> {
+        Ok(self.store.put(&wisdom_path(name), content.into()).await.map(drop)?)
+    }
+
+    pub(crate) async fn size(&self, digest: Digest) -> Result<u64> {
+        Ok(self.store.head(&location(digest)).await.map_err(named(digest))?.size)
+    }
+
+    async fn get(&self, digest: Digest) -> Result<GetResult> {
+        self.store.get(&location(digest)).await.map_err(named(digest))
+    }
+
+    pub(crate) async fn stream(
+        &self,
+        digest: Digest,
+    ) -> Result<BoxStream<'static, object_store::Result<Bytes>>> {
+        Ok(self.get(digest).await?.into_stream())
+    }
+
+    pub(crate) async fn read(&self, digest: Digest, limit: u64) -> Result<Bytes> {
+        match self.get(digest).await? {
+            found if found.meta.size > limit => {
+                Err(Error::TooLarge(format!("{digest} is over {} MiB", limit >> 20)))
+            }
+            found => Ok(found.bytes().await?),
+        }
+    }
+
+    pub(crate) async fn remove(&self, digest: Digest) -> Result<()> {
+        match self.store.delete(&location(digest)).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            other => Ok(other?),
+        }
+    }
+
+    /// Nothing appears under the digest unless the content matches it.
+    pub(crate) async fn write(&self, digest: Digest, body: impl Stream<Item = Result<Bytes>>) -> Result<()> {
+        let _turn = self.uploads.acquire().await;
+        let mut writer = BufWriter::with_capacity(self.store.clone(), location(digest), PART_BYTES)
+            .with_max_concurrency(2);
+        let copy = async {
+            let (mut body, mut digester, mut bytes) = (std::pin::pin!(body), Digester::default(), 0);
+            let stalled = |_| Error::invalid("the upload has stalled");
+            while let Some(chunk) = timeout(UPLOAD_STALL, body.next()).await.map_err(stalled)?.transpose()? {
+                bytes += chunk.len() as u64;
+                if bytes > MAX_UPLOAD_BYTES {
+                    return Err(Error::TooLarge(format!(
+                        "an upload may have {} GiB",
+                        MAX_UPLOAD_BYTES >> 30
+                    )));
+                }
+                digester.update(&chunk);
+                writer.put(chunk).await?;
+            }
+            match digester.finish() {
+                found if found == digest => Ok(()),
+                found => Err(Error::invalid(format!("the upload has the SHA-256 {found}, not {digest}"))),
+            }
+        };
+        if let Err(error) = copy.await {
+            writer.abort().await?;
+            return Err(error);
+        }
+        let failed =
+            |error: std::io::Error| object_store::Error::Generic { store: "upload", source: error.into() };
+        Ok(writer.shutdown().await.map_err(failed)?)
+    }
+}
