@@ -37,11 +37,17 @@ impl ConnectionArgs {
     pub(crate) fn client(&self) -> Result<Client, Exit> {
         let read = |path: &PathBuf| std::fs::read(path).with_context(|| path.display().to_string());
         let authority = self.ca_cert.as_ref().map(read).transpose().or_bad_input()?;
-        let server = self.server.clone().unwrap_or_else(|| format!("http://{DEFAULT_ADDRESS}"));
-        Client::new(&server, &self.token().or_bad_input()?, authority.as_deref()).or_bad_input()
+        let default = format!("http://{DEFAULT_ADDRESS}");
+        let server = self.server.as_deref().unwrap_or(&default);
+        Client::new(
+            server,
+            &self.token(server.trim_end_matches('/') == default).or_bad_input()?,
+            authority.as_deref(),
+        )
+        .or_bad_input()
     }
 
-    fn token(&self) -> anyhow::Result<String> {
+    fn token(&self, is_default_server: bool) -> anyhow::Result<String> {
         let path = match (&self.token_file, token_variable()) {
             (Some(path), _) => Some(path.clone()),
             (None, Some(token)) => return Ok(token),
@@ -49,7 +55,7 @@ impl ConnectionArgs {
             (None, None) => state::default_folder("serve")
                 .ok()
                 .map(|folder| state::admin_token(&folder))
-                .filter(|path| self.server.is_none() && path.exists()),
+                .filter(|path| is_default_server && path.exists()),
         };
         let path = path.context("there is no token; set TUNEFLEET_TOKEN or give --token-file")?;
         Ok(tunefleet_shared::read_text(&path, 1 << 20)

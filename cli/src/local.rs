@@ -36,11 +36,12 @@ impl Local {
             private_token: Some(token),
         })
         .await?;
-        coordinator.forget_workers().await?;
         Ok(Self { client, server: tokio::spawn(coordinator.clone().serve(listener)), coordinator, state })
     }
 
-    pub(crate) fn worker(&self) -> anyhow::Result<Worker> {
+    /// It takes the place of the last run's.
+    pub(crate) async fn worker(&self) -> anyhow::Result<Worker> {
+        self.coordinator.forget_workers().await?;
         Worker::new(self.client.clone(), self.downloads(), 0)
     }
 

@@ -31,8 +31,12 @@ pub(super) async fn submit(args: Submit, output: Output) -> Result<(), Exit> {
             incumbents: Default::default(),
         });
     }
-    let submission =
-        Submission { entries, settings: args.search.settings(&args.measuring), priority: args.priority };
+    let submission = Submission {
+        entries,
+        settings: args.search.settings(&args.measuring),
+        priority: args.priority,
+        scope: None,
+    };
     let submitted = client.submit(&submission).await?;
     if submitted.resumed {
         view::say(format_args!("job {} is the same, and still running", submitted.job));

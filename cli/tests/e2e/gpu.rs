@@ -193,3 +193,16 @@ fn a_kernel_that_is_quick_only_on_its_own_output_does_not_win() {
     assert_outcomes(&outcomes(&scratch, source, arguments, 2, ""), &["ok"; 2]);
     assert_eq!(scratch.records("k.wisdom")[0]["config"], json!([0, 0]));
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_write_far_outside_an_array_costs_only_itself() {
+    // Small allocations lie close together, so this reaches the executor's own copies.
+    let source = "__global__ void k(int* out) {
+        for (int i = 0; i < 2048 && A == 1; i++) out[(64 << 10) / 4 + 1 + i] = 7;
+        *out = 1;
+    }";
+    let scratch = Scratch::new();
+    let arguments = json!([scratch.array("int*", &[0; 4], Some(&[1, 0, 0, 0]))]);
+    assert_outcomes(&outcomes(&scratch, source, arguments, 3, ""), &["ok", "far outside its arrays", "ok"]);
+}

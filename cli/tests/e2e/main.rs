@@ -6,5 +6,6 @@ mod fleet;
 mod gpu;
 mod material;
 mod nvrtc;
+mod stored;
 mod support;
 mod tune;

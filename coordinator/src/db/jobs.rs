@@ -10,7 +10,8 @@ use crate::error::{Error, Result};
 /// Adds the job, or gives its incumbents and priority to an equal job that is still running.
 pub(crate) async fn submit(db: &mut Connection, submission: &Submission) -> Result<Submitted> {
     let entries: Vec<_> = submission.entries.iter().map(|entry| (entry.problem, &entry.devices)).collect();
-    let (identity, text) = (Digest::of(&(&entries, submission.settings)).to_string(), json(submission)?);
+    let (identity, text) =
+        (Digest::of(&(&entries, submission.settings, submission.scope)).to_string(), json(submission)?);
     let resume = "UPDATE jobs SET submission = $2, priority = $3, problems = $4
         WHERE identity = $1 AND state = 'running' RETURNING id";
     let insert = "INSERT INTO jobs (identity, state, submission, priority, problems, created_ms)

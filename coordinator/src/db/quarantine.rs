@@ -21,3 +21,8 @@ pub(crate) async fn release(db: &mut Connection, uuid: &str) -> Result<()> {
         _ => Ok(()),
     }
 }
+
+pub(crate) async fn release_all(db: &mut Connection) -> Result<()> {
+    query("DELETE FROM quarantine").execute(db).await?;
+    Ok(())
+}

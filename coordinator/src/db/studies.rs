@@ -33,6 +33,7 @@ pub(crate) struct Spec {
 
 /// What changes, always under the study's lock.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Progress {
     pub tally: Tally,
     /// Configurations put into screening shards.

@@ -46,8 +46,10 @@ impl Coordinator {
         self.take_back(leased).await
     }
 
-    /// Takes back all shards at once. For a coordinator whose workers ended with its last process.
+    /// Takes back all shards and ends all quarantines. For a coordinator whose workers ended
+    /// with its last process.
     pub async fn forget_workers(&self) -> anyhow::Result<()> {
+        quarantine::release_all(&mut *self.db.connection().await?).await?;
         let all = slots::all(&mut *self.db.connection().await?).await?;
         for slot in all {
             self.leave(slot).await?;

@@ -1,6 +1,9 @@
 //! Trials as CSV: a column per parameter, then `status`, `time_ms` and optional others.
 
+use std::sync::LazyLock;
+
 use csv::{ReaderBuilder, StringRecord, Trim};
+use regex::Regex;
 
 use super::{Contents, parse_size};
 use crate::trial::{Failure, Millis, Outcome, Timing};
@@ -41,7 +44,7 @@ pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
         let header =
             rows.by_ref().take(MAX_TITLE_ROWS).find(|row| row.len() > 1 && column(row, "time_ms").is_some());
         if let Some(header) = header {
-            return read_rows(&header, rows, separator != b',');
+            return read_rows(&header, rows.collect());
         }
     }
     invalid!(
@@ -49,27 +52,37 @@ pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
     )
 }
 
-fn read_rows(
-    header: &StringRecord,
-    rows: impl Iterator<Item = StringRecord>,
-    decimal_commas: bool,
-) -> Result<Contents, Invalid> {
+/// `1,024` may be a thousand or about one, unless its one mark is the file's decimal mark.
+fn has_thousands_marks(text: &str, decimal_mark: char) -> bool {
+    static GROUPED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^-?[1-9]\d{0,2}([.,'\s]\d{3})+$").expect("a valid pattern"));
+    GROUPED.is_match(text)
+        && !text.matches(|c: char| !c.is_ascii_digit() && c != '-').eq([decimal_mark.to_string()])
+}
+
+fn read_rows(header: &StringRecord, rows: Vec<StringRecord>) -> Result<Contents, Invalid> {
     let known = COLUMNS.map(|name| column(header, name));
     let [status, time, _, _, _, key, size, device, reason] = known;
     let parameters: Vec<_> =
         (0..header.len()).filter(|&at| !header[at].is_empty() && !known.contains(&Some(at))).collect();
+    let times = || rows.iter().filter_map(|row| row.get(time?));
+    let decimal_commas = times().any(|time| time.contains(',')) && !times().any(|time| time.contains('.'));
     let value = |text: &str| match Value::parse(&text.replacen(',', ".", 1)) {
         number @ Value::Float(_) if decimal_commas => number,
         _ => Value::parse(text),
     };
     let names = parameters.iter().map(|&at| cell(header, at).to_owned()).collect();
     let mut contents = Contents { names, ..Contents::default() };
-    for row in rows.filter(|row| row != header && !row[0].starts_with('#')) {
+    for row in rows.iter().filter(|&row| row != header && !row[0].starts_with('#')) {
         let line = row.position().map_or(0, csv::Position::line);
         if row.iter().skip(header.len()).any(|extra| !extra.is_empty()) {
             invalid!("line {line} has more cells than the header; is there a comma inside a number?");
         }
-        let get = |column: Option<usize>| column.map(|at| cell(&row, at)).filter(|text| !text.is_empty());
+        let decimal_mark = if decimal_commas { ',' } else { '.' };
+        if let Some(&at) = parameters.iter().find(|&&at| has_thousands_marks(cell(row, at), decimal_mark)) {
+            invalid!("line {line}: write `{}` without thousands separators", &row[at]);
+        }
+        let get = |column: Option<usize>| column.map(|at| cell(row, at)).filter(|text| !text.is_empty());
         let outcome = match get(status).filter(|status| !status.eq_ignore_ascii_case("ok")) {
             Some(status) => match status.replace([' ', '-'], "_").parse() {
                 Ok(kind) => Outcome::Failed(Failure::new(kind, get(reason).unwrap_or("as recorded"))),
@@ -93,7 +106,7 @@ fn read_rows(
                 "line {line} is of another key, size or device; a recording is of one problem on one device"
             );
         }
-        contents.rows.push((parameters.iter().map(|&at| value(cell(&row, at))).collect(), outcome));
+        contents.rows.push((parameters.iter().map(|&at| value(cell(row, at))).collect(), outcome));
     }
     Ok(contents)
 }

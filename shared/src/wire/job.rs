@@ -100,6 +100,9 @@ pub struct Submission {
     /// Higher goes first. Jobs of one priority take turns.
     #[serde(default)]
     pub priority: i32,
+    /// A submission joins an equal running job only if this is equal too.
+    #[serde(default)]
+    pub scope: Option<Digest>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -179,6 +182,7 @@ pub struct Best {
 
 /// A study's screening trials, summed up.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
 pub struct Tally {
     pub ok: u64,
     pub failed: BTreeMap<FailureKind, u64>,

@@ -31,11 +31,11 @@ impl Folder {
         read().map_err(|cause: Invalid| FileError::new(&path, cause))
     }
 
-    /// Fails now, and not after an hour of tuning, if the folder cannot be made or written.
+    /// Fails now, and not after an hour of tuning, if the folder cannot be made, written or locked.
     pub fn check_writable(&self) -> Result<(), FileError> {
         let existing = self.0.ancestors().find(|dir| dir.exists()).unwrap_or(Path::new("."));
-        let probe = tempfile::tempfile_in(existing);
-        probe.map(drop).map_err(|error| FileError::new(&self.0, format!("cannot write wisdom here: {error}")))
+        let probe = tempfile::tempfile_in(existing).and_then(|file| file.lock());
+        probe.map_err(|error| FileError::new(&self.0, format!("cannot write wisdom here: {error}")))
     }
 
     /// Reads, merges and replaces the file under a lock. Readers see the old file or the new one.

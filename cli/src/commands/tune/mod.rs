@@ -2,15 +2,17 @@
 
 mod plan;
 
-use std::collections::HashMap;
-use std::time::Duration;
+use std::collections::{BTreeSet, HashMap};
+use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use tokio::task::{JoinHandle, block_in_place};
 use tokio_util::sync::CancellationToken;
 use tunefleet_client::Client;
+use tunefleet_shared::Digest;
 use tunefleet_shared::wire::{Delivery, Entry, JobId, JobState, JobStatus, Selector, StudyId, Submission};
 use tunefleet_shared::wisdom::{Folder, Merge, Record};
+use tunefleet_worker::{CudaDevice, ReplayDevice};
 
 use self::plan::{Item, Plan};
 use crate::args::Tune;
@@ -33,7 +35,11 @@ pub(super) async fn run(args: Tune, output: Output) -> Result<(), Exit> {
     let state = block_in_place(|| State::take(args.state.as_deref())).or_bad_input()?;
     let local = Local::start(state).await.or_bad_input()?;
     let client = local.client.clone();
-    let mut worker = local.worker()?;
+    // After a driver upgrade, an interrupted run's finished studies are no longer this run's.
+    let devices = replays.iter().map(ReplayDevice::device).chain(gpus.iter().map(CudaDevice::device));
+    let scope =
+        Some(Digest::of(&devices.map(|device| device.toolchain.to_string()).collect::<BTreeSet<_>>()));
+    let mut worker = local.worker().await?;
     worker.add(replays).await?;
     worker.add(gpus).await?;
 
@@ -43,7 +49,7 @@ pub(super) async fn run(args: Tune, output: Output) -> Result<(), Exit> {
         entries.push(Entry { problem: client.upload(input).await?, devices, incumbents: incumbents.clone() });
     }
     let submitted = client
-        .submit(&Submission { entries, settings: args.search.settings(&args.measuring), priority: 0 })
+        .submit(&Submission { entries, settings: args.search.settings(&args.measuring), priority: 0, scope })
         .await?;
     if submitted.resumed {
         view::say("resuming the run that was interrupted");
@@ -92,6 +98,7 @@ impl Follower<'_> {
     ) -> anyhow::Result<()> {
         let mut progress = Progress::new();
         while !stop.is_cancelled() {
+            let began = Instant::now();
             let status = self.look().await?;
             progress.show(&status);
             if status.job.state != JobState::Running {
@@ -99,7 +106,8 @@ impl Follower<'_> {
             } else if working.is_finished() && !stop.is_cancelled() {
                 return Err(anyhow!("the worker has stopped"));
             }
-            tokio::time::sleep(POLL).await;
+            // A job of many studies is slow to look at, and the worker needs the database too.
+            tokio::time::sleep(POLL.max(began.elapsed()).min(10 * POLL)).await;
         }
         Ok(())
     }

@@ -121,7 +121,7 @@ async fn no_acknowledged_trial_is_lost_or_counted_twice() {
                 }
             }
             for (worker, frozen) in &mut workers {
-                assert!(worker.0.try_wait().unwrap().is_none(), "a worker gave up");
+                assert_eq!(worker.0.try_wait().unwrap(), None, "a worker gave up");
                 if frozen.take_if(|since| since.elapsed() > FREEZE).is_some() {
                     worker.signal(Signal::CONT);
                 }
