@@ -9,6 +9,8 @@ mod token;
 mod tune;
 mod work;
 
+use std::time::{Duration, Instant};
+
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -33,15 +35,17 @@ pub(crate) async fn run(command: Command, output: Output) -> Result<(), Exit> {
     }
 }
 
-/// Cancelled by Ctrl-C or SIGTERM. A second signal ends the process at once.
+/// Cancelled by Ctrl-C or SIGTERM. A later signal ends the process at once.
 fn stop_signal() -> std::io::Result<CancellationToken> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let stop = CancellationToken::new();
     let trigger = stop.clone();
     tokio::spawn(async move {
+        let mut first = None;
         loop {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-            if trigger.is_cancelled() {
+            // `timeout` and job schedulers send one signal twice: to the process, and to its group.
+            if first.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(1) {
                 std::process::exit(130);
             }
             trigger.cancel();
