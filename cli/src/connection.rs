@@ -57,7 +57,8 @@ impl ConnectionArgs {
                 .map(|folder| state::admin_token(&folder))
                 .filter(|path| is_default_server && path.exists()),
         };
-        let path = path.context("there is no token; set TUNEFLEET_TOKEN or give --token-file")?;
+        // Releases may be public. Otherwise the coordinator says what is missing.
+        let Some(path) = path else { return Ok(String::new()) };
         Ok(tunefleet_shared::read_text(&path, 1 << 20)
             .with_context(|| path.display().to_string())?
             .trim()

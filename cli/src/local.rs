@@ -33,6 +33,8 @@ impl Local {
             tls: None,
             lease: Duration::from_secs(60),
             allow_replay: true,
+            public_wisdom: false,
+            webhook: None,
             private_token: Some(token),
         })
         .await?;

@@ -1,9 +1,8 @@
 //! The routes for devices and tokens.
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tunefleet_shared::wire::{CreatedToken, FleetDevice, NewToken, TokenId, TokenInfo};
 
-use crate::{Client, ClientError, TIMEOUT};
+use crate::{Client, ClientError, TIMEOUT, segment};
 
 impl Client {
     pub async fn devices(&self) -> Result<Vec<FleetDevice>, ClientError> {
@@ -12,7 +11,7 @@ impl Client {
 
     /// Ends a device's quarantine.
     pub async fn release(&self, uuid: &str) -> Result<(), ClientError> {
-        self.delete(&format!("/quarantine/{}", utf8_percent_encode(uuid, NON_ALPHANUMERIC))).await
+        self.delete(&format!("/quarantine/{}", segment(uuid))).await
     }
 
     pub async fn tokens(&self) -> Result<Vec<TokenInfo>, ClientError> {

@@ -4,6 +4,7 @@ mod blobs;
 mod error;
 mod fleet;
 mod jobs;
+mod releases;
 mod shards;
 
 use std::sync::Arc;
@@ -104,6 +105,11 @@ impl Client {
     async fn delete(&self, route: &str) -> Result<(), ClientError> {
         self.send(Method::DELETE, route, |request| request.timeout(TIMEOUT)).await.map(drop)
     }
+}
+
+/// Keeps a user's text one part of a path.
+fn segment(text: &str) -> impl std::fmt::Display {
+    percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC)
 }
 
 async fn answer(request: RequestBuilder) -> Result<Response, ClientError> {

@@ -43,6 +43,9 @@ CREATE TABLE studies (
     context TEXT NOT NULL,
     phase TEXT NOT NULL,
     won BIGINT NOT NULL,
+    problem TEXT NOT NULL,
+    spent_ms BIGINT NOT NULL,
+    ended_ms BIGINT,
     -- When it last gave out a shard.
     served_ms BIGINT NOT NULL,
     -- 1 while a lease request may find work here.
@@ -51,6 +54,7 @@ CREATE TABLE studies (
     progress TEXT NOT NULL, -- JSON Progress
     UNIQUE (job_id, entry, platform)
 );
+CREATE INDEX studies_by_problem ON studies (problem);
 CREATE INDEX studies_by_context ON studies (context);
 CREATE INDEX offering_studies ON studies (platform) WHERE offers = 1;
 
@@ -90,13 +94,42 @@ CREATE TABLE trials (
 );
 CREATE INDEX trials_by_study ON trials (study_id, id);
 
--- The wisdom files. Those in the object store are copies.
+-- What the next release will hold.
 CREATE TABLE wisdom (
     name TEXT PRIMARY KEY,
     content TEXT NOT NULL,
-    version BIGINT NOT NULL,
-    -- The version that was last written to the store.
-    published BIGINT NOT NULL
+    hash TEXT NOT NULL
+);
+
+CREATE TABLE releases (
+    number BIGINT PRIMARY KEY,
+    manifest TEXT NOT NULL -- JSON Manifest
+);
+
+CREATE TABLE head (
+    -- 0 before the first release.
+    latest BIGINT NOT NULL,
+    -- The release that was last copied to latest/, or 0 if that is in doubt.
+    copied BIGINT NOT NULL,
+    held BIGINT NOT NULL
+);
+INSERT INTO head VALUES (0, 0, 0);
+
+CREATE TABLE schedules (
+    name TEXT PRIMARY KEY,
+    schedule TEXT NOT NULL, -- JSON Schedule
+    paused BIGINT NOT NULL,
+    -- 0 before its first job.
+    last_job BIGINT NOT NULL,
+    created_ms BIGINT NOT NULL
+);
+
+-- Webhook calls that have not succeeded yet.
+CREATE TABLE events (
+    id {id},
+    body TEXT NOT NULL,
+    attempts BIGINT NOT NULL,
+    due_ms BIGINT NOT NULL
 );
 
 CREATE TABLE tokens (

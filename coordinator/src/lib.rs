@@ -4,11 +4,13 @@
 
 mod access;
 mod api;
+mod bucket;
 mod catalog;
 mod db;
 mod error;
 mod metrics;
 mod policy;
+mod release;
 mod schedule;
 mod search;
 mod settings;
@@ -26,9 +28,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::access::Access;
 pub use crate::access::new_secret;
+pub use crate::bucket::Bucket;
 use crate::catalog::Catalog;
 use crate::db::Database;
 use crate::metrics::Metrics;
+use crate::release::Webhook;
 pub use crate::settings::{Location, Settings, Tls};
 use crate::store::Store;
 
@@ -45,6 +49,8 @@ pub struct Coordinator {
     lease: Duration,
     allows_replay: bool,
     publishes: bool,
+    public_wisdom: bool,
+    webhook: Option<Webhook>,
     /// Wakes waiting lease requests.
     new_work: Notify,
     /// Brings the next settling of jobs forward.
@@ -64,8 +70,6 @@ impl Coordinator {
                 })?);
         }
         let db = Database::open(&settings.database).await?;
-        // A coordinator may have died between writing a file and noting it.
-        db::wisdom::distrust_copies(&mut *db.connection().await?).await?;
         Ok(Arc::new(Self {
             db,
             store: Store::open(&settings.store).await.context("cannot open the store")?,
@@ -76,6 +80,8 @@ impl Coordinator {
             lease: settings.lease,
             allows_replay: settings.allow_replay,
             publishes: settings.private_token.is_none(),
+            public_wisdom: settings.public_wisdom,
+            webhook: settings.webhook.map(Webhook::new).transpose()?,
             new_work: Notify::new(),
             sweep_now: Notify::new(),
             stopping: CancellationToken::new(),

@@ -14,6 +14,9 @@ pub struct Settings {
     /// How long a silent worker keeps its shards.
     pub lease: Duration,
     pub allow_replay: bool,
+    /// Releases can be read without a token.
+    pub public_wisdom: bool,
+    pub webhook: Option<Url>,
     /// For a coordinator that serves only its own process: the one token, which is not stored.
     /// That process delivers the winners, so no wisdom is published.
     pub private_token: Option<String>,

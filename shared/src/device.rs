@@ -108,15 +108,19 @@ pub struct DeviceClass {
     pub attributes: Attributes,
 }
 
+/// Whether the name has these whole words in a row: `a100` fits `NVIDIA A100-SXM4`, and `A10` does not.
+pub fn has_words(name: &str, words: &str) -> bool {
+    let spaced = |text: &str| {
+        let words: Vec<_> =
+            text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        format!(" {} ", words.join(" ").to_lowercase())
+    };
+    spaced(name).contains(&spaced(words))
+}
+
 impl DeviceClass {
-    /// Whether the name has these whole words in a row: `a100` fits `NVIDIA A100-SXM4`, and `A10` does not.
     pub fn is_called(&self, words: &str) -> bool {
-        let spaced = |text: &str| {
-            let words: Vec<_> =
-                text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-            format!(" {} ", words.join(" ").to_lowercase())
-        };
-        spaced(&self.name).contains(&spaced(words))
+        has_words(&self.name, words)
     }
 
     pub fn is_simulated(&self) -> bool {

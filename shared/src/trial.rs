@@ -121,6 +121,14 @@ pub struct Timing {
 }
 
 impl Timing {
+    /// The median distance of a sample from the median.
+    pub fn spread(&self) -> Millis {
+        let median = self.median();
+        Millis::median(
+            &self.samples_ms.iter().map(|sample| Millis((sample.0 - median.0).abs())).collect::<Vec<_>>(),
+        )
+    }
+
     pub fn median(&self) -> Millis {
         Millis::median(&self.samples_ms)
     }

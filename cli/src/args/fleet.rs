@@ -39,6 +39,12 @@ pub(crate) struct Serve {
     /// Admit simulated devices
     #[arg(long, env = "TUNEFLEET_ALLOW_REPLAY", value_parser = clap::builder::BoolishValueParser::new())]
     pub allow_replay: bool,
+    /// Let anyone download releases without a token
+    #[arg(long, env = "TUNEFLEET_PUBLIC_WISDOM", value_parser = clap::builder::BoolishValueParser::new())]
+    pub public_wisdom: bool,
+    /// Gets a POST for each release and each failed job
+    #[arg(long, value_name = "URL", env = "TUNEFLEET_WEBHOOK", hide_env_values = true)]
+    pub webhook: Option<String>,
 }
 
 #[derive(Args)]
@@ -60,6 +66,17 @@ pub(crate) struct Work {
 
 #[derive(Args)]
 pub(crate) struct Submit {
+    /// Follow the job to its end, and show the winners
+    #[arg(long)]
+    pub wait: bool,
+    #[command(flatten)]
+    pub job: JobArgs,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct JobArgs {
     /// Captures. Data files and folders among them are skipped
     #[arg(value_name = "INPUT", required = true)]
     pub inputs: Vec<PathBuf>,
@@ -69,11 +86,6 @@ pub(crate) struct Submit {
     /// Higher goes first; jobs of one priority take turns
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     pub priority: i32,
-    /// Follow the job to its end, and show the winners
-    #[arg(long)]
-    pub wait: bool,
-    #[command(flatten)]
-    pub connection: ConnectionArgs,
     #[command(flatten)]
     pub paths: PathArgs,
     #[command(flatten)]

@@ -4,13 +4,16 @@ mod duration;
 mod fleet;
 mod groups;
 mod settings;
+pub(crate) mod wisdom;
 
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tunefleet_worker::CHILD_COMMAND;
 
-pub(crate) use self::fleet::{Cancel, Devices, Results, Serve, Status, Submit, Token, TokenAction, Work};
+pub(crate) use self::fleet::{
+    Cancel, Devices, JobArgs, Results, Serve, Status, Submit, Token, TokenAction, Work,
+};
 pub(crate) use self::groups::{CheckingArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs};
 pub(crate) use self::settings::parse;
 use crate::view::results::ResultsFile;
@@ -60,6 +63,12 @@ pub(crate) enum Command {
     Results(Results),
     /// List the fleet's devices or, without a server, this machine's
     Devices(Devices),
+    /// Download a release of wisdom
+    Pull(wisdom::Pull),
+    /// Explain, compare, merge and roll back wisdom
+    Wisdom(wisdom::Wisdom),
+    /// Keep captures tuned as devices, drivers and time move on
+    Schedule(wisdom::Schedule),
     /// Create, list and revoke tokens
     Token(Token),
     #[command(name = CHILD_COMMAND, hide = true)]

@@ -7,7 +7,7 @@ use serde_json::json;
 use tunefleet_client::{Client, persist};
 use tunefleet_shared::wire::{Entry, JobId, JobState, JobStatus, JobSummary, Selector, Submission};
 
-use crate::args::{Cancel, Results, Status, Submit};
+use crate::args::{Cancel, JobArgs, Results, Status, Submit};
 use crate::exit::{Exit, OrBadInput};
 use crate::inputs;
 use crate::local::Local;
@@ -17,8 +17,8 @@ use crate::view::{self, Output, summary};
 
 const POLL: Duration = Duration::from_millis(500);
 
-pub(super) async fn submit(args: Submit, output: Output) -> Result<(), Exit> {
-    let client = args.connection.client()?;
+/// Reads and uploads the inputs.
+pub(super) async fn submission(client: &Client, args: &JobArgs) -> Result<Submission, Exit> {
     let inputs =
         inputs::read(&args.inputs, &args.paths.search_paths(), &args.checking.checking()).or_bad_input()?;
     let mut entries = Vec::new();
@@ -31,13 +31,17 @@ pub(super) async fn submit(args: Submit, output: Output) -> Result<(), Exit> {
             incumbents: Default::default(),
         });
     }
-    let submission = Submission {
+    Ok(Submission {
         entries,
         settings: args.search.settings(&args.measuring),
         priority: args.priority,
         scope: None,
-    };
-    let submitted = client.submit(&submission).await?;
+    })
+}
+
+pub(super) async fn submit(args: Submit, output: Output) -> Result<(), Exit> {
+    let client = args.connection.client()?;
+    let submitted = client.submit(&submission(&client, &args.job).await?).await?;
     if submitted.resumed {
         view::say(format_args!("job {} is the same, and still running", submitted.job));
     }

@@ -2,11 +2,15 @@
 
 mod check;
 mod devices;
+mod explain;
 mod jobs;
+mod pull;
 mod run;
+mod schedule;
 mod serve;
 mod token;
 mod tune;
+mod wisdom;
 mod work;
 
 use std::time::{Duration, Instant};
@@ -30,6 +34,9 @@ pub(crate) async fn run(command: Command, output: Output) -> Result<(), Exit> {
         Command::Cancel(args) => jobs::cancel(args, output).await,
         Command::Results(args) => jobs::results(args, output).await,
         Command::Devices(args) => devices::run(args, output).await,
+        Command::Pull(args) => pull::run(args, output).await,
+        Command::Wisdom(args) => wisdom::run(args, output).await,
+        Command::Schedule(args) => schedule::run(args, output).await,
         Command::Token(args) => token::run(args, output).await,
         Command::Child { .. } => unreachable!("a child runs without a runtime"),
     }

@@ -33,6 +33,14 @@ pub(super) async fn run(args: Serve) -> Result<(), Exit> {
         tls,
         lease: args.lease.to_duration(),
         allow_replay: args.allow_replay,
+        public_wisdom: args.public_wisdom,
+        webhook: args
+            .webhook
+            .as_deref()
+            .map(str::parse)
+            .transpose()
+            .context("--webhook is not a valid URL")
+            .or_bad_input()?,
         private_token: None,
     };
     let _held = args.database.is_none().then(|| State::take_now(&folder()?)).transpose().or_bad_input()?;

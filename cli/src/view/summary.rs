@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 use tunefleet_shared::trial::{Outcome, Trial};
-use tunefleet_shared::wire::{Delivery, Finals, JobStatus, JobSummary, StudyStatus, Verdict};
+use tunefleet_shared::wire::{Delivery, JobStatus, JobSummary, StudyStatus, Verdict};
 use tunefleet_shared::wisdom::Merge;
 
 use super::{Output, outcome_json, say, table, title, trial_json, warn};
@@ -32,12 +32,7 @@ pub(crate) fn print_job(output: Output, status: &JobStatus) {
 
 /// Success is a winner for each problem on each device class, under any toolchain.
 pub(crate) fn verdict(studies: &[StudyStatus]) -> Result<(), Exit> {
-    let delivered =
-        |study: &StudyStatus| study.delivery.as_ref().is_some_and(|d| !matches!(d.merge, Merge::Refused(_)));
-    let answered = |all: &[StudyStatus]| {
-        all.iter().all(|one| all.iter().any(|other| other.device == one.device && delivered(other)))
-    };
-    if studies.chunk_by(|a, b| a.entry == b.entry).all(answered) { Ok(()) } else { Err(Exit::Reported) }
+    if StudyStatus::unanswered(studies).next().is_none() { Ok(()) } else { Err(Exit::Reported) }
 }
 
 fn winners(studies: &[StudyStatus]) -> String {
@@ -53,6 +48,7 @@ fn all_remarks(studies: &[StudyStatus]) {
         let Some(Delivery { file, merge }) = &study.delivery else { continue };
         match merge {
             Merge::Refused(reason) => say(format_args!("error: {file}: {reason}")),
+            Merge::Unchanged => say(format_args!("{}: {file} has this winner already", title(study))),
             Merge::KeptMeasured => {
                 warn(format_args!("{}: not written, since {file} has a measured record", title(study)))
             }
@@ -82,19 +78,8 @@ fn all_remarks(studies: &[StudyStatus]) {
     files.iter().for_each(|file| say(format_args!("wrote {file}")));
 }
 
-fn finals(study: &StudyStatus) -> Option<&Finals> {
-    match &study.verdict {
-        Some(Verdict::Winner(finals)) => Some(finals),
-        _ => None,
-    }
-}
-
-fn speedup(study: &StudyStatus) -> Option<f64> {
-    Some(study.tally.default.as_ref()?.time()?.0 / finals(study)?.winner.outcome.time()?.0)
-}
-
 fn row(study: &StudyStatus) -> [String; 9] {
-    let winner = finals(study).map(|finals| &finals.winner);
+    let winner = study.finals().map(|finals| &finals.winner);
     let show = |outcome: &Outcome| {
         outcome.time().map_or_else(|| outcome.status().to_uppercase(), |time| time.to_string())
     };
@@ -116,7 +101,7 @@ fn row(study: &StudyStatus) -> [String; 9] {
         format!("{} of {}", study.tally.trials(), study.space),
         study.tally.default.as_ref().map_or("-".into(), show),
         winner.map_or(absent, |winner| show(&winner.outcome)),
-        speedup(study).map_or("-".into(), |factor| format!("{factor:.2}x")),
+        study.speedup().map_or("-".into(), |factor| format!("{factor:.2}x")),
         checked.unwrap_or("-").into(),
         winner.map(|winner| winner.config.describe(&study.parameters)).unwrap_or_default(),
     ]
@@ -139,7 +124,7 @@ fn remarks(study: &StudyStatus) {
         Some(Verdict::Dropped(reason)) => say(format_args!("{name}: {reason}")),
         _ => {}
     }
-    let Some(finals) = finals(study) else { return };
+    let Some(finals) = study.finals() else { return };
     if let Some(Outcome::Failed(failure)) = &tally.default {
         say(format_args!("WARNING: {name}: THE DEFAULT CONFIGURATION FAILS: {failure}"));
     }
@@ -161,12 +146,10 @@ fn remarks(study: &StudyStatus) {
 fn document(study: &StudyStatus) -> Json {
     let mut statuses = json!(study.tally.failed);
     statuses["ok"] = json!(study.tally.ok);
-    let error = match (&study.verdict, &study.delivery) {
-        (Some(Verdict::NoWinner(reason) | Verdict::Dropped(reason)), _) => Some(reason),
-        (_, Some(Delivery { merge: Merge::Refused(reason), .. })) => Some(reason),
-        _ => None,
-    };
-    let wisdom = study.delivery.as_ref().filter(|delivery| matches!(delivery.merge, Merge::Written(_)));
+    let wisdom = study
+        .delivery
+        .as_ref()
+        .filter(|delivery| matches!(delivery.merge, Merge::Written(_) | Merge::Unchanged));
     let trial = |trial| trial_json(&study.parameters, trial);
     json!({
         "key": study.key,
@@ -180,10 +163,10 @@ fn document(study: &StudyStatus) -> Json {
         "reused": study.tally.reused,
         "statuses": statuses,
         "default": study.tally.default.as_ref().map(outcome_json),
-        "winner": finals(study).map(|finals| trial(&finals.winner)),
-        "finalists": finals(study).iter().flat_map(|finals| &finals.others).map(trial).collect::<Json>(),
-        "speedup": speedup(study),
+        "winner": study.finals().map(|finals| trial(&finals.winner)),
+        "finalists": study.finals().iter().flat_map(|finals| &finals.others).map(trial).collect::<Json>(),
+        "speedup": study.speedup(),
         "wisdom": wisdom.map(|delivery| &delivery.file),
-        "error": error,
+        "error": study.error(),
     })
 }

@@ -4,13 +4,32 @@ use std::process::Command;
 
 use serde_json::json;
 
+use crate::fleet::rig::{Rig, Storage};
 use crate::support::*;
+
+fn copy_format_1(scratch: &Scratch) {
+    let original = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/format-1/.");
+    assert!(Command::new("cp").args(["-R", original]).arg(scratch.path("")).status().unwrap().success());
+}
+
+#[tokio::test]
+async fn a_coordinators_folder_of_format_1_keeps_its_tokens_schedules_and_releases() {
+    let mut rig = Rig::new(Storage::Embedded);
+    copy_format_1(&rig.scratch);
+    rig.start("--state fleet --store fleet/store").await;
+    assert_eq!(rig.run("token list --json").exits(0).json()[1]["role"], "work");
+    assert_eq!(rig.run("schedule list --json").exits(0).json()[0]["schedule"]["cron"], "0 3 * * SUN");
+    assert_eq!(rig.run("status --json").exits(0).json()["studies"][0]["wisdom"], "latest/k.wisdom");
+    for (folder, origin) in [("a", ""), ("b", "--store fleet/store")] {
+        rig.run(&format!("pull --release 1 -o {folder} {origin}")).exits(0);
+        assert_eq!(rig.scratch.records(&format!("{folder}/k.wisdom"))[0]["config"], json!([1, 0]));
+    }
+}
 
 #[test]
 fn a_state_folder_of_format_1_opens_whole_and_its_trials_are_reused() {
     let scratch = Scratch::new();
-    let original = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/format-1/.");
-    assert!(Command::new("cp").args(["-R", original]).arg(scratch.path("")).status().unwrap().success());
+    copy_format_1(&scratch);
     let study = &scratch.run("results --state state --json -o r.csv").exits(0).json()[0];
     assert_eq!(
         (&study["winner"]["config"], &study["statuses"]),

@@ -85,17 +85,32 @@ fn a_time_budget_ends_screening_and_still_gives_a_winner() {
 }
 
 #[test]
-fn stored_trials_are_reused_by_value_until_the_code_changes() {
+fn stored_trials_are_reused_by_value_until_a_source_header_or_input_changes() {
     let scratch = small();
     let mut narrow = capture("k", 100, [5, 5]);
     narrow["config_space"]["parameters"][0]["values"] = json!([4, 3, 2, 1, 0]);
     scratch.write("narrow.json", narrow.to_string());
     scratch.write("edited.json", scratch.read("k.json").replace("k() {}", "k() { }"));
+    let mut fed = capture("k", 100, [5, 6]);
+    fed["arguments"] = json!([scratch.array("int*", &[1; 4], None)]);
+    scratch.write("fed.json", fed.to_string());
+    fed["arguments"] = json!([scratch.array("int*", &[2; 4], None)]);
+    scratch.write("refed.json", fed.to_string());
+    scratch.write(
+        "header.json",
+        scratch.read("k.json").replace("__global__", "#include \\\"h.h\\\"\\n__global__"),
+    );
     let reused = |line: &str| {
         scratch.run(&format!("tune --replay k_100.csv --json {line}")).exits(0).json()[0]["reused"].clone()
     };
     let runs = ["narrow.json", "k.json", "k.json", "k.json --remeasure", "edited.json"];
     assert_eq!(runs.map(reused), [0, 25, 30, 0, 0]);
+    assert_eq!(["fed.json", "refed.json", "fed.json"].map(reused), [0, 0, 30]);
+    let with_header = |text| {
+        scratch.write("h.h", text);
+        reused("header.json")
+    };
+    assert_eq!(["int a;", "int b;", "int a;"].map(with_header), [0, 0, 30]);
 }
 
 #[test]

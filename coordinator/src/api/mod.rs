@@ -6,6 +6,8 @@ mod guard;
 mod health;
 mod jobs;
 mod observe;
+mod releases;
+mod schedules;
 mod slots;
 
 use std::sync::Arc;
@@ -57,11 +59,16 @@ pub(crate) fn router(coordinator: Arc<Coordinator>) -> Router {
         .routes(routes!(jobs::status))
         .routes(routes!(jobs::trials))
         .routes(routes!(fleet::devices))
+        .routes(routes!(schedules::list))
         .routes(routes!(health::openapi));
     let submitting = Routes::new()
         .routes(routes!(blobs::exists, blobs::upload))
         .routes(routes!(jobs::submit))
-        .routes(routes!(jobs::cancel));
+        .routes(routes!(jobs::cancel))
+        .routes(routes!(schedules::add))
+        .routes(routes!(schedules::remove))
+        .routes(routes!(schedules::pause))
+        .routes(routes!(schedules::run));
     let working = Routes::new()
         .routes(routes!(blobs::download))
         .routes(routes!(slots::heartbeat))
@@ -71,9 +78,19 @@ pub(crate) fn router(coordinator: Arc<Coordinator>) -> Router {
     let administering = Routes::new()
         .routes(routes!(fleet::tokens, fleet::create_token))
         .routes(routes!(fleet::revoke_token))
-        .routes(routes!(fleet::release));
+        .routes(routes!(fleet::release))
+        .routes(routes!(releases::rollback))
+        .routes(routes!(releases::end_hold))
+        .routes(routes!(releases::import))
+        .routes(routes!(releases::clean_up));
+    let downloading = Routes::new()
+        .routes(routes!(releases::history))
+        .routes(routes!(releases::manifest))
+        .routes(routes!(releases::file))
+        .routes(routes!(releases::archive));
     let versioned = open_to(&[Read, Submit], reading)
         .merge(open_to(&[Submit], submitting))
+        .merge(if coordinator.public_wisdom { downloading } else { open_to(&[Read, Submit], downloading) })
         .merge(open_to(&[Work], working))
         .merge(open_to(&[], administering));
 

@@ -1,7 +1,10 @@
 //! The database: one module of queries for each table.
 
+pub(crate) mod events;
 pub(crate) mod jobs;
 pub(crate) mod quarantine;
+pub(crate) mod releases;
+pub(crate) mod schedules;
 pub(crate) mod shards;
 pub(crate) mod slots;
 pub(crate) mod studies;
@@ -131,6 +134,11 @@ fn parse<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(text: &str)
     Ok(text.parse().map_err(|error| sqlx::Error::Decode(Box::new(error)))?)
 }
 
-fn date(ms: i64) -> String {
+/// The database's clock, which all coordinators share.
+pub(crate) async fn now_ms(db: &mut Connection) -> Result<i64> {
+    Ok(sqlx::query_scalar("SELECT now_ms FROM clock").fetch_one(db).await?)
+}
+
+pub(crate) fn date(ms: i64) -> String {
     format!("{:.0}", jiff::Timestamp::from_millisecond(ms).unwrap_or_default())
 }

@@ -77,15 +77,22 @@ pub(crate) async fn insert(
     spec: &Spec,
     progress: &Progress,
 ) -> Result<()> {
-    let sql = "INSERT INTO studies (job_id, entry, platform, context, phase, offers, spec, progress, class, won, served_ms)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0) ON CONFLICT DO NOTHING";
+    let sql = "INSERT INTO studies (job_id, entry, platform, context, phase, offers, spec, progress, class, problem,
+        won, served_ms, spent_ms, ended_ms) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 0, 0, 0,
+        CASE WHEN $5 = 'finished' THEN (SELECT now_ms FROM clock) END) ON CONFLICT DO NOTHING";
     let keys = query(sql)
         .bind(job.0)
         .bind(entry as i64)
         .bind(spec.platform.to_string())
         .bind(spec.context.to_string());
     let state = keys.bind(progress.phase().to_string()).bind(progress.offers());
-    state.bind(json(spec)?).bind(json(progress)?).bind(json(&spec.class)?).execute(db).await?;
+    state
+        .bind(json(spec)?)
+        .bind(json(progress)?)
+        .bind(json(&spec.class)?)
+        .bind(spec.problem.to_string())
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -136,7 +143,8 @@ pub(crate) async fn lock(db: &mut Connection, id: StudyId) -> Result<Progress> {
 
 /// With `served`, the study has just had its turn.
 pub(crate) async fn save(db: &mut Connection, id: StudyId, progress: &Progress, served: bool) -> Result<()> {
-    let sql = "UPDATE studies SET phase = $2, offers = $3, progress = $4, won = $5,
+    let sql = "UPDATE studies SET phase = $2, offers = $3, progress = $4, won = $5, spent_ms = $7,
+        ended_ms = COALESCE(ended_ms, CASE WHEN $2 = 'finished' THEN (SELECT now_ms FROM clock) END),
         served_ms = CASE WHEN $6 = 1 THEN (SELECT now_ms FROM clock) ELSE served_ms END WHERE id = $1";
     let update = query(sql)
         .bind(id.0)
@@ -144,7 +152,12 @@ pub(crate) async fn save(db: &mut Connection, id: StudyId, progress: &Progress, 
         .bind(progress.offers())
         .bind(json(progress)?);
     let won = matches!(progress.verdict, Some(Verdict::Winner(_)));
-    update.bind(i64::from(won)).bind(i64::from(served)).execute(db).await?;
+    update
+        .bind(i64::from(won))
+        .bind(i64::from(served))
+        .bind(progress.tally.spent_ms.0 as i64)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
@@ -171,9 +184,11 @@ pub(crate) async fn offers(db: &mut Connection, platform: Digest, job: Option<Jo
     Ok(rows.into_iter().map(offer).collect())
 }
 
-pub(crate) fn status(id: StudyId, entry: usize, spec: Spec, progress: Progress) -> StudyStatus {
+pub(crate) fn status(job: JobId, id: StudyId, entry: usize, spec: Spec, progress: Progress) -> StudyStatus {
     StudyStatus {
         id,
+        job,
+        problem: spec.problem,
         entry,
         key: spec.key,
         problem_size: spec.size,
@@ -192,6 +207,7 @@ pub(crate) async fn statuses(db: &mut Connection, job: JobId) -> Result<Vec<Stud
     let sql = "SELECT id, entry, spec, progress FROM studies WHERE job_id = $1 ORDER BY entry, id";
     let read = |(id, entry, spec, progress): (i64, i64, String, String)| {
         Ok(status(
+            job,
             StudyId(id),
             entry as usize,
             serde_json::from_str(&spec)?,
@@ -199,4 +215,30 @@ pub(crate) async fn statuses(db: &mut Connection, job: JobId) -> Result<Vec<Stud
         ))
     };
     query_as(sql).bind(job.0).fetch_all(db).await?.into_iter().map(read).collect()
+}
+
+/// All studies of one problem on one platform.
+pub(crate) struct Past {
+    pub class: DeviceClass,
+    pub platform: Digest,
+    pub last_job: JobId,
+    /// Of the last to end. `None` while one is open.
+    pub ended_ms: Option<i64>,
+    /// Of the longest.
+    pub spent_ms: i64,
+}
+
+pub(crate) async fn past(db: &mut Connection, problem: Digest) -> Result<Vec<Past>> {
+    let sql = "SELECT class, platform, MAX(job_id), COALESCE(MAX(ended_ms), 0), COUNT(*) - COUNT(ended_ms), MAX(spent_ms)
+        FROM studies WHERE problem = $1 GROUP BY class, platform";
+    let read = |(class, platform, job, ended, open, spent_ms): (String, String, i64, i64, i64, i64)| {
+        Ok(Past {
+            class: serde_json::from_str(&class)?,
+            platform: parse(&platform)?,
+            last_job: JobId(job),
+            ended_ms: (open == 0).then_some(ended),
+            spent_ms,
+        })
+    };
+    query_as(sql).bind(problem.to_string()).fetch_all(db).await?.into_iter().map(read).collect()
 }

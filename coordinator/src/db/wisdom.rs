@@ -1,8 +1,11 @@
-//! Queries on wisdom files.
+//! Queries on the wisdom files that the next release will hold.
+
+use std::collections::BTreeMap;
 
 use sqlx::{query, query_as, query_scalar};
+use tunefleet_shared::Digest;
 
-use super::Connection;
+use super::{Connection, parse};
 use crate::error::Result;
 
 /// Empty if there is no such file.
@@ -14,37 +17,25 @@ pub(crate) async fn read(db: &mut Connection, name: &str) -> Result<String> {
         .unwrap_or_default())
 }
 
-/// Like [`read`], and holds the file's lock until the transaction ends.
-pub(crate) async fn lock(db: &mut Connection, name: &str) -> Result<String> {
-    let sql = "INSERT INTO wisdom (name, content, version, published) VALUES ($1, '', 0, 0)
-        ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING content";
-    Ok(query_scalar(sql).bind(name).fetch_one(db).await?)
-}
-
+/// The caller holds the head's lock.
 pub(crate) async fn write(db: &mut Connection, name: &str, content: &str) -> Result<()> {
-    query("UPDATE wisdom SET content = $2, version = version + 1 WHERE name = $1")
+    let sql = "INSERT INTO wisdom (name, content, hash) VALUES ($1, $2, $3)
+        ON CONFLICT (name) DO UPDATE SET content = excluded.content, hash = excluded.hash";
+    query(sql)
         .bind(name)
         .bind(content)
+        .bind(Digest::of_bytes(content.as_bytes()).to_string())
         .execute(db)
         .await?;
     Ok(())
 }
 
-/// The name, content and version of a file whose copy in the store is out of date.
-pub(crate) async fn unpublished(db: &mut Connection) -> Result<Option<(String, String, i64)>> {
-    Ok(query_as("SELECT name, content, version FROM wisdom WHERE published <> version LIMIT 1")
-        .fetch_optional(db)
-        .await?)
+pub(crate) async fn hashes(db: &mut Connection) -> Result<BTreeMap<String, Digest>> {
+    let rows: Vec<(String, String)> = query_as("SELECT name, hash FROM wisdom").fetch_all(db).await?;
+    rows.into_iter().map(|(name, hash)| Ok((name, parse(&hash)?))).collect()
 }
 
-/// An older version may overwrite a newer one here, as it may have in the store. The file then
-/// counts as out of date again.
-pub(crate) async fn set_published(db: &mut Connection, name: &str, version: i64) -> Result<()> {
-    query("UPDATE wisdom SET published = $2 WHERE name = $1").bind(name).bind(version).execute(db).await?;
-    Ok(())
-}
-
-pub(crate) async fn distrust_copies(db: &mut Connection) -> Result<()> {
-    query("UPDATE wisdom SET published = 0").execute(db).await?;
+pub(crate) async fn clear(db: &mut Connection) -> Result<()> {
+    query("DELETE FROM wisdom").execute(db).await?;
     Ok(())
 }

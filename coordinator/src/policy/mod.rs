@@ -5,4 +5,5 @@ pub(crate) mod enrolment;
 pub(crate) mod failures;
 pub(crate) mod finals;
 pub(crate) mod shard_size;
+pub(crate) mod staleness;
 pub(crate) mod turns;

@@ -24,14 +24,19 @@ impl Study<'_> {
         self.add_shard(Stage::Finals, field, None).await.map(drop)
     }
 
-    /// The incumbent and the default, where they are valid and have not failed.
-    async fn standing(&mut self) -> Result<Vec<Config>> {
+    async fn incumbent(&mut self) -> Result<Option<Config>> {
         let plan = self.plan;
         let mut submission = jobs::submission(&mut self.tx, plan.job).await?;
         let incumbent = match submission.entries[plan.entry].incumbents.remove(&plan.spec.class.name) {
             None => self.published_incumbent().await?,
             given => given,
         };
+        Ok(incumbent.and_then(|config| plan.domain.point(&config)).map(|point| plan.domain.config(&point)))
+    }
+
+    /// The incumbent and the default, where they are valid and have not failed.
+    async fn standing(&mut self) -> Result<Vec<Config>> {
+        let (plan, incumbent) = (self.plan, self.incumbent().await?);
         let mut standing = Vec::new();
         for point in incumbent.iter().chain([&plan.default]).filter_map(|config| plan.domain.point(config)) {
             let config = plan.domain.config(&point);
@@ -74,7 +79,7 @@ impl Study<'_> {
                 .extend(field.into_iter().filter(|trial| trial.outcome.failure().is_some()));
             return self.start_finals().await;
         }
-        let Some(position) = finals::winner(&field) else {
+        let Some(position) = finals::winner(&field, self.incumbent().await?.as_ref()) else {
             self.progress.disqualified.append(&mut field);
             return self.end_without_winner().await;
         };

@@ -10,11 +10,12 @@ use tunefleet_shared::wisdom::{WisdomFile, file_name};
 use crate::Coordinator;
 use crate::db::{jobs, slots, studies, wisdom};
 use crate::error::{Error, Result};
+use crate::store::paths;
 
 const MAX_PROBLEMS: usize = 10_000;
 
 impl Coordinator {
-    pub(crate) async fn submit(&self, submission: &Submission) -> Result<Submitted> {
+    pub(super) async fn validate(&self, submission: &Submission) -> Result<()> {
         if !(1..=MAX_PROBLEMS).contains(&submission.entries.len()) {
             return Err(Error::invalid(format!("a job has 1 to {MAX_PROBLEMS} problems")));
         }
@@ -27,7 +28,11 @@ impl Coordinator {
         for blob in self.data_of(submission).await? {
             self.store.size(blob).await?;
         }
-        self.check_file_names(submission).await?;
+        self.check_file_names(submission).await
+    }
+
+    pub(crate) async fn submit(&self, submission: &Submission) -> Result<Submitted> {
+        self.validate(submission).await?;
         let submitted = jobs::submit(&mut *self.db.connection().await?, submission).await?;
         tracing::info!(job = %submitted.job, problems = submission.entries.len(), "a job is submitted");
         let present = slots::platforms(&mut *self.db.connection().await?).await?;
@@ -36,7 +41,7 @@ impl Coordinator {
         Ok(submitted)
     }
 
-    async fn data_of(&self, submission: &Submission) -> Result<HashSet<Digest>> {
+    pub(crate) async fn data_of(&self, submission: &Submission) -> Result<HashSet<Digest>> {
         let mut data = HashSet::new();
         for entry in &submission.entries {
             data.extend(self.problem(entry.problem).await?.blobs().map(|blob| blob.digest));
@@ -55,7 +60,7 @@ impl Coordinator {
             unused = &unused - &self.data_of(&submission).await?;
         }
         for blob in unused {
-            self.store.remove(blob).await?;
+            self.store.remove(&paths::blob(blob)).await?;
         }
         Ok(())
     }

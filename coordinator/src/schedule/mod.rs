@@ -5,12 +5,13 @@ mod finals;
 mod jobs;
 mod lease;
 mod propose;
-mod publish;
 mod report;
+mod retune;
 mod settle;
 mod slots;
 mod status;
 mod study;
-mod sweep;
+pub(crate) mod sweep;
+mod winners;
 
 pub(crate) use self::propose::SyncedSearch;

@@ -1,9 +1,10 @@
 //! Gives each running job the studies that it needs, and ends it when they are done.
 
+use serde_json::json;
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::Device;
 use tunefleet_shared::space::Count;
-use tunefleet_shared::wire::{JobId, JobSettings, JobState, StudyId, Verdict};
+use tunefleet_shared::wire::{JobId, JobSettings, JobState, StudyId, StudyStatus, Verdict};
 
 use super::study::Study;
 use crate::Coordinator;
@@ -31,11 +32,28 @@ impl Coordinator {
         // Whoever sees a job finished must find its wisdom in the store.
         self.publish().await?;
         for job in done {
-            if jobs::end(&mut *self.db.connection().await?, job, JobState::Finished).await? {
-                tracing::info!(%job, "a job has finished");
-            }
+            self.finish(job).await?;
         }
         Ok(())
+    }
+
+    async fn finish(&self, job: JobId) -> Result<()> {
+        let mut tx = self.db.begin().await?;
+        if jobs::end(&mut tx, job, JobState::Finished).await? {
+            tracing::info!(%job, "a job has finished");
+            let all = studies::statuses(&mut tx, job).await?;
+            let describe = |study: &StudyStatus| json!({"key": study.key, "problem_size": study.problem_size, "device": study.device.name, "reason": study.error()});
+            let failed: Vec<_> = StudyStatus::unanswered(&all).map(describe).collect();
+            if !failed.is_empty() {
+                let text = format!("tunefleet job {job}: {} studies have no record", failed.len());
+                self.announce(
+                    &mut tx,
+                    json!({"event": "job_failed", "text": text, "job": job, "studies": failed}),
+                )
+                .await?;
+            }
+        }
+        Ok(tx.commit().await?)
     }
 
     /// Opens and drops studies as devices come and go. Returns whether nothing is left to do.

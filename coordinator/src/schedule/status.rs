@@ -6,8 +6,9 @@ use tunefleet_shared::Digest;
 use tunefleet_shared::wire::{JobId, JobState, JobStatus, Phase, StudyStatus, Submission};
 
 use crate::Coordinator;
-use crate::db::{Connection, jobs, shards, slots, studies, wisdom};
+use crate::db::{Connection, jobs, shards, slots, studies};
 use crate::error::Result;
+use crate::release;
 
 impl Coordinator {
     pub(crate) async fn job_status(&self, id: JobId) -> Result<JobStatus> {
@@ -61,7 +62,7 @@ async fn reasons(
             });
         }
     }
-    if seen.is_empty() && wisdom::unpublished(db).await?.is_some() {
+    if seen.is_empty() && release::is_pending(db).await? {
         reasons.insert("the wisdom is not in the object store yet; the coordinator's log says why".into());
     }
     Ok(reasons)

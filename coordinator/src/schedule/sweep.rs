@@ -9,17 +9,30 @@ use crate::Coordinator;
 use crate::db::{shards, slots};
 use crate::error::Result;
 
-const INTERVAL: Duration = Duration::from_secs(1);
+pub(crate) const INTERVAL: Duration = Duration::from_secs(1);
+const REPAIR_INTERVAL: Duration = Duration::from_secs(3600);
 
 impl Coordinator {
     /// Side by side, so that a slow object store delays no expiry.
     pub(crate) async fn keep_sweeping(&self) {
-        tokio::join!(self.keep_settling(), self.keep_expiring());
+        tokio::join!(
+            self.keep_settling(),
+            self.keep_expiring(),
+            self.keep_retuning(),
+            self.keep_announcing()
+        );
     }
 
     async fn keep_settling(&self) {
+        let mut repaired = None::<Instant>;
         loop {
             let began = Instant::now();
+            // A coordinator may have died between writing to `latest/` and noting it.
+            if repaired.is_none_or(|when| when.elapsed() > REPAIR_INTERVAL)
+                && self.distrust_latest().await.is_ok()
+            {
+                repaired = Some(began);
+            }
             if let Err(error) = self.settle_all().await {
                 tracing::warn!(%error, "cannot settle jobs");
             }

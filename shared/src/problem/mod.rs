@@ -43,6 +43,15 @@ impl TryFrom<Vec<u32>> for ProblemSize {
     }
 }
 
+impl std::str::FromStr for ProblemSize {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let axes: Result<Vec<u32>, _> = text.split(['x', 'X', ',']).map(|axis| axis.trim().parse()).collect();
+        axes.map_err(|_| Invalid("a size is written as 1000 or 512x512".into()))?.try_into()
+    }
+}
+
 impl fmt::Display for ProblemSize {
     /// As in the name of a capture: `2048x2048`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

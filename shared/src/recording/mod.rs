@@ -164,9 +164,5 @@ fn name_as_capture(path: &Path) -> Option<(String, ProblemSize)> {
         LazyLock::new(|| Regex::new(r"^(.+)_([0-9x]+)$").expect("a valid pattern"));
     let stem = stem(path);
     let found = NAME.captures(&stem)?;
-    Some((found[1].to_owned(), parse_size(&found[2])?))
-}
-
-fn parse_size(text: &str) -> Option<ProblemSize> {
-    text.split('x').map(|axis| axis.parse().ok()).collect::<Option<Vec<u32>>>()?.try_into().ok()
+    Some((found[1].to_owned(), found[2].parse().ok()?))
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use csv::{ReaderBuilder, StringRecord, Trim};
 use regex::Regex;
 
-use super::{Contents, parse_size};
+use super::Contents;
 use crate::trial::{Failure, Millis, Outcome, Timing};
 use crate::{Invalid, Value, invalid};
 
@@ -98,7 +98,11 @@ fn read_rows(header: &StringRecord, rows: Vec<StringRecord>) -> Result<Contents,
                 ),
             },
         };
-        let about = (get(key).map(Into::into), get(size).and_then(parse_size), get(device).map(Into::into));
+        let about = (
+            get(key).map(Into::into),
+            get(size).and_then(|size| size.parse().ok()),
+            get(device).map(Into::into),
+        );
         if contents.rows.is_empty() {
             (contents.key, contents.size, contents.device) = about;
         } else if (&contents.key, &contents.size, &contents.device) != (&about.0, &about.1, &about.2) {

@@ -152,6 +152,8 @@ pub enum Phase {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct StudyStatus {
     pub id: StudyId,
+    pub job: JobId,
+    pub problem: Digest,
     /// The position of its problem in the job.
     pub entry: usize,
     pub key: String,
@@ -165,6 +167,39 @@ pub struct StudyStatus {
     pub tally: Tally,
     pub verdict: Option<Verdict>,
     pub delivery: Option<Delivery>,
+}
+
+impl StudyStatus {
+    pub fn finals(&self) -> Option<&Finals> {
+        match &self.verdict {
+            Some(Verdict::Winner(finals)) => Some(finals),
+            _ => None,
+        }
+    }
+
+    /// Why it has no record.
+    pub fn error(&self) -> Option<&str> {
+        match (&self.verdict, &self.delivery) {
+            (Some(Verdict::NoWinner(reason) | Verdict::Dropped(reason)), _) => Some(reason),
+            (_, Some(Delivery { merge: Merge::Refused(reason), .. })) => Some(reason),
+            _ => None,
+        }
+    }
+
+    /// Those of a job's studies whose problem has no winner on their class, under any toolchain.
+    pub fn unanswered(studies: &[Self]) -> impl Iterator<Item = &Self> {
+        let answers = |one: &Self, other: &Self| {
+            other.device == one.device && other.finals().is_some() && other.error().is_none()
+        };
+        let siblings = studies.chunk_by(|a, b| a.entry == b.entry);
+        siblings
+            .flat_map(move |all| all.iter().filter(move |one| !all.iter().any(|other| answers(one, other))))
+    }
+
+    /// Of the winner over the default.
+    pub fn speedup(&self) -> Option<f64> {
+        Some(self.tally.default.as_ref()?.time()?.0 / self.finals()?.winner.outcome.time()?.0)
+    }
 }
 
 /// What became of a winner.

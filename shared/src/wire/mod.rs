@@ -2,6 +2,8 @@
 
 mod fleet;
 mod job;
+mod release;
+mod schedule;
 mod shard;
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +11,8 @@ use utoipa::ToSchema;
 
 pub use self::fleet::*;
 pub use self::job::*;
+pub use self::release::*;
+pub use self::schedule::*;
 pub use self::shard::*;
 
 /// The start of every route.

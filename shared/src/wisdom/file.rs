@@ -1,5 +1,6 @@
 //! One wisdom file in memory. Lines that a merge does not concern keep their bytes.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -7,6 +8,7 @@ use serde_json::{Map, Value as Json, json};
 use utoipa::ToSchema;
 
 use super::Record;
+use super::line::{Line, Listing};
 use crate::problem::ProblemSize;
 use crate::space::{Config, Space};
 use crate::{Invalid, Value, invalid};
@@ -22,44 +24,14 @@ struct Header {
     tunable_parameters: Vec<String>,
 }
 
-/// The parts of a record that decide a merge.
-#[derive(Deserialize)]
-struct Fields {
-    config: Vec<Value>,
-    problem_size: ProblemSize,
-    time: Option<f64>,
-    environment: Environment,
-    #[serde(default)]
-    simulated: bool,
-}
-
-#[derive(Deserialize)]
-struct Environment {
-    device_name: String,
-}
-
-struct Line {
-    text: String,
-    /// `None` for comments, and for lines that Kernel Launcher would skip too.
-    fields: Option<Fields>,
-}
-
-impl Line {
-    fn new(text: String) -> Self {
-        Self { fields: serde_json::from_str(&text).ok(), text }
-    }
-
-    fn at(&self, device: &str, size: ProblemSize) -> Option<&Fields> {
-        self.fields.as_ref().filter(|f| f.environment.device_name == device && f.problem_size == size)
-    }
-}
-
 /// What a merge did.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Merge {
     /// With remarks on other records that the user should hear.
     Written(Vec<String>),
+    /// The file has this winner already, for the same problem and toolchain.
+    Unchanged,
     /// The new record is simulated, and a measured one is in its place.
     KeptMeasured,
     /// Why the file was left as it is.
@@ -67,56 +39,82 @@ pub enum Merge {
 }
 
 pub struct WisdomFile {
+    pub key: String,
+    pub objective: String,
+    pub parameters: Vec<String>,
     header: String,
-    parameters: Vec<String>,
-    lines: Vec<Line>,
+    pub(super) lines: Vec<Line>,
+}
+
+fn trimmed_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty())
 }
 
 impl WisdomFile {
-    /// Reads the file of this key. Text without a header or a record is a new file.
+    /// Reads a file of any key and objective.
+    pub fn open(text: &str) -> Result<Self, Invalid> {
+        let mut lines: Vec<_> = trimmed_lines(text).collect();
+        let header =
+            lines.iter().position(|line| !line.starts_with('#')).map_or("", |at| lines.remove(at)).to_owned();
+        let Header { version, objective, key, tunable_parameters } =
+            serde_json::from_str(&header).map_err(|error| {
+                Invalid(format!(
+                    "its first line is not a wisdom header ({error}); repair the file or move it away"
+                ))
+            })?;
+        if version != VERSION {
+            invalid!("it has version {version}, and only {VERSION} is known");
+        }
+        let lines = lines.into_iter().map(|line| Line::new(line.to_owned(), &objective)).collect();
+        Ok(Self { key, objective, parameters: tunable_parameters, header, lines })
+    }
+
+    /// Reads the file that winners of this key go into. Text without a header or a record is a new file.
     pub fn parse(text: &str, key: &str, space: &Space) -> Result<Self, Invalid> {
-        let mut lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-        let header = match lines.iter().position(|line| !line.starts_with('#')) {
-            Some(position) => lines.remove(position).to_owned(),
-            None => json!({"version": VERSION, "objective": OBJECTIVE, "key": key, "tunable_parameters": space.names()})
-                .to_string(),
-        };
-        let fields: Header = serde_json::from_str(&header).map_err(|error| {
-            Invalid(format!(
-                "its first line is not a wisdom header ({error}); repair the file or move it away"
-            ))
-        })?;
-        if fields.version != VERSION {
-            invalid!("it has version {}, and only {VERSION} is known", fields.version);
+        if trimmed_lines(text).all(|line| line.starts_with('#')) {
+            let header = json!({"version": VERSION, "objective": OBJECTIVE, "key": key, "tunable_parameters": space.names()});
+            return Self::open(&format!("{header}\n{text}"));
         }
-        if fields.key != key {
-            invalid!(
-                "it holds the key `{}`, and `{key}` needs the same file name; rename one key",
-                fields.key
-            );
+        let file = Self::open(text)?;
+        file.check_kind(key, OBJECTIVE).map(|()| file)
+    }
+
+    pub(super) fn check_kind(&self, key: &str, objective: &str) -> Result<(), Invalid> {
+        if self.key != key {
+            invalid!("it holds the key `{}`, and `{key}` needs the same file name; rename one key", self.key);
         }
-        if fields.objective != OBJECTIVE {
-            invalid!("its objective is `{}`, not `{OBJECTIVE}`; write to another folder", fields.objective);
+        if self.objective != objective {
+            invalid!("its objective is `{}`, not `{objective}`; write to another folder", self.objective);
         }
-        let lines = lines.into_iter().map(|line| Line::new(line.to_owned())).collect();
-        Ok(Self { header, parameters: fields.tunable_parameters, lines })
+        Ok(())
+    }
+
+    /// In the file's order.
+    pub fn records(&self) -> impl Iterator<Item = &Listing> {
+        self.lines.iter().flat_map(|line| &line.record).filter(|record| self.fits(record))
+    }
+
+    /// For each device and size, the record that Kernel Launcher uses there.
+    pub fn best(&self) -> BTreeMap<(&str, ProblemSize), &Listing> {
+        let mut best = BTreeMap::new();
+        for record in self.records() {
+            let known = best.entry(record.slot()).or_insert(record);
+            if record.score < known.score {
+                *known = record;
+            }
+        }
+        best
     }
 
     /// For each device with a record of this size, the configuration that Kernel Launcher uses.
     pub fn incumbents(&self, size: ProblemSize, space: &Space) -> Vec<(String, Config)> {
-        let records = self.lines.iter().filter_map(|line| line.fields.as_ref());
-        let mut records: Vec<_> = records.filter(|f| f.problem_size == size && self.fits(f)).collect();
-        let time = |fields: &Fields| fields.time.unwrap_or(f64::INFINITY);
-        records.sort_by(|a, b| {
-            a.environment.device_name.cmp(&b.environment.device_name).then(time(a).total_cmp(&time(b)))
-        });
-        records.dedup_by_key(|fields| fields.environment.device_name.clone());
-        records.iter().map(|f| (f.environment.device_name.clone(), self.in_order_of(space, f))).collect()
+        let records = self.best().into_values().filter(|record| record.problem_size == size);
+        records.map(|record| (record.device.clone(), self.in_order_of(space, record))).collect()
     }
 
     /// Whether a new record, simulated or not, would replace one that is at least as real.
     pub fn covers(&self, device: &str, size: ProblemSize, simulated: bool) -> bool {
-        self.lines.iter().filter_map(|line| line.at(device, size)).any(|old| simulated || !old.simulated)
+        self.records().any(|old| old.slot() == (device, size) && (simulated || !old.simulated))
     }
 
     /// Puts `record` in the place of all records of its device and size.
@@ -124,54 +122,79 @@ impl WisdomFile {
         if record.simulated && self.covers(&record.device_name, record.size, false) {
             return Merge::KeptMeasured;
         }
-        let names = space.names();
-        let reshaped =
-            self.parameters.len() != names.len() || !names.iter().all(|n| self.parameters.contains(n));
-        if reshaped && record.simulated && self.lines.iter().flat_map(|l| &l.fields).any(|f| !f.simulated) {
+        let (names, slot) = (space.names(), (record.device_name.as_str(), record.size));
+        let reshaped = !self.has_parameters(&names);
+        if reshaped && record.simulated && self.records().any(|other| !other.simulated) {
             let reason =
                 "it has measured records with other parameters, which a simulated one may not change";
             return Merge::Refused(reason.into());
         }
-        let superseded = |line: &Line| line.at(&record.device_name, record.size).is_some();
-        let place = self.lines.iter().position(superseded).unwrap_or(self.lines.len());
-        self.lines.retain(|line| !superseded(line));
-        let mut remarks: Vec<_> = reshaped.then(|| self.reshape(space)).into_iter().collect();
-
-        let value = |name: &String| record.config.0.get(names.iter().position(|own| own == name)?);
-        let mut environment = Map::from_iter([("device_name".to_owned(), json!(record.device_name))]);
-        environment.extend(record.environment.clone());
-        let mut line = json!({
-            "config": self.parameters.iter().map(value).collect::<Vec<_>>(),
-            "problem_size": record.size,
-            OBJECTIVE: record.time,
-            "verified": record.verified,
-            "environment": environment,
-        });
-        if record.simulated {
-            line["simulated"] = json!(true);
+        let mut old = self.records().filter(|old| old.slot() == slot);
+        if let (Some(old), None, false) = (old.next(), old.next(), reshaped)
+            && self.in_order_of(space, old) == record.config
+            && record.has_origin_of(&old.json)
+        {
+            return Merge::Unchanged;
         }
-        self.lines.insert(place, Line::new(line.to_string()));
+        drop(old);
+        let place = self.remove(slot);
+        let mut remarks: Vec<_> = reshaped.then(|| self.reshape(space)).into_iter().collect();
+        let value = |name: &String| record.config.0.get(names.iter().position(|own| own == name)?).cloned();
+        let config = Config(self.parameters.iter().filter_map(value).collect());
+        self.lines.insert(place, Line::new(record.to_json(&config).to_string(), OBJECTIVE));
 
-        let outside = |fields: &&Fields| {
-            let values = self.in_order_of(space, fields).0;
+        let outside = |other: &&Listing| {
+            let values = self.in_order_of(space, other).0;
             space.parameters.iter().zip(&values).any(|(parameter, value)| parameter.position(value).is_none())
         };
-        if let stale @ 1.. = self.lines.iter().flat_map(|line| &line.fields).filter(outside).count() {
-            remarks.push(format!(
-                "{stale} other records use values that this kernel does not list; retune them"
-            ));
-        }
+        remarks.extend(self.records().filter(outside).map(|other| {
+            format!(
+                "the record of {} at {} has a value that the kernel no longer lists; retune it",
+                other.device, other.problem_size
+            )
+        }));
         Merge::Written(remarks)
     }
 
-    fn fits(&self, fields: &Fields) -> bool {
-        fields.config.len() == self.parameters.len()
+    /// Orders the records by device and size, so that equal content gives equal bytes.
+    pub fn sort(&mut self) {
+        self.lines
+            .sort_by(|a, b| a.record.as_ref().map(Listing::slot).cmp(&b.record.as_ref().map(Listing::slot)));
+    }
+
+    pub fn retain_devices(&mut self, wanted: impl Fn(&str) -> bool) {
+        self.lines.retain(|line| line.record.as_ref().is_none_or(|record| wanted(&record.device)));
+    }
+
+    /// Removes the records of a device and size, and returns where the first was.
+    pub(super) fn remove(&mut self, slot: (&str, ProblemSize)) -> usize {
+        let place = self.lines.iter().position(|line| line.is_at(slot)).unwrap_or(self.lines.len());
+        self.lines.retain(|line| !line.is_at(slot));
+        place
+    }
+
+    /// In any order.
+    pub(super) fn has_parameters(&self, names: &[String]) -> bool {
+        self.parameters.len() == names.len() && names.iter().all(|name| self.parameters.contains(name))
+    }
+
+    fn fits(&self, record: &Listing) -> bool {
+        record.config.0.len() == self.parameters.len()
+    }
+
+    pub(super) fn value<'a>(&self, record: &'a Listing, name: &str) -> Option<&'a Value> {
+        record.config.0.get(self.parameters.iter().position(|own| own == name)?)
     }
 
     /// A parameter that the file lacks takes its default, as in Kernel Launcher.
-    fn in_order_of(&self, space: &Space, fields: &Fields) -> Config {
-        let value = |name: &str| fields.config.get(self.parameters.iter().position(|own| own == name)?);
-        Config(space.parameters.iter().map(|p| value(&p.name).unwrap_or(&p.default).clone()).collect())
+    fn in_order_of(&self, space: &Space, record: &Listing) -> Config {
+        Config(
+            space
+                .parameters
+                .iter()
+                .map(|p| self.value(record, &p.name).unwrap_or(&p.default).clone())
+                .collect(),
+        )
     }
 
     /// Moves the file to the kernel's parameters. Kernel Launcher would warn of a missing one,
@@ -180,17 +203,17 @@ impl WisdomFile {
         let names = space.names();
         for position in 0..self.lines.len() {
             let line = &self.lines[position];
-            let Some(fields) = line.fields.as_ref().filter(|fields| self.fits(fields)) else { continue };
+            let Some(fields) = line.record.as_ref().filter(|fields| self.fits(fields)) else { continue };
             let mut record: Map<String, Json> = serde_json::from_str(&line.text).unwrap_or_default();
             record.insert("config".into(), json!(self.in_order_of(space, fields)));
             for (name, value) in
-                self.parameters.iter().zip(&fields.config).filter(|(n, _)| !names.contains(n))
+                self.parameters.iter().zip(&fields.config.0).filter(|(n, _)| !names.contains(n))
             {
                 if let Json::Object(removed) = record.entry("removed_parameters").or_insert(json!({})) {
                     removed.insert(name.clone(), json!(value));
                 }
             }
-            self.lines[position] = Line::new(Json::Object(record).to_string());
+            self.lines[position] = Line::new(Json::Object(record).to_string(), OBJECTIVE);
         }
         let mut header: Map<String, Json> = serde_json::from_str(&self.header).unwrap_or_default();
         header.insert("tunable_parameters".into(), json!(names));

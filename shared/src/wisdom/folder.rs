@@ -38,21 +38,61 @@ impl Folder {
         probe.map_err(|error| FileError::new(&self.0, format!("cannot write wisdom here: {error}")))
     }
 
-    /// Reads, merges and replaces the file under a lock. Readers see the old file or the new one.
+    /// Every `.wisdom` file, by name.
+    pub fn read_all(&self) -> Result<Vec<WisdomFile>, FileError> {
+        let entries = fs::read_dir(&self.0).map_err(|error| FileError::new(&self.0, error))?;
+        let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+        paths.retain(|path| path.extension().is_some_and(|extension| extension == "wisdom"));
+        paths.sort();
+        paths.iter().map(|path| read_file(path)).collect()
+    }
+
     pub fn merge(&self, problem: &Problem, record: &Record) -> Result<Merge, FileError> {
-        let path = self.path(&problem.key);
+        self.update(&file_name(&problem.key), || {
+            let mut file = self.read(problem)?;
+            let merge = file.merge(&problem.space, record);
+            Ok((matches!(merge, Merge::Written(_)).then(|| file.to_string()), merge))
+        })
+    }
+
+    /// Takes in the records of a file from elsewhere.
+    pub fn absorb(&self, other: &WisdomFile) -> Result<(), FileError> {
+        let path = self.path(&other.key);
+        self.update(&file_name(&other.key), || {
+            if !path.exists() {
+                return Ok((Some(other.to_string()), ()));
+            }
+            let mut file = read_file(&path)?;
+            file.absorb(other).map_err(|cause| FileError::new(&path, cause))?;
+            Ok((Some(file.to_string()), ()))
+        })
+    }
+
+    pub fn replace(&self, name: &str, contents: String) -> Result<(), FileError> {
+        self.update(name, || Ok((Some(contents), ())))
+    }
+
+    /// Works out a file's new contents, if any, under a lock. Readers see the old file or the new one.
+    fn update<T>(
+        &self,
+        name: &str,
+        change: impl FnOnce() -> Result<(Option<String>, T), FileError>,
+    ) -> Result<T, FileError> {
+        let path = self.0.join(name);
         let failed = |error: io::Error| FileError::new(&path, format!("cannot write: {error}"));
         fs::create_dir_all(&self.0).map_err(failed)?;
         // A link is written through, so that its other users get the record too.
-        let target = path.canonicalize().unwrap_or_else(|_| self.0.join(".").join(file_name(&problem.key)));
+        let target = path.canonicalize().unwrap_or_else(|_| self.0.join(".").join(name));
         let _lock = Lock::take(&target.with_file_name(".tunefleet.lock")).map_err(failed)?;
-        let mut file = self.read(problem)?;
-        let merge = file.merge(&problem.space, record);
-        if let Merge::Written(_) = merge {
-            replace(&target, file.to_string().as_bytes()).map_err(failed)?;
-        }
-        Ok(merge)
+        let (contents, result) = change()?;
+        contents.iter().try_for_each(|contents| replace(&target, contents.as_bytes())).map_err(failed)?;
+        Ok(result)
     }
+}
+
+pub fn read_file(path: &Path) -> Result<WisdomFile, FileError> {
+    let file = text::read_file(path, MAX_WISDOM_BYTES).and_then(|text| WisdomFile::open(&text));
+    file.map_err(|cause| FileError::new(path, cause))
 }
 
 fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {

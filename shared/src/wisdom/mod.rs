@@ -1,18 +1,24 @@
 //! Kernel Launcher's wisdom files: the best configuration for each device and problem size.
 
+mod compare;
 mod file;
 mod folder;
+mod line;
+mod lookup;
 #[cfg(test)]
 mod tests;
 
 use serde_json::{Map, Value as Json, json};
 
+pub use self::compare::{Change, Side, diff};
 pub use self::file::{Merge, WisdomFile};
-pub use self::folder::Folder;
+pub use self::folder::{Folder, read_file};
+pub use self::line::Listing;
+pub use self::lookup::Match;
 use crate::problem::ProblemSize;
 use crate::space::Config;
 use crate::trial::Millis;
-use crate::wire::{StudyStatus, Verdict};
+use crate::wire::StudyStatus;
 
 /// The key as Kernel Launcher writes it in file names. Two keys can give the same text.
 pub fn sanitize(key: &str) -> String {
@@ -34,17 +40,27 @@ pub struct Record {
     pub device_name: String,
     pub simulated: bool,
     pub verified: bool,
-    /// Further entries of the record's `environment`.
-    pub environment: Map<String, Json>,
+    /// The problem's hash and the toolchain's versions, as entries of the record's `environment`.
+    pub origin: Map<String, Json>,
+    /// What else `environment` says of the measurement.
+    pub provenance: Map<String, Json>,
 }
 
 impl Record {
     /// The record of a study that has a winner.
     pub fn of(study: &StudyStatus) -> Option<Self> {
-        let Some(Verdict::Winner(finals)) = &study.verdict else { return None };
+        let finals = study.finals()?;
         let timing = finals.winner.outcome.timing()?;
         let versions =
             study.toolchain.0.iter().map(|(part, version)| (format!("{part}_version"), json!(version)));
+        let rounded = |value: f64, scale: f64| (value * scale).round() / scale;
+        let provenance = [
+            ("date", json!(finals.date)),
+            ("job", json!(study.job)),
+            ("samples", json!(timing.samples_ms.len())),
+            ("spread_ms", json!(rounded(timing.spread().0, 1e6))),
+            ("speedup", json!(study.speedup().map(|factor| rounded(factor, 1e3)))),
+        ];
         Some(Self {
             config: finals.winner.config.clone(),
             size: study.problem_size,
@@ -52,7 +68,23 @@ impl Record {
             device_name: study.device.name.clone(),
             simulated: study.device.is_simulated(),
             verified: timing.verified,
-            environment: versions.chain([("date".to_owned(), json!(finals.date))]).collect(),
+            origin: versions.chain([("problem".to_owned(), json!(study.problem))]).collect(),
+            provenance: provenance.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
         })
+    }
+
+    fn has_origin_of(&self, line: &Json) -> bool {
+        !self.origin.is_empty() && self.origin.iter().all(|(name, value)| line["environment"][name] == *value)
+    }
+
+    /// `config` is in the order of the file.
+    fn to_json(&self, config: &Config) -> Json {
+        let mut environment = Map::from_iter([("device_name".to_owned(), json!(self.device_name))]);
+        environment.extend(self.origin.clone().into_iter().chain(self.provenance.clone()));
+        let mut line = json!({"config": config, "problem_size": self.size, "time": self.time, "verified": self.verified, "environment": environment});
+        if self.simulated {
+            line["simulated"] = json!(true);
+        }
+        line
     }
 }

@@ -24,7 +24,8 @@ fn record(device: &str, values: &[i64]) -> Record {
         device_name: device.into(),
         simulated: false,
         verified: true,
-        environment: Map::new(),
+        origin: Map::new(),
+        provenance: Map::new(),
     }
 }
 
@@ -116,4 +117,34 @@ fn writers_at_once_lose_no_record_and_leave_no_other_file() {
     });
     assert_eq!(folder.read(&problem).unwrap().incumbents(size, &problem.space).len(), 24);
     assert_eq!(std::fs::read_dir(&folder.0).unwrap().count(), 1);
+}
+
+fn open(lines: &[&str]) -> WisdomFile {
+    WisdomFile::open(&lines.join("\n")).unwrap()
+}
+
+#[test]
+fn a_lookup_prefers_the_device_then_the_nearest_volume_then_the_lowest_time() {
+    let file = open(&[HEADER, OTHER_DEVICE, OTHER_SIZE, STALE]);
+    let look =
+        |device, size| file.lookup(device, ProblemSize(size)).map(|(kind, record)| (kind, record.score));
+    assert_eq!(look("X", [5, 2, 1]), Some((Match::Exact, 9.0)));
+    assert_eq!(look("Y", [999, 1, 1]), Some((Match::OtherSize, 9.0)));
+    assert_eq!(look("Z", [5, 2, 1]), Some((Match::OtherDevice, 0.1)));
+    assert_eq!(open(&[HEADER]).lookup("X", ProblemSize([1; 3])), None);
+}
+
+#[test]
+fn absorbing_reorders_values_and_lets_the_later_date_win() {
+    let dated = |line: &str, date: &str| {
+        line.replace("{\"device_name\"", &format!("{{\"date\": \"{date}\", \"device_name\""))
+    };
+    let mut own = open(&[HEADER, &dated(STALE, "2025"), &dated(OTHER_SIZE, "2025")]);
+    let swapped = HEADER.replace(r#"["b", "a"]"#, r#"["a", "b"]"#);
+    own.absorb(&open(&[&swapped, &dated(STALE, "2024"), &dated(OTHER_SIZE, "2026"), OTHER_DEVICE])).unwrap();
+    let configs: Vec<_> = own.records().map(|record| json!(record.config)).collect();
+    assert_eq!(configs, [json!([3, 1]), json!([1, 2]), json!([1, 2])]);
+    let changes = diff(&[open(&[HEADER, STALE, OTHER_SIZE])], &[own]);
+    assert_eq!(changes.iter().map(Change::kind).collect::<Vec<_>>(), ["changed", "added"]);
+    assert!(open(&[HEADER]).absorb(&open(&[&HEADER.replace("\"b\"", "\"c\"")])).is_err());
 }

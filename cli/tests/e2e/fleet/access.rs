@@ -18,7 +18,7 @@ super::on_both![
 ];
 
 /// Who may use each route, besides an admin.
-const ROUTES: [(&str, &str); 21] = [
+const ROUTES: [(&str, &str); 34] = [
     ("get /healthz", "anyone"),
     ("get /readyz", "anyone"),
     ("get /metrics", "read submit"),
@@ -37,6 +37,19 @@ const ROUTES: [(&str, &str); 21] = [
     ("post /api/v1/reports", "work"),
     ("delete /api/v1/slots/{slot}", "work"),
     ("delete /api/v1/quarantine/{uuid}", ""),
+    ("get /api/v1/releases", "read submit"),
+    ("get /api/v1/releases/{release}", "read submit"),
+    ("get /api/v1/releases/{release}/files/{name}", "read submit"),
+    ("get /api/v1/releases/{release}/wisdom.tar.gz", "read submit"),
+    ("get /api/v1/schedules", "read submit"),
+    ("post /api/v1/schedules", "submit"),
+    ("delete /api/v1/schedules/{name}", "submit"),
+    ("post /api/v1/schedules/{name}/paused", "submit"),
+    ("post /api/v1/schedules/{name}/runs", "submit"),
+    ("post /api/v1/rollback", ""),
+    ("delete /api/v1/hold", ""),
+    ("post /api/v1/imports", ""),
+    ("post /api/v1/cleanup", ""),
     ("get /api/v1/tokens", ""),
     ("post /api/v1/tokens", ""),
     ("delete /api/v1/tokens/{token}", ""),

@@ -191,7 +191,9 @@ async fn no_acknowledged_trial_is_lost_or_counted_twice() {
                 );
             }
         }
-        assert_eq!(rig.winners("k").await, undisturbed);
+        // A slower coordinator may be about to mend its own stale copy in `latest/`.
+        eventually("the undisturbed winners", async || (rig.winners("k").await == undisturbed).then_some(()))
+            .await;
     }
     let log = rig.scratch.read("log");
     assert!(!log.contains("quarantined") && !log.contains("panicked"));

@@ -5,7 +5,9 @@ mod faults;
 mod operating;
 mod proxy;
 mod puppet;
+mod releases;
 pub(crate) mod rig;
+mod schedules;
 mod scheduling;
 mod trust;
 

@@ -57,8 +57,12 @@ async fn a_start_repairs_the_store_and_a_job_waits_for_its_wisdom() {
 
     rig.coordinator = None;
     rig.scratch.write("state/store/latest/k.wisdom", "");
+    let object = std::fs::read_dir(rig.scratch.path("state/store/wisdom")).unwrap().next().unwrap().unwrap();
+    std::fs::write(object.path(), "damaged").unwrap();
+    rig.run("pull -o w --store state/store").exits(1).says("an intact copy");
     rig.start("").await;
     eventually("the repair", async || (rig.winners("k").await == ["G 1 [5,0]"]).then_some(())).await;
+    rig.run("pull -o w --store state/store").exits(0);
 }
 
 #[tokio::test]

@@ -74,7 +74,9 @@ pub(crate) struct Rig {
     pub client: Client,
     storage: Storage,
     /// Of its database and its bucket.
-    name: String,
+    pub name: String,
+    /// Even with PostgreSQL.
+    pub store_in_folder: bool,
 }
 
 impl Rig {
@@ -103,6 +105,7 @@ impl Rig {
             url,
             storage,
             name,
+            store_in_folder: matches!(storage, Storage::Embedded),
         }
     }
 
@@ -126,12 +129,13 @@ impl Rig {
     }
 
     pub(crate) fn serve(&self, port: u16, options: &str) -> Process {
-        let mut command = self.command(&format!("serve --listen 127.0.0.1:{port} --state state {options}"));
-        if let Storage::Services { postgres, s3 } = self.storage {
+        let mut command = self.command(&format!(
+            "serve --listen 127.0.0.1:{port} --state state --store {} {options}",
+            self.store()
+        ));
+        command.env("TUNEFLEET_TEST_DIE_AT", "state/die-at");
+        if let Storage::Services { postgres, .. } = self.storage {
             command.arg(format!("--database=postgres://postgres:hush@127.0.0.1:{postgres}/{}", self.name));
-            command.arg(format!("--store=s3://{}/some/prefix", self.name));
-            command.env("AWS_ENDPOINT", format!("http://127.0.0.1:{s3}")).env("AWS_REGION", "us-east-1");
-            command.env("AWS_ACCESS_KEY_ID", "test-key").env("AWS_SECRET_ACCESS_KEY", "test-secret");
         }
         self.in_background(command)
     }
@@ -139,7 +143,29 @@ impl Rig {
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = self.scratch.command(line);
         command.env("TUNEFLEET_SERVER", &self.url).env("TUNEFLEET_TOKEN", TOKEN).env("NO_PROXY", "127.0.0.1");
+        if let Storage::Services { s3, .. } = self.storage {
+            command.env("AWS_ENDPOINT", format!("http://127.0.0.1:{s3}")).env("AWS_REGION", "us-east-1");
+            command.env("AWS_ACCESS_KEY_ID", "test-key").env("AWS_SECRET_ACCESS_KEY", "test-secret");
+        }
         command
+    }
+
+    pub(crate) fn store(&self) -> String {
+        if self.store_in_folder { "state/store".into() } else { format!("s3://{}/some/prefix", self.name) }
+    }
+
+    pub(crate) async fn object(&self, path: &str) -> Option<String> {
+        let (Storage::Services { s3, .. }, false) = (self.storage, self.store_in_folder) else {
+            return std::fs::read_to_string(self.scratch.path(&format!("state/store/{path}"))).ok();
+        };
+        let store =
+            AmazonS3Builder::new().with_endpoint(format!("http://127.0.0.1:{s3}")).with_allow_http(true);
+        let store = store
+            .with_bucket_name(&self.name)
+            .with_access_key_id("test-key")
+            .with_secret_access_key("test-secret");
+        let object = store.build().unwrap().get(&format!("some/prefix/{path}").into()).await.ok()?;
+        String::from_utf8(object.bytes().await.ok()?.into()).ok()
     }
 
     pub(crate) fn run(&self, line: &str) -> Ran {
@@ -183,25 +209,7 @@ impl Rig {
 
     /// `device size config` of each record in the store's file for this key, sorted.
     pub(crate) async fn winners(&self, key: &str) -> Vec<String> {
-        let text = match self.storage {
-            Storage::Embedded => self.scratch.read(&format!("state/store/latest/{key}.wisdom")),
-            Storage::Services { s3, .. } => {
-                let store = AmazonS3Builder::new()
-                    .with_endpoint(format!("http://127.0.0.1:{s3}"))
-                    .with_allow_http(true);
-                let store = store
-                    .with_bucket_name(&self.name)
-                    .with_access_key_id("test-key")
-                    .with_secret_access_key("test-secret");
-                let object = store
-                    .build()
-                    .unwrap()
-                    .get(&format!("some/prefix/latest/{key}.wisdom").into())
-                    .await
-                    .unwrap();
-                String::from_utf8(object.bytes().await.unwrap().into()).unwrap()
-            }
-        };
+        let text = self.object(&format!("latest/{key}.wisdom")).await.unwrap();
         let describe = |line: &str| {
             let record: Json = serde_json::from_str(line).unwrap();
             format!(

@@ -1,4 +1,6 @@
-//! The object store: `blobs/` holds problems and data files by content, and `latest/` the wisdom.
+//! The object store.
+
+pub(crate) mod paths;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::body::Bytes;
 use futures_util::stream::BoxStream;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::buffered::BufWriter;
@@ -14,7 +16,9 @@ use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ClientConfigKey, GetResult, ObjectStore, ObjectStoreExt, ObjectStoreScheme, RetryConfig};
+use object_store::{
+    ClientConfigKey, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt, ObjectStoreScheme, RetryConfig,
+};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -37,19 +41,11 @@ pub(crate) struct Store {
     uploads: Semaphore,
 }
 
-fn location(digest: Digest) -> Path {
-    Path::from(format!("blobs/{digest}"))
-}
-
 fn named(digest: Digest) -> impl FnOnce(object_store::Error) -> Error {
     move |error| match error {
         object_store::Error::NotFound { .. } => Error::NotFound(format!("the upload {digest}")),
         other => other.into(),
     }
-}
-
-pub(crate) fn wisdom_path(name: &str) -> Path {
-    Path::from(format!("latest/{name}"))
 }
 
 /// Credentials and endpoints come from each provider's usual environment variables.
@@ -102,16 +98,37 @@ impl Store {
         Ok(self.store.list_with_delimiter(Some(&Path::from("ping"))).await.map(drop)?)
     }
 
-    pub(crate) async fn write_wisdom(&self, name: &str, content: String) -> Result<()> {
-        Ok(self.store.put(&wisdom_path(name), content.into()).await.map(drop)?)
+    pub(crate) async fn put(&self, path: &Path, content: Bytes) -> Result<()> {
+        Ok(self.store.put(path, content.into()).await.map(drop)?)
+    }
+
+    pub(crate) async fn fetch(&self, path: &Path) -> Result<Option<Bytes>> {
+        match self.store.get(path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(found?.bytes().await?)),
+        }
+    }
+
+    /// A released file, checked against its digest.
+    pub(crate) async fn wisdom(&self, digest: Digest) -> Result<String> {
+        let intact =
+            self.fetch(&paths::wisdom(digest)).await?.filter(|bytes| Digest::of_bytes(bytes) == digest);
+        let bytes =
+            intact.ok_or_else(|| Error::NotFound(format!("an intact copy of {}", paths::wisdom(digest))))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub(crate) async fn list(&self, folders: &[&str]) -> Result<Vec<ObjectMeta>> {
+        let each = folders.iter().map(|folder| self.store.list(Some(&Path::from(*folder))));
+        Ok(futures_util::stream::iter(each.collect::<Vec<_>>()).flatten().try_collect().await?)
     }
 
     pub(crate) async fn size(&self, digest: Digest) -> Result<u64> {
-        Ok(self.store.head(&location(digest)).await.map_err(named(digest))?.size)
+        Ok(self.store.head(&paths::blob(digest)).await.map_err(named(digest))?.size)
     }
 
     async fn get(&self, digest: Digest) -> Result<GetResult> {
-        self.store.get(&location(digest)).await.map_err(named(digest))
+        self.store.get(&paths::blob(digest)).await.map_err(named(digest))
     }
 
     pub(crate) async fn stream(
@@ -130,8 +147,8 @@ impl Store {
         }
     }
 
-    pub(crate) async fn remove(&self, digest: Digest) -> Result<()> {
-        match self.store.delete(&location(digest)).await {
+    pub(crate) async fn remove(&self, path: &Path) -> Result<()> {
+        match self.store.delete(path).await {
             Err(object_store::Error::NotFound { .. }) => Ok(()),
             other => Ok(other?),
         }
@@ -140,7 +157,7 @@ impl Store {
     /// Nothing appears under the digest unless the content matches it.
     pub(crate) async fn write(&self, digest: Digest, body: impl Stream<Item = Result<Bytes>>) -> Result<()> {
         let _turn = self.uploads.acquire().await;
-        let mut writer = BufWriter::with_capacity(self.store.clone(), location(digest), PART_BYTES)
+        let mut writer = BufWriter::with_capacity(self.store.clone(), paths::blob(digest), PART_BYTES)
             .with_max_concurrency(2);
         let copy = async {
             let (mut body, mut digester, mut bytes) = (std::pin::pin!(body), Digester::default(), 0);

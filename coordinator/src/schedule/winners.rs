@@ -1,4 +1,4 @@
-//! Merges winners into the wisdom files in the database, and copies those to the object store.
+//! Merges winners into the wisdom files that the next release will hold.
 
 use tunefleet_shared::Invalid;
 use tunefleet_shared::space::Config;
@@ -6,10 +6,9 @@ use tunefleet_shared::wire::Delivery;
 use tunefleet_shared::wisdom::{Merge, Record, WisdomFile, file_name};
 
 use super::study::Study;
-use crate::Coordinator;
-use crate::db::{studies, wisdom};
+use crate::db::{releases, studies, wisdom};
 use crate::error::Result;
-use crate::store::wisdom_path;
+use crate::store::paths;
 
 impl Study<'_> {
     fn parse_wisdom(&self, text: &str) -> Result<WisdomFile, Invalid> {
@@ -32,34 +31,26 @@ impl Study<'_> {
     /// In the transaction of the verdict, so that no winner lacks its record.
     pub(super) async fn merge_winner(&mut self) -> Result<()> {
         let plan = self.plan;
-        let status = studies::status(plan.id, plan.entry, plan.spec.clone(), self.progress.clone());
+        let status = studies::status(plan.job, plan.id, plan.entry, plan.spec.clone(), self.progress.clone());
         let Some(record) = Record::of(&status).filter(|_| self.coordinator.publishes) else { return Ok(()) };
         let name = file_name(&plan.spec.key);
-        let text = wisdom::lock(&mut self.tx, &name).await?;
+        let held = releases::lock_head(&mut self.tx).await?.held;
+        let text = wisdom::read(&mut self.tx, &name).await?;
         let merge = match self.parse_wisdom(&text) {
             Err(reason) => Merge::Refused(reason.0),
             Ok(mut file) => {
-                let merge = file.merge(&plan.space, &record);
-                if let Merge::Written(_) = merge {
+                let mut merge = file.merge(&plan.space, &record);
+                if let Merge::Written(remarks) = &mut merge {
+                    remarks.extend(held.then(|| {
+                        "a rollback holds it back; `tunefleet wisdom rollback --release` publishes it".into()
+                    }));
+                    file.sort();
                     wisdom::write(&mut self.tx, &name, &file.to_string()).await?;
                 }
                 merge
             }
         };
-        self.progress.delivery = Some(Delivery { file: wisdom_path(&name).to_string(), merge });
+        self.progress.delivery = Some(Delivery { file: paths::latest(&name).to_string(), merge });
         Ok(())
-    }
-}
-
-impl Coordinator {
-    /// Returns once the store has every file's newest version.
-    pub(super) async fn publish(&self) -> Result<()> {
-        loop {
-            let next = wisdom::unpublished(&mut *self.db.connection().await?).await?;
-            let Some((name, content, version)) = next else { return Ok(()) };
-            self.store.write_wisdom(&name, content).await?;
-            wisdom::set_published(&mut *self.db.connection().await?, &name, version).await?;
-            tracing::info!(file = name, version, "wisdom is published");
-        }
     }
 }

@@ -1,0 +1,146 @@
+//! The options of the commands for releases and schedules.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use tunefleet_shared::problem::ProblemSize;
+use tunefleet_shared::trial::Millis;
+
+use super::{JobArgs, duration};
+use crate::connection::ConnectionArgs;
+
+#[derive(Args)]
+pub(crate) struct Pull {
+    /// The folder of wisdom files
+    #[arg(short, long, value_name = "DIR")]
+    pub output: PathBuf,
+    /// [default: the latest]
+    #[arg(long, value_name = "N")]
+    pub release: Option<i64>,
+    /// Only this tuning key; repeatable
+    #[arg(long)]
+    pub key: Vec<String>,
+    /// Only the records of devices with these words in their name; repeatable
+    #[arg(long, value_name = "NAME")]
+    pub device: Vec<String>,
+    /// Read the coordinator's store instead of asking a server
+    #[arg(long, value_name = "URL")]
+    pub store: Option<String>,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct Wisdom {
+    #[command(subcommand)]
+    pub action: WisdomAction,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum WisdomAction {
+    /// Show which record Kernel Launcher picks; for all keys, sizes and devices by default
+    Explain(Explain),
+    /// Compare two releases, folders or files
+    Diff {
+        /// A release's number, `latest`, or a path [default: the release before the latest]
+        old: Option<String>,
+        #[arg(default_value = "latest")]
+        new: String,
+    },
+    /// Merge wisdom files into a folder, or into the server's next release
+    Merge {
+        /// Wisdom files, or folders of them
+        #[arg(value_name = "PATH", required = true)]
+        inputs: Vec<PathBuf>,
+        /// The folder to merge into
+        #[arg(short, long, value_name = "DIR", required_unless_present = "import")]
+        output: Option<PathBuf>,
+        /// Send them to the server
+        #[arg(long, conflicts_with = "output")]
+        import: bool,
+    },
+    /// List the releases
+    History,
+    /// Release an earlier release's files again, and hold back new winners
+    Rollback {
+        /// [default: one step back]
+        to: Option<i64>,
+        /// End the hold instead, and publish the winners since
+        #[arg(long, conflicts_with = "to")]
+        release: bool,
+    },
+    /// Remove old releases, and data that no running job or schedule needs
+    Cleanup {
+        /// Keep this many of the newest releases
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        keep: usize,
+        /// Also keep whatever is younger than this
+        #[arg(long, value_name = "DAYS", default_value_t = 30)]
+        keep_days: u32,
+        /// Only list what would go
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Explain {
+    /// A tuning key [default: all]
+    pub key: Option<String>,
+    /// A device's exact name; repeatable [default: those in the files and in the fleet]
+    #[arg(long, value_name = "NAME")]
+    pub device: Vec<String>,
+    /// Such as 512x512; repeatable [default: those in the files]
+    #[arg(long)]
+    pub size: Vec<ProblemSize>,
+    /// A release's number, or a folder or file
+    #[arg(long, value_name = "SOURCE", default_value = "latest")]
+    pub from: String,
+}
+
+#[derive(Args)]
+pub(crate) struct Schedule {
+    #[command(subcommand)]
+    pub action: ScheduleAction,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum ScheduleAction {
+    /// Tune on each new device class and after each driver or compiler change. Replaces a schedule of that name
+    Add {
+        name: String,
+        /// Also retune at these times, such as '0 3 * * SUN'
+        #[arg(long, value_name = "EXPRESSION")]
+        cron: Option<String>,
+        /// The time zone of --cron, such as Europe/Paris
+        #[arg(long, value_name = "ZONE", default_value = "UTC")]
+        time_zone: String,
+        /// Also retune what is older than this, such as 30d; with --cron, only at its times
+        #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+        max_age: Option<Millis>,
+        #[command(flatten)]
+        job: Box<JobArgs>,
+    },
+    /// List the schedules
+    List,
+    /// Start no more jobs for a schedule
+    Pause { name: String },
+    /// Undo a pause
+    Resume { name: String },
+    /// Remove a schedule. Its wisdom stays
+    Remove { name: String },
+    /// Tune a schedule's stale studies now
+    Run {
+        name: String,
+        /// Only list them, with the reason and the device time
+        #[arg(long)]
+        dry_run: bool,
+        /// Also those that are not stale
+        #[arg(long)]
+        all: bool,
+    },
+}

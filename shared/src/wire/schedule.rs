@@ -1,0 +1,69 @@
+//! Schedules, which keep a set of problems tuned.
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+use utoipa::ToSchema;
+
+use super::{JobId, Submission};
+use crate::device::DeviceClass;
+use crate::problem::ProblemSize;
+use crate::trial::Millis;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Schedule {
+    pub name: String,
+    pub submission: Submission,
+    pub cron: Option<String>,
+    /// An IANA name, for `cron`.
+    pub time_zone: String,
+    /// With `cron`, age counts only at its times.
+    pub max_age_ms: Option<Millis>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ScheduleStatus {
+    pub schedule: Schedule,
+    pub paused: bool,
+    /// The next time of `cron`: RFC 3339, in UTC.
+    pub next: Option<String>,
+    pub last_job: Option<JobId>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema, Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Staleness {
+    #[strum(serialize = "never tuned on this device")]
+    NewDevice,
+    #[strum(serialize = "the driver or compiler has changed")]
+    Toolchain,
+    #[strum(serialize = "older than the age limit")]
+    Age,
+    #[strum(serialize = "not tuned since the last cron time")]
+    Cron,
+    #[strum(serialize = "asked for")]
+    Asked,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct StaleStudy {
+    pub key: String,
+    pub problem_size: ProblemSize,
+    pub device: DeviceClass,
+    pub reason: Staleness,
+    /// Device time, judged by earlier studies of the problem or else by the budget.
+    pub estimate_ms: Option<Millis>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct RunRequest {
+    pub dry_run: bool,
+    /// Also what is not stale.
+    pub all: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ScheduleRun {
+    pub stale: Vec<StaleStudy>,
+    pub job: Option<JobId>,
+}

@@ -1,0 +1,94 @@
+//! Two sets of wisdom: how they differ, and how one takes in the other.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::line::Line;
+use super::{Listing, WisdomFile};
+use crate::problem::ProblemSize;
+use crate::{Invalid, Value, invalid};
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Side {
+    pub config: BTreeMap<String, Value>,
+    pub time_ms: f64,
+}
+
+/// A record that is not the same in two sets.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Change {
+    pub key: String,
+    pub device: String,
+    pub problem_size: ProblemSize,
+    pub old: Option<Side>,
+    pub new: Option<Side>,
+}
+
+impl Change {
+    pub fn kind(&self) -> &'static str {
+        match (&self.old, &self.new) {
+            (None, _) => "added",
+            (_, None) => "removed",
+            (Some(old), Some(new)) if old.config == new.config => "remeasured",
+            _ => "changed",
+        }
+    }
+}
+
+pub fn diff(old: &[WisdomFile], new: &[WisdomFile]) -> Vec<Change> {
+    let [mut old, mut new] = [old, new].map(|files| {
+        let mut sides = BTreeMap::new();
+        for file in files {
+            for ((device, size), record) in file.best() {
+                let config = file.parameters.iter().cloned().zip(record.config.0.iter().cloned()).collect();
+                sides.insert(
+                    (file.key.clone(), device.to_owned(), size),
+                    Side { config, time_ms: record.score },
+                );
+            }
+        }
+        sides
+    });
+    let places: BTreeSet<_> = old.keys().chain(new.keys()).cloned().collect();
+    let change = |place| {
+        let (old, new) = (old.remove(&place), new.remove(&place));
+        let (key, device, problem_size) = place;
+        (old != new).then_some(Change { key, device, problem_size, old, new })
+    };
+    places.into_iter().filter_map(change).collect()
+}
+
+impl WisdomFile {
+    /// Takes in another file's records. Times from two sites cannot be compared, so for one device
+    /// and size a measured record beats a simulated one, then the later date wins, then `other`.
+    pub fn absorb(&mut self, other: &Self) -> Result<(), Invalid> {
+        self.check_kind(&other.key, &other.objective)?;
+        if !self.has_parameters(&other.parameters) {
+            let (own, theirs) = (self.parameters.join(", "), other.parameters.join(", "));
+            invalid!("the parameters [{own}] and [{theirs}] differ; retune the older side");
+        }
+        let stays = |own: &Listing, theirs: &Listing| match (own.date(), theirs.date()) {
+            _ if own.simulated != theirs.simulated => theirs.simulated,
+            (Some(own), Some(theirs)) => own > theirs,
+            _ => false,
+        };
+        let own = self.best();
+        let taken: Vec<_> = other
+            .best()
+            .into_values()
+            .filter(|r| own.get(&r.slot()).is_none_or(|own| !stays(own, r)))
+            .collect();
+        for record in taken {
+            let mut line = record.json.clone();
+            line["config"] =
+                json!(self.parameters.iter().map(|name| other.value(record, name)).collect::<Vec<_>>());
+            if !self.records().any(|own| own.json == line) {
+                let place = self.remove(record.slot());
+                self.lines.insert(place, Line::new(line.to_string(), &self.objective));
+            }
+        }
+        Ok(())
+    }
+}

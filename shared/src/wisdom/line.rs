@@ -1,0 +1,60 @@
+//! One line of a wisdom file, and the record in it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use crate::problem::ProblemSize;
+use crate::space::Config;
+
+/// A record as Kernel Launcher reads it.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Listing {
+    pub device: String,
+    pub problem_size: ProblemSize,
+    /// In the order of the file's header.
+    pub config: Config,
+    /// Its value of the file's objective.
+    pub score: f64,
+    pub simulated: bool,
+    /// The whole line.
+    #[serde(skip)]
+    pub(super) json: Json,
+}
+
+impl Listing {
+    pub fn slot(&self) -> (&str, ProblemSize) {
+        (&self.device, self.problem_size)
+    }
+
+    pub(super) fn date(&self) -> Option<&str> {
+        self.json["environment"]["date"].as_str()
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Line {
+    pub text: String,
+    /// `None` for comments, and for lines that Kernel Launcher would skip too.
+    pub record: Option<Listing>,
+}
+
+impl Line {
+    pub(super) fn new(text: String, objective: &str) -> Self {
+        let read = || {
+            let json: Json = serde_json::from_str(&text).ok()?;
+            Some(Listing {
+                device: json["environment"]["device_name"].as_str()?.to_owned(),
+                problem_size: ProblemSize::deserialize(&json["problem_size"]).ok()?,
+                config: Config::deserialize(&json["config"]).ok()?,
+                score: json[objective].as_f64()?,
+                simulated: json["simulated"] == true,
+                json,
+            })
+        };
+        Self { record: read(), text }
+    }
+
+    pub(super) fn is_at(&self, slot: (&str, ProblemSize)) -> bool {
+        self.record.as_ref().is_some_and(|record| record.slot() == slot)
+    }
+}

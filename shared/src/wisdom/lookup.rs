@@ -1,0 +1,37 @@
+//! The record that Kernel Launcher picks.
+
+use serde::Serialize;
+use strum::Display;
+
+use super::{Listing, WisdomFile};
+use crate::problem::ProblemSize;
+
+/// The better match is the lesser.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Match {
+    #[strum(serialize = "exact")]
+    Exact,
+    #[strum(serialize = "other size")]
+    OtherSize,
+    #[strum(serialize = "other device")]
+    OtherDevice,
+}
+
+impl WisdomFile {
+    /// Without a record, the application uses its default.
+    pub fn lookup(&self, device: &str, size: ProblemSize) -> Option<(Match, &Listing)> {
+        // Kernel Launcher multiplies in 32 bits, so the products of huge sizes wrap.
+        let volume = |size: ProblemSize| size.0.into_iter().fold(1, u32::wrapping_mul);
+        let rank = |record: &Listing| {
+            let kind = match record.slot() {
+                slot if slot == (device, size) => Match::Exact,
+                (name, _) if name == device => Match::OtherSize,
+                _ => Match::OtherDevice,
+            };
+            (kind, volume(record.problem_size).abs_diff(volume(size)))
+        };
+        let best = self.records().min_by(|a, b| rank(a).cmp(&rank(b)).then(a.score.total_cmp(&b.score)))?;
+        Some((rank(best).0, best))
+    }
+}
