@@ -45,6 +45,8 @@ pub struct Recording {
     pub digest: Digest,
     key: Option<String>,
     size: Option<ProblemSize>,
+    /// The size may be a number in the file's name that means something else, as in `RTX_3090.csv`.
+    size_is_a_guess: bool,
     parameters: Vec<Parameter>,
     outcomes: BTreeMap<Point, Outcome>,
 }
@@ -88,6 +90,7 @@ impl Recording {
             digest: Digest::of_bytes(text.as_bytes()),
             key: contents.key.or(named_key),
             size: contents.size.or(named_size),
+            size_is_a_guess: contents.size.is_none() && named_size.is_some_and(|size| size.0[1..] == [1, 1]),
             parameters,
             outcomes,
         })
@@ -130,11 +133,13 @@ impl Recording {
             let own: Vec<_> = self.parameters.iter().map(|p| p.name.as_str()).collect();
             invalid!("it has the parameters [{}], not [{}]", own.join(", "), names.join(", "));
         }
-        if let Some(size) = self.size.filter(|size| *size != problem.size) {
-            invalid!("it is of the problem size {size}, not {}", problem.size);
-        }
         let named = wisdom::sanitize(&self.key.clone().unwrap_or_else(|| stem(&self.path)));
         let same_key = named.eq_ignore_ascii_case(&wisdom::sanitize(&problem.key));
+        if let Some(size) =
+            self.size.filter(|size| *size != problem.size && (same_key || !self.size_is_a_guess))
+        {
+            invalid!("it is of the problem size {size}, not {}", problem.size);
+        }
         Ok(if same_key { Fit::Named } else { Fit::Possible })
     }
 

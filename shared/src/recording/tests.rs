@@ -46,6 +46,7 @@ fn a_recording_of_one_size_does_not_answer_for_another() {
     let problem = parse("k_10.csv", CLEAN).unwrap().to_input().unwrap().problem;
     assert_eq!(problem.title(), "k 10");
     assert_eq!(parse("k_10.csv", CLEAN).unwrap().fit(&problem), Ok(Fit::Named));
+    assert_eq!(parse("RTX_3090.csv", CLEAN).unwrap().fit(&problem), Ok(Fit::Possible));
     assert_eq!(parse("mine.csv", CLEAN).unwrap().fit(&problem), Ok(Fit::Possible));
     assert!(parse("k_20.csv", CLEAN).unwrap().fit(&problem).unwrap_err().0.contains("size 20"));
 }
