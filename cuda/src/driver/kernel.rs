@@ -9,7 +9,11 @@ use tunefleet_shared::problem::Geometry;
 
 use super::{Context, DriverError, check, output};
 
-pub struct Module(sys::CUmodule);
+pub struct Module {
+    handle: sys::CUmodule,
+    /// If set, it owns the module.
+    library: Option<sys::CUlibrary>,
+}
 
 // SAFETY: the driver lets any thread use a module.
 unsafe impl Send for Module {}
@@ -21,6 +25,11 @@ impl Module {
     pub fn load(context: Context, image: &[u8]) -> Result<Arc<Self>, String> {
         context.enter().map_err(|error| error.to_string())?;
         let image = [image, &[0]].concat();
+        if !image.starts_with(b"\x7fELF")
+            && let Some(module) = Self::load_as_library(&image)
+        {
+            return Ok(Arc::new(module));
+        }
         let mut log = vec![0u8; 8192];
         let mut options =
             [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
@@ -39,15 +48,32 @@ impl Module {
         };
         let log = String::from_utf8_lossy(&log);
         loaded
-            .map(|module| Arc::new(Self(module)))
+            .map(|handle| Arc::new(Self { handle, library: None }))
             .map_err(|error| format!("{error}\n{}", log.trim_end_matches('\0')))
+    }
+
+    /// The driver compiles libraries side by side, but modules one at a time. It has them from CUDA 12.
+    fn load_as_library(ptx: &[u8]) -> Option<Self> {
+        use ptr::null_mut as none;
+        // SAFETY: the symbols came together and one is probed first, the text ends in a NUL, and
+        // the calls write their outputs.
+        unsafe {
+            sys::culib().get::<unsafe extern "C" fn()>("cuLibraryLoadData").ok()?;
+            let load = |library| {
+                sys::cuLibraryLoadData(library, ptx.as_ptr().cast(), none(), none(), 0, none(), none(), 0)
+            };
+            let library = output(load).ok()?;
+            let mut module = Self { handle: none(), library: Some(library) };
+            module.handle = output(|handle| sys::cuLibraryGetModule(handle, library)).ok()?;
+            Some(module)
+        }
     }
 
     pub fn kernel(self: &Arc<Self>, symbol: &str) -> Result<Kernel, DriverError> {
         let symbol = CString::new(symbol).unwrap_or_default();
         // SAFETY: the module is alive, and the call writes its output.
         let function =
-            unsafe { output(|function| sys::cuModuleGetFunction(function, self.0, symbol.as_ptr())) }?;
+            unsafe { output(|function| sys::cuModuleGetFunction(function, self.handle, symbol.as_ptr())) }?;
         Ok(Kernel { function, _module: self.clone() })
     }
 }
@@ -55,7 +81,12 @@ impl Module {
 impl Drop for Module {
     fn drop(&mut self) {
         // SAFETY: every kernel of the module is gone.
-        unsafe { sys::cuModuleUnload(self.0) };
+        unsafe {
+            match self.library {
+                Some(library) => sys::cuLibraryUnload(library),
+                None => sys::cuModuleUnload(self.handle),
+            }
+        };
     }
 }
 
