@@ -21,13 +21,3 @@ pub(crate) fn read(source: impl Read, limit: u64) -> Result<String, Invalid> {
     }
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
-
-/// Opens a file, unpacking it on the way if its name ends in `.gz`.
-pub(crate) fn open_unpacked(path: &Path) -> std::io::Result<Box<dyn Read>> {
-    let file = File::open(path)?;
-    Ok(if is_gzip(path) { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) })
-}
-
-pub(crate) fn is_gzip(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
-}

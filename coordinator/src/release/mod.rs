@@ -124,8 +124,9 @@ impl Coordinator {
             if name.len() > 255 || text.contains('\0') {
                 return Err(Error::invalid("a wisdom file has a NUL in it, or a key too long to name it"));
             }
-            if let known @ [_, ..] = wisdom::read(&mut tx, &name).await?.as_bytes() {
-                let other = std::mem::replace(&mut file, WisdomFile::open(&String::from_utf8_lossy(known))?);
+            let known = wisdom::read(&mut tx, &name).await?;
+            if !known.is_empty() {
+                let other = std::mem::replace(&mut file, WisdomFile::open(&known)?);
                 file.absorb(&other).map_err(|error| error.within(&name))?;
             }
             file.sort();

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use sha1::{Digest as _, Sha1};
 
 use crate::problem::{Blob, Compression, MAX_BUFFER_BYTES};
-use crate::{Digester, Invalid, invalid, text};
+use crate::{Digester, Invalid, invalid};
 
 pub(super) struct DataFile {
     pub path: PathBuf,
@@ -41,11 +41,8 @@ impl DataFile {
 /// The file as a blob, and the SHA-1 of its unpacked bytes.
 fn scan(path: &Path) -> io::Result<(Blob, String)> {
     let mut stored = Digesting { source: File::open(path)?, digester: Digester::default() };
-    let (compression, mut unpacked): (_, Box<dyn Read>) = if text::is_gzip(path) {
-        (Compression::Gzip, Box::new(flate2::read::MultiGzDecoder::new(&mut stored)))
-    } else {
-        (Compression::None, Box::new(&mut stored))
-    };
+    let compression = Compression::of_file(path);
+    let mut unpacked = compression.unpack(&mut stored);
     let (mut sha1, mut bytes, mut chunk) = (Sha1::new(), 0, vec![0; 1 << 18]);
     while let length @ 1.. = unpacked.read(&mut chunk)? {
         sha1.update(&chunk[..length]);

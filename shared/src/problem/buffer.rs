@@ -19,6 +19,24 @@ pub enum Compression {
     Gzip,
 }
 
+impl Compression {
+    /// By whether the name ends in `.gz`.
+    pub(crate) fn of_file(path: &Path) -> Self {
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
+            Self::Gzip
+        } else {
+            Self::None
+        }
+    }
+
+    pub(crate) fn unpack<'a>(self, stored: impl Read + 'a) -> Box<dyn Read + 'a> {
+        match self {
+            Self::None => Box::new(stored),
+            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(stored)),
+        }
+    }
+}
+
 /// The contents of an array, stored as the user's file has them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Blob {
@@ -32,11 +50,7 @@ pub struct Blob {
 impl Blob {
     /// Unpacks the stored file, never past the stated size.
     pub fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        let file = File::open(path)?;
-        let source: Box<dyn Read> = match self.compression {
-            Compression::None => Box::new(file),
-            Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(file)),
-        };
+        let source = self.compression.unpack(File::open(path)?);
         let mut contents = Vec::new();
         contents.try_reserve_exact(self.bytes as usize + 1)?;
         source.take(self.bytes + 1).read_to_end(&mut contents)?;

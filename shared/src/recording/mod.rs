@@ -6,12 +6,13 @@ pub mod table;
 mod tests;
 
 use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::problem::{Input, Problem, ProblemSize};
+use crate::problem::{Compression, Input, Problem, ProblemSize};
 use crate::space::{Config, Parameter, Point, Space};
 use crate::text::{self, MIB};
 use crate::trial::Outcome;
@@ -54,7 +55,10 @@ pub struct Recording {
 impl Recording {
     /// Reads a CSV file or a Kernel Tuner cache file, gzipped or not.
     pub fn read(path: &Path) -> Result<Self, FileError> {
-        let read = || Self::parse(path, &text::read(text::open_unpacked(path)?, MAX_RECORDING_BYTES)?);
+        let read = || {
+            let unpacked = Compression::of_file(path).unpack(File::open(path)?);
+            Self::parse(path, &text::read(unpacked, MAX_RECORDING_BYTES)?)
+        };
         read().map_err(|cause: Invalid| FileError::new(path, cause))
     }
 
@@ -159,7 +163,11 @@ fn slot(names: &[String], name: &str) -> Option<usize> {
 }
 
 fn stem(path: &Path) -> String {
-    let unpacked = if text::is_gzip(path) { path.with_extension("") } else { path.to_owned() };
+    let unpacked = if Compression::of_file(path) == Compression::Gzip {
+        path.with_extension("")
+    } else {
+        path.to_owned()
+    };
     unpacked.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
