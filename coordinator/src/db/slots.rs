@@ -102,8 +102,10 @@ pub(crate) async fn fleet(db: &mut Connection) -> Result<Vec<FleetDevice>> {
     rows.into_iter().map(describe).collect()
 }
 
+/// Also those that have left, if a shard was leased to them as they did.
 pub(crate) async fn all(db: &mut Connection) -> Result<Vec<SlotId>> {
-    let ids: Vec<i64> = query_scalar("SELECT id FROM slots").fetch_all(db).await?;
+    let sql = "SELECT id FROM slots UNION SELECT slot_id FROM shards WHERE state = 'leased'";
+    let ids: Vec<i64> = query_scalar(sql).fetch_all(db).await?;
     Ok(ids.into_iter().map(SlotId).collect())
 }
 
