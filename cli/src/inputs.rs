@@ -8,39 +8,69 @@ use tunefleet_shared::capture::{self, SearchPaths};
 use tunefleet_shared::device::Attributes;
 use tunefleet_shared::problem::{Checking, Input};
 use tunefleet_shared::space::Count;
-use tunefleet_shared::{FileError, wisdom};
+use tunefleet_shared::{FileError, problem_file, wisdom};
 
 use crate::view;
 
-/// What a shell glob catches beside the captures.
+/// What a shell glob catches beside the problems.
 fn is_bystander(path: &Path) -> bool {
     let name = path.to_string_lossy();
-    path.is_dir() || name.ends_with(".bin") || name.ends_with(".bin.gz")
+    path.is_dir() || [".bin", ".bin.gz", ".npy", ".schema.json"].iter().any(|end| name.ends_with(end))
 }
 
-pub(crate) fn read(
-    paths: &[PathBuf],
-    search: &SearchPaths,
-    checking: &Checking,
-) -> anyhow::Result<Vec<Input>> {
-    let captures: Vec<_> = paths.iter().filter(|path| !is_bystander(path)).collect();
-    ensure!(
-        !captures.is_empty(),
-        "there is no capture among the inputs; name the .json files, as in captures/*.json"
-    );
-    let read = |path: &&PathBuf| {
-        let mut input = capture::read(path, search)?;
-        checking.apply(&mut input.problem).map_err(|cause| FileError::new(path, cause))?;
-        Ok(input)
-    };
-    let inputs: Vec<Result<Input, FileError>> = captures.par_iter().map(read).collect();
-    let inputs = inputs.into_iter().collect::<Result<Vec<_>, _>>()?;
-    if let Some(rule) =
-        checking.arguments.iter().find(|rule| inputs.iter().all(|i| rule.buffer(&i.problem).is_none()))
-    {
-        bail!("--arg: no input has an array as {}; arguments count from 0", rule.target());
+/// How the files are read.
+#[derive(Default)]
+pub(crate) struct Reading {
+    pub paths: SearchPaths,
+    pub checking: Checking,
+    /// Each is `NAME=VALUE,...`.
+    pub pins: Vec<String>,
+    /// Nothing will be compiled.
+    pub space_is_enough: bool,
+}
+
+impl Reading {
+    pub(crate) fn read(&self, paths: &[PathBuf]) -> anyhow::Result<Vec<Input>> {
+        let files: Vec<_> = paths.iter().filter(|path| !is_bystander(path)).collect();
+        ensure!(
+            !files.is_empty(),
+            "there is no capture or problem file among the inputs; name the files, as in captures/*.json"
+        );
+        let inputs: Vec<Result<Vec<Input>, FileError>> =
+            files.par_iter().map(|path| self.read_one(path)).collect();
+        let inputs: Vec<Input> =
+            inputs.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
+        if let Some(rule) = self
+            .checking
+            .arguments
+            .iter()
+            .find(|rule| inputs.iter().all(|i| rule.buffer(&i.problem).is_none()))
+        {
+            bail!("--arg: no input has an array as {}; arguments count from 0", rule.target());
+        }
+        without_clashes(inputs)
     }
-    without_clashes(inputs)
+
+    fn read_one(&self, path: &Path) -> Result<Vec<Input>, FileError> {
+        let mut inputs = if problem_file::is_one(path) {
+            let declared = problem_file::read(path, &self.paths, !self.space_is_enough)?;
+            declared
+                .warnings
+                .iter()
+                .for_each(|warning| view::warn(format_args!("{}: {warning}", path.display())));
+            declared.inputs
+        } else {
+            vec![capture::read(path, &self.paths)?]
+        };
+        for Input { problem, .. } in &mut inputs {
+            problem
+                .space
+                .pin(&self.pins.join(","))
+                .map_err(|cause| FileError::new(path, cause.within("--pin")))?;
+            self.checking.apply(problem).map_err(|cause| FileError::new(path, cause))?;
+        }
+        Ok(inputs)
+    }
 }
 
 /// Drops a problem that is given twice, and refuses two whose records would get in each other's way.
@@ -69,7 +99,7 @@ pub(crate) fn without_clashes(inputs: Vec<Input>) -> anyhow::Result<Vec<Input>> 
                 [old, new].map(|p| std::collections::BTreeSet::from_iter(p.space.names()));
             ensure!(
                 old_names == new_names,
-                "{both} have the key `{}` but other parameters; capture both anew",
+                "{both} have the key `{}` but other parameters; capture both anew, or give one another key",
                 new.key
             );
         }

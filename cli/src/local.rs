@@ -1,18 +1,36 @@
 //! A coordinator and a worker inside this process, talking over loopback as they would in a fleet.
 
+use std::collections::BTreeSet;
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
 use tunefleet_client::Client;
 use tunefleet_coordinator::{Coordinator, Location, Settings};
-use tunefleet_shared::wire::JobId;
-use tunefleet_worker::Worker;
+use tunefleet_shared::Digest;
+use tunefleet_shared::wire::{Entry, JobId, JobSettings, JobState, JobStatus, Submission};
+use tunefleet_worker::{LocalDevice, ReplayDevice, Worker};
 
 use crate::state::{self, State};
+use crate::view::{self, progress::Progress};
+
+const POLL: Duration = Duration::from_millis(40);
+
+#[derive(Default)]
+pub(crate) struct Devices {
+    pub replays: Vec<ReplayDevice>,
+    pub real: Vec<LocalDevice>,
+}
+
+/// A job that has finished, was interrupted, or has lost its worker.
+pub(crate) struct Ended {
+    pub status: JobStatus,
+    pub worked: anyhow::Result<()>,
+}
 
 pub(crate) struct Local {
     pub client: Client,
@@ -41,10 +59,54 @@ impl Local {
         Ok(Self { client, server: tokio::spawn(coordinator.clone().serve(listener)), coordinator, state })
     }
 
-    /// It takes the place of the last run's.
-    pub(crate) async fn worker(&self) -> anyhow::Result<Worker> {
+    /// Runs a job on these devices, and shows its progress. `watch` sees each status first.
+    pub(crate) async fn run(
+        &self,
+        Devices { replays, real }: Devices,
+        entries: Vec<Entry>,
+        settings: JobSettings,
+        stop: CancellationToken,
+        mut watch: impl FnMut(&mut JobStatus),
+    ) -> anyhow::Result<Ended> {
+        // After a driver upgrade, an interrupted run's finished studies are no longer this run's.
+        let devices = replays.iter().map(ReplayDevice::device).chain(real.iter().map(LocalDevice::device));
+        let scope =
+            Some(Digest::of(&devices.map(|device| device.toolchain.to_string()).collect::<BTreeSet<_>>()));
         self.coordinator.forget_workers().await?;
-        Worker::new(self.client.clone(), self.downloads(), 0)
+        let mut worker = Worker::new(self.client.clone(), self.downloads(), 0)?;
+        worker.add(replays).await?;
+        worker.add(real).await?;
+        let submitted = self.client.submit(&Submission { entries, settings, priority: 0, scope }).await?;
+        if submitted.resumed {
+            view::say("resuming the run that was interrupted");
+        }
+
+        let stop_worker = stop.child_token();
+        let working = tokio::spawn(worker.run(Some(submitted.job), stop_worker.clone()));
+        let mut look = async || {
+            let mut status = self.client.job(submitted.job).await?;
+            watch(&mut status);
+            anyhow::Ok(status)
+        };
+        let follow = async {
+            let mut progress = Progress::new();
+            while !stop.is_cancelled() {
+                let began = Instant::now();
+                let status = look().await?;
+                progress.show(&status);
+                if status.job.state != JobState::Running {
+                    break;
+                }
+                anyhow::ensure!(!working.is_finished() || stop.is_cancelled(), "the worker has stopped");
+                // A job of many studies is slow to look at, and the worker needs the database too.
+                tokio::time::sleep(POLL.max(began.elapsed()).min(10 * POLL)).await;
+            }
+            Ok(())
+        };
+        let followed = follow.await;
+        stop_worker.cancel();
+        let worked = working.await?.and(followed);
+        Ok(Ended { status: look().await?, worked })
     }
 
     fn downloads(&self) -> PathBuf {

@@ -6,6 +6,7 @@ mod connection;
 mod exit;
 mod inputs;
 mod local;
+mod machine;
 mod state;
 mod view;
 

@@ -72,11 +72,7 @@ impl Coordinator {
                 job,
                 entry,
                 domain: self.domain(spec.problem, &spec.class.attributes).await?,
-                space: Space {
-                    parameters: problem.space.parameters.clone(),
-                    restrictions: Vec::new(),
-                    listed: None,
-                },
+                space: Space { parameters: problem.space.parameters.clone(), ..Space::default() },
                 default: problem.space.default_config(),
                 block_parameters: block.flat_map(|size| size.reads(&problem.space.parameters)).collect(),
                 spec,

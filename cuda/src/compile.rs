@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tunefleet_shared::problem::Build;
+use tunefleet_shared::problem::{Build, Language};
 use tunefleet_shared::trial::{Failure, FailureKind};
 
 use crate::nvrtc::{Nvrtc, Request};
@@ -12,6 +12,10 @@ use crate::{Toolkit, Unavailable};
 
 /// Kernel Launcher gives up after as many missing headers.
 const MAX_MISSING_HEADERS: usize = 25;
+
+/// Holds a problem file's macros. As options they would also change NVRTC's own header, in which
+/// `width` and `depth` are members.
+const MACROS: &str = "tunefleet_macros.h";
 
 /// What to compile to, for a compute capability such as 90.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -57,9 +61,11 @@ impl Compiler {
         options.extend(self.toolkit.include_dirs().map(|dir| format!("-I{}", dir.display())));
         // A header that was missing from another problem must not be taken as empty in this one.
         self.empty_headers.retain(|name| is_system_header(name, sources));
+        let macros: String = build.macro_lines().collect();
         loop {
             let empty = self.empty_headers.iter().map(|name| (name.as_str(), ""));
             let mut headers: BTreeMap<&str, &str> = STAND_INS.iter().copied().chain(empty).collect();
+            headers.insert(MACROS, &macros);
             headers.extend(sources.iter().map(|(name, text)| (name.as_str(), text.as_str())));
             let request = Request {
                 name: &build.source,
@@ -129,7 +135,11 @@ fn options(build: &Build, target: Target) -> Vec<String> {
             None => options.push(flag.clone()),
         }
     }
-    options.extend(build.defines.iter().flat_map(|define| ["--define-macro".to_owned(), define.clone()]));
+    if build.language == Language::Captured {
+        options.extend(build.defines.iter().flat_map(|define| ["--define-macro".to_owned(), define.clone()]));
+    } else {
+        options.push(format!("--pre-include={MACROS}"));
+    }
     let has =
         |prefixes: [&str; 2]| build.flags.iter().any(|flag| prefixes.iter().any(|p| flag.starts_with(p)));
     if !has(["--std", "-std"]) {
@@ -158,6 +168,7 @@ mod tests {
             name_expression: "k".into(),
             flags: ["-I", "/a", "-I/b", "--include-path=/c", "--use_fast_math"].map(Into::into).into(),
             defines: vec!["N=1 + 2".into()],
+            ..Build::default()
         };
         assert_eq!(
             options(&build, Target::Ptx(80)).join("|"),

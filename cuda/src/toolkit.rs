@@ -65,6 +65,11 @@ impl Toolkit {
         Some(Self { library, include })
     }
 
+    /// The `nvcc` that came with NVRTC, if any.
+    pub fn nvcc(&self) -> Option<PathBuf> {
+        self.library.ancestors().skip(2).take(3).map(|root| root.join("bin/nvcc")).find(|path| path.is_file())
+    }
+
     /// The library that NVRTC opens by name, and would not find outside the loader's path.
     pub(crate) fn builtins(&self) -> impl Iterator<Item = PathBuf> {
         matches(self.library.parent().unwrap_or(Path::new("/")), "libnvrtc-builtins.so.*")

@@ -14,6 +14,7 @@ fn compile(source: &str, standard: &str, target: Target) -> Result<Binary, Failu
         name_expression: "(void(*)(float*))k".into(),
         flags: vec![format!("-std=c++{standard}")],
         defines: vec![],
+        ..Build::default()
     };
     let sources = BTreeMap::from([("k.cu".into(), source.into())]);
     Compiler::new(Toolkit::find().unwrap()).unwrap().compile(&sources, &build, target)

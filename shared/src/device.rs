@@ -10,14 +10,58 @@ use utoipa::ToSchema;
 use crate::Invalid;
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema, Display,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    Display,
+    EnumString,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum BackendKind {
+    #[default]
     Cuda,
     /// A simulated device that answers from recorded measurements.
     Replay,
+    Opencl,
+    /// The processor, for C, C++ and Fortran.
+    Host,
+}
+
+/// How much a worker can and may run. Each includes those before it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reach {
+    /// Captures, timed on a warm cache: all that a worker can run that does not state its reach.
+    #[default]
+    Captures,
+    /// Any problem whose code runs only on the device.
+    Kernels,
+    /// Also host code, checkers and generators.
+    HostCode,
+}
+
+/// What a problem asks of a device.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Needs {
+    pub backend: BackendKind,
+    pub reach: Reach,
+}
+
+impl Needs {
+    /// A simulated device stands in for any back end.
+    pub fn are_met(self, class: &DeviceClass, reach: Reach) -> bool {
+        (class.backend == self.backend || class.is_simulated()) && reach >= self.reach
+    }
 }
 
 /// The device properties that expressions can read.
@@ -130,7 +174,12 @@ impl DeviceClass {
 
 impl fmt::Display for DeviceClass {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.name, if self.is_simulated() { " (simulated)" } else { "" })
+        let kind = match self.backend {
+            BackendKind::Replay => " (simulated)",
+            BackendKind::Opencl => " (OpenCL)",
+            BackendKind::Cuda | BackendKind::Host => "",
+        };
+        write!(f, "{}{kind}", self.name)
     }
 }
 
@@ -157,4 +206,6 @@ pub struct Device {
     pub uuid: String,
     pub class: DeviceClass,
     pub toolchain: Toolchain,
+    #[serde(default)]
+    pub reach: Reach,
 }

@@ -42,3 +42,17 @@ impl From<std::io::Error> for Invalid {
         Self(error.to_string())
     }
 }
+
+/// Says that there is no such thing, and which of the known ones may be meant.
+pub fn unknown(what: &str, name: &str, known: impl IntoIterator<Item = impl ToString>) -> Invalid {
+    let known: Vec<String> = known.into_iter().map(|own| own.to_string()).collect();
+    let name = &name[..name.floor_char_boundary(200)];
+    let likeness =
+        |own: &&String| (1e3 * strsim::jaro_winkler(&own.to_lowercase(), &name.to_lowercase())) as u32;
+    let hint = match known.iter().max_by_key(likeness) {
+        Some(closest) if likeness(&closest) >= 800 => format!("; did you mean `{closest}`?"),
+        Some(_) => format!("; there are {}", known[..known.len().min(40)].join(", ")),
+        None => String::new(),
+    };
+    Invalid(format!("unknown {what} `{name}`{hint}"))
+}

@@ -3,12 +3,17 @@
 //! This crate reads and writes files, but has no async code, SQL, HTTP or GPU.
 
 pub mod capture;
+mod data_file;
 pub mod device;
 mod digest;
 mod error;
 pub mod expr;
+pub mod metric;
+pub mod npy;
 pub mod problem;
+pub mod problem_file;
 pub mod recording;
+mod sources;
 pub mod space;
 mod text;
 pub mod trial;
@@ -17,6 +22,12 @@ pub mod wire;
 pub mod wisdom;
 
 pub use digest::{Digest, Digester};
-pub use error::{FileError, Invalid};
+pub use error::{FileError, Invalid, unknown};
 pub use text::read_file as read_text;
 pub use value::Value;
+
+/// A field that was added to a stored type is left out while it has its default, so that what
+/// was stored without it keeps its digest.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -19,19 +19,24 @@ pub struct Task {
 }
 
 impl Task {
-    pub(crate) fn new(problem: Problem, data: BTreeMap<Digest, PathBuf>) -> Self {
-        Self {
-            digest: Digest::of_bytes(&problem.encode()),
-            sources: Digest::of(&problem.sources),
-            problem,
-            data,
-        }
+    /// `digest` is that of the encoded problem.
+    pub(crate) fn new(digest: Digest, problem: Problem, data: BTreeMap<Digest, PathBuf>) -> Self {
+        Self { digest, sources: Digest::of(&problem.sources), problem, data }
+    }
+
+    /// The same launches and inputs, with nothing to compare.
+    pub(crate) fn unchecked(&self) -> Self {
+        Self::of(self.problem.unchecked(), self.data.clone())
+    }
+
+    pub(crate) fn of(problem: Problem, data: BTreeMap<Digest, PathBuf>) -> Self {
+        Self::new(Digest::of_bytes(&problem.encode()), problem, data)
     }
 }
 
 impl From<Input> for Task {
     fn from(input: Input) -> Self {
-        Self::new(input.problem, input.data)
+        Self::of(input.problem, input.data)
     }
 }
 

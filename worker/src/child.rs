@@ -11,6 +11,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Context;
+use rustix::process::{Pid, Signal};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -19,7 +20,28 @@ use tokio::process::Command;
 /// The hidden subcommand under which the program must call [`run_child`].
 pub const CHILD_COMMAND: &str = "__child";
 /// What a child keeps of the environment: all else may be a secret.
-const INHERITED: [&str; 6] = ["CUDA", "NVIDIA_", "LD_", "PATH", "HOME", "TMPDIR"];
+const INHERITED: &[&str] = &[
+    "CUDA",
+    "NVIDIA_",
+    "LD_",
+    "PATH",
+    "HOME",
+    "TMPDIR",
+    "XDG_CACHE_HOME",
+    "OCL_",
+    "OPENCL_",
+    "POCL_",
+    "ROCR_",
+    "GPU_",
+    "OMP_",
+    "GOMP_",
+    "KMP_",
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "LIBRARY_PATH",
+    "PYTHONPATH",
+];
 
 #[derive(Debug, Clone, Copy, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
@@ -33,8 +55,33 @@ pub fn run_child(role: &str) -> anyhow::Result<()> {
     let role = role.parse().context("unknown role")?;
     let parent = Parent(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
     match role {
-        Role::Compiler => crate::cuda::serve_compiler(parent),
-        Role::Executor => crate::cuda::serve_executor(parent),
+        Role::Compiler => crate::compile::serve(parent),
+        Role::Executor => crate::executor::serve(parent),
+    }
+}
+
+/// A command without this process's secrets, which ends when it is dropped.
+pub(crate) fn confined(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let inherited = std::env::vars_os()
+        .filter(|(name, _)| INHERITED.iter().any(|p| name.to_string_lossy().starts_with(p)));
+    let mut command = Command::new(program);
+    // In a group of its own Ctrl-C does not reach it, which would get its death blamed on a configuration.
+    command.env_clear().envs(inherited).process_group(0).kill_on_drop(true);
+    command
+}
+
+/// Kills what a [`confined`] process has started, when it is dropped.
+pub(crate) struct Group(Option<Pid>);
+
+impl Group {
+    pub(crate) fn of(process: &tokio::process::Child) -> Self {
+        Self(process.id().and_then(|id| Pid::from_raw(id as i32)))
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = self.0.map(|leader| rustix::process::kill_process_group(leader, Signal::KILL));
     }
 }
 
@@ -54,7 +101,7 @@ impl Parent {
                 drop(requests.send(request));
             }
             // An ordinary exit would wait for a hanging kernel or compiler.
-            let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
+            let _ = rustix::process::kill_process_group(rustix::process::getpid(), Signal::KILL);
         });
         for request in incoming {
             self.0.write_all(&frame(&answer(request))?)?;
@@ -87,6 +134,7 @@ pub(crate) enum Lost {
 
 /// The parent's end. Dropping it kills the child.
 pub(crate) struct Child {
+    _group: Group,
     process: tokio::process::Child,
     socket: tokio::net::UnixStream,
 }
@@ -96,24 +144,18 @@ impl Child {
     pub(crate) fn spawn(role: Role, verbose: bool) -> anyhow::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        let inherited = std::env::vars_os()
-            .filter(|(name, _)| INHERITED.iter().any(|p| name.to_string_lossy().starts_with(p)));
+
         let output = || if verbose { Stdio::from(io::stderr()) } else { Stdio::null() };
         // This path stays the same program when an upgrade replaces the file.
-        let process = Command::new("/proc/self/exe")
+        let process = confined("/proc/self/exe")
             .arg0("tunefleet")
             .args([CHILD_COMMAND, &role.to_string()])
-            .env_clear()
-            .envs(inherited)
             .stdin(OwnedFd::from(theirs))
             .stdout(output())
             .stderr(output())
-            // Ctrl-C must not reach it, or its death would be blamed on a configuration.
-            .process_group(0)
-            .kill_on_drop(true)
             .spawn()
             .with_context(|| format!("cannot start the {role} process"))?;
-        Ok(Self { process, socket: tokio::net::UnixStream::from_std(ours)? })
+        Ok(Self { _group: Group::of(&process), process, socket: tokio::net::UnixStream::from_std(ours)? })
     }
 
     /// If this is cancelled or fails, the child is of no further use.

@@ -53,7 +53,7 @@ impl Downloads {
         for blob in problem.blobs().map(|blob| blob.digest).collect::<HashSet<_>>() {
             data.insert(blob, self.fetch(client, blob).await?);
         }
-        let task = Arc::new(Task::new(problem, data));
+        let task = Arc::new(Task::new(digest, problem, data));
         tasks.recent.insert(0, task.clone());
         tasks.recent.truncate(RECENT);
         tasks.in_use.retain(|_, task| task.strong_count() > 0);

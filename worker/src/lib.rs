@@ -2,10 +2,16 @@
 
 mod backend;
 mod child;
-mod cuda;
+mod compile;
+mod device;
 mod downloads;
+mod executor;
+mod machine;
+mod opencl;
+mod reference;
 mod replay;
 mod slot;
+mod supervisor;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,10 +23,18 @@ use tunefleet_shared::wire::JobId;
 
 pub use crate::backend::{Backend, Setback, Task};
 pub use crate::child::{CHILD_COMMAND, run_child};
-pub use crate::cuda::{CompilePool, CudaDevice, Gpus, Inspection};
+pub use crate::compile::{CompilePool, Listing};
+pub use crate::device::{Inspection, LocalDevice};
 use crate::downloads::Downloads;
+pub use crate::machine::Machine;
+pub use crate::reference::compute_on_host;
 pub use crate::replay::ReplayDevice;
 use crate::slot::Slot;
+
+/// A [`Machine`] as [`Machine::find`] gives it: only its CUDA devices.
+pub type Gpus = Machine;
+/// One of the [`Gpus`], opened.
+pub type CudaDevice = LocalDevice;
 
 /// Drives any number of devices, each in a slot of its own.
 pub struct Worker {

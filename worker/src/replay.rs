@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use tunefleet_shared::Digest;
-use tunefleet_shared::device::{Attributes, BackendKind, Device, DeviceClass, Toolchain};
+use tunefleet_shared::device::{Attributes, BackendKind, Device, DeviceClass, Reach, Toolchain};
 use tunefleet_shared::problem::Problem;
 use tunefleet_shared::recording::Recording;
 use tunefleet_shared::space::Config;
@@ -44,6 +44,8 @@ impl ReplayDevice {
             uuid: format!("replay-{:016x}", rand::random::<u64>()),
             class: DeviceClass { name, backend: BackendKind::Replay, attributes: Attributes::typical() },
             toolchain: Toolchain::new([("recordings", format!("{contents:.12}"))]),
+            // It runs nothing, so it may answer for anything.
+            reach: Reach::HostCode,
         };
         Self {
             device,

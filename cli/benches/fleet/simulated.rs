@@ -19,7 +19,12 @@ impl Simulated {
             backend: BackendKind::Replay,
             attributes: Attributes::typical(),
         };
-        Self(Device { uuid: format!("GPU-{number:036}"), class, toolchain: Toolchain::default() })
+        Self(Device {
+            uuid: format!("GPU-{number:036}"),
+            class,
+            toolchain: Toolchain::default(),
+            reach: Default::default(),
+        })
     }
 }
 

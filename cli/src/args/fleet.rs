@@ -49,9 +49,12 @@ pub(crate) struct Serve {
 
 #[derive(Args)]
 pub(crate) struct Work {
-    /// A GPU's position, the start of its UUID, or words of its name; repeatable [default: all visible]
+    /// A device's position, the start of its UUID, or words of its name; repeatable [default: all visible]
     #[arg(long, value_name = "SELECTOR", env = "TUNEFLEET_DEVICE", value_delimiter = ',')]
     pub device: Vec<String>,
+    /// Also run what executes on this machine's processor: C, C++, Fortran, OpenCL on the CPU, checkers and generators
+    #[arg(long, env = "TUNEFLEET_ALLOW_HOST_CODE", value_parser = clap::builder::BoolishValueParser::new())]
+    pub allow_host_code: bool,
     /// The folder of downloads [default: under ~/.local/state/tunefleet]
     #[arg(long, value_name = "DIR", env = "TUNEFLEET_STATE")]
     pub state: Option<PathBuf>,
@@ -77,7 +80,7 @@ pub(crate) struct Submit {
 
 #[derive(Args)]
 pub(crate) struct JobArgs {
-    /// Captures. Data files and folders among them are skipped
+    /// Captures, TOML problem files or T1 files. Data files and folders among them are skipped
     #[arg(value_name = "INPUT", required = true)]
     pub inputs: Vec<PathBuf>,
     /// Only device classes with these words in their name, such as A100; repeatable [default: all]
@@ -121,7 +124,7 @@ pub(crate) struct Cancel {
 pub(crate) struct Results {
     /// [default: the latest]
     pub job: Option<i64>,
-    /// Write every trial to a .csv or .json file
+    /// Write every trial to a .csv, .json or .t4.json file
     #[arg(short, long, visible_alias = "results", value_name = "FILE")]
     pub output: Option<ResultsFile>,
     /// Read a state folder that is not in use, instead of asking a server
@@ -133,7 +136,7 @@ pub(crate) struct Results {
 
 #[derive(Args)]
 pub(crate) struct Devices {
-    /// List this machine's GPUs even if a server is set
+    /// List this machine's devices even if a server is set
     #[arg(long)]
     pub local: bool,
     /// End a device's quarantine

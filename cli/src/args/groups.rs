@@ -15,6 +15,7 @@ use tunefleet_shared::wire::{JobSettings, Search, StrategyName};
 use tunefleet_worker::ReplayDevice;
 
 use super::duration;
+use crate::inputs::Reading;
 
 /// `tune.py`'s default.
 const DEFAULT_TIME: Millis = Millis(15.0 * 60e3);
@@ -25,7 +26,7 @@ pub(crate) struct PathArgs {
     /// A folder of sources and headers; repeatable
     #[arg(short = 'I', long = "include", value_name = "DIR", value_parser = folder)]
     include_dirs: Vec<PathBuf>,
-    /// The folder of the captures' data files and sources
+    /// The folder of the inputs' data files and sources
     #[arg(short, long, value_name = "DIR", value_parser = folder)]
     data_dir: Option<PathBuf>,
 }
@@ -35,7 +36,11 @@ fn folder(text: &str) -> Result<PathBuf, String> {
 }
 
 impl PathArgs {
-    pub(crate) fn search_paths(&self) -> SearchPaths {
+    pub(crate) fn reading(&self, checking: Checking, pins: &[String]) -> Reading {
+        Reading { paths: self.search_paths(), checking, pins: pins.into(), space_is_enough: false }
+    }
+
+    fn search_paths(&self) -> SearchPaths {
         let launcher = env::var("KERNEL_LAUNCHER_INCLUDE").unwrap_or_default();
         let launcher = launcher.split([':', ',', ';']).filter(|dir| !dir.is_empty()).map(PathBuf::from);
         SearchPaths {
@@ -65,11 +70,14 @@ pub(crate) struct SearchArgs {
     /// Measure again what is already stored
     #[arg(long)]
     remeasure: bool,
+    /// Keep these parameters at these values, and tune the others
+    #[arg(long, value_name = "NAME=VALUE,...")]
+    pub pin: Vec<String>,
 }
 
 impl SearchArgs {
     pub(crate) fn settings(&self, measuring: &MeasuringArgs) -> JobSettings {
-        let Self { strategy, time, max_evals, seed, remeasure } = *self;
+        let Self { strategy, time, max_evals, seed, remeasure, .. } = *self;
         let unbounded = max_evals.is_none() && strategy != StrategyName::Exhaustive;
         let search =
             Search { strategy, seed, max_evals, time_ms: time.or(unbounded.then_some(DEFAULT_TIME)) };

@@ -9,6 +9,7 @@ pub(crate) mod wisdom;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use tunefleet_shared::problem::ProblemSize;
 use tunefleet_worker::CHILD_COMMAND;
 
 pub(crate) use self::fleet::{
@@ -43,17 +44,21 @@ pub(crate) enum LogFormat {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Read and validate captures, count their spaces and compile their defaults; needs no GPU
+    /// Write a problem file and a kernel to start from
+    Init(Init),
+    /// Read and validate problems, count their spaces and compile their defaults; needs no GPU
     Check(Check),
     /// Tune on this machine and merge the winners into a folder of wisdom files
     Tune(Box<Tune>),
     /// Build, check and time one configuration, with its full log
     Run(Run),
+    /// Check every configuration against the reference, as a test suite; fails if one is wrong
+    Verify(Verify),
     /// Run a coordinator
     Serve(Serve),
-    /// Offer this machine's GPUs to a coordinator
+    /// Offer this machine's devices to a coordinator
     Work(Work),
-    /// Have a fleet tune captures
+    /// Have a fleet tune problems
     Submit(Box<Submit>),
     /// Show how far a job is, and why it waits
     Status(Status),
@@ -77,19 +82,22 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct Check {
-    /// Captures. Data files and folders among them are skipped
+    /// Captures, TOML problem files or T1 files. Data files and folders among them are skipped
     #[arg(value_name = "INPUT", required = true)]
     pub inputs: Vec<PathBuf>,
     /// Only read and count
     #[arg(long)]
     pub no_compile: bool,
+    /// Keep these parameters at these values
+    #[arg(long, value_name = "NAME=VALUE,...")]
+    pub pin: Vec<String>,
     #[command(flatten)]
     pub paths: PathArgs,
 }
 
 #[derive(Args)]
 pub(crate) struct Tune {
-    /// Captures. Data files and folders among them are skipped
+    /// Captures, TOML problem files or T1 files. Data files and folders among them are skipped
     #[arg(value_name = "INPUT", required_unless_present = "replay")]
     pub inputs: Vec<PathBuf>,
     /// The folder of wisdom files
@@ -104,12 +112,15 @@ pub(crate) struct Tune {
     /// Short for --conflict overwrite
     #[arg(short, long)]
     force: bool,
-    /// Write every trial to a .csv or .json file
+    /// Write every trial to a .csv, .json or .t4.json file
     #[arg(long, value_name = "FILE")]
     pub results: Option<ResultsFile>,
     /// The folder of stored trials [default: under ~/.local/state/tunefleet]
     #[arg(long, value_name = "DIR", env = "TUNEFLEET_STATE")]
     pub state: Option<PathBuf>,
+    /// A device's position, the start of its UUID, or words of its name; repeatable [default: all that suit]
+    #[arg(long, value_name = "SELECTOR", value_delimiter = ',')]
+    pub device: Vec<String>,
     #[command(flatten)]
     pub replay: ReplayArgs,
     #[command(flatten)]
@@ -144,15 +155,67 @@ impl Tune {
 
 #[derive(Args)]
 pub(crate) struct Run {
-    /// A capture
+    /// A capture, a TOML problem file or a T1 file
     pub input: PathBuf,
     /// Parameters that are left out take their defaults
     #[arg(long, value_name = "NAME=VALUE,...")]
     pub config: Vec<String>,
+    /// Which of the file's sizes, such as 512x512 [default: the first]
+    #[arg(long)]
+    pub size: Option<ProblemSize>,
+    /// Write the arrays that the kernel may change to DIR/NAME.npy
+    #[arg(long, value_name = "DIR")]
+    pub save: Option<PathBuf>,
+    /// Only print the flags and the full source; needs no device
+    #[arg(long, conflicts_with = "save")]
+    pub show_source: bool,
+    /// A device's position, the start of its UUID, or words of its name [default: the first that suits]
+    #[arg(long, value_name = "SELECTOR", value_delimiter = ',')]
+    pub device: Vec<String>,
     #[command(flatten)]
     pub paths: PathArgs,
     #[command(flatten)]
     pub measuring: MeasuringArgs,
     #[command(flatten)]
     pub checking: CheckingArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct Verify {
+    /// Captures, TOML problem files or T1 files
+    #[arg(value_name = "INPUT", required = true)]
+    pub inputs: Vec<PathBuf>,
+    /// Check only a random sample of this many configurations
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub max_evals: Option<u64>,
+    /// Keep these parameters at these values
+    #[arg(long, value_name = "NAME=VALUE,...")]
+    pub pin: Vec<String>,
+    /// A device's position, the start of its UUID, or words of its name; repeatable [default: all that suit]
+    #[arg(long, value_name = "SELECTOR", value_delimiter = ',')]
+    pub device: Vec<String>,
+    #[command(flatten)]
+    pub paths: PathArgs,
+    #[command(flatten)]
+    pub measuring: MeasuringArgs,
+    #[command(flatten)]
+    pub checking: CheckingArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct Init {
+    /// The folder to write to
+    #[arg(default_value = ".")]
+    pub folder: PathBuf,
+    /// The language of the kernel
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Starter::Cuda)]
+    pub language: Starter,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Starter {
+    Cuda,
+    Opencl,
+    C,
+    Fortran,
 }

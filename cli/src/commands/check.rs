@@ -1,20 +1,23 @@
 //! `tunefleet check`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
 use serde::Serialize;
 use tunefleet_shared::FileError;
-use tunefleet_shared::device::Attributes;
+use tunefleet_shared::device::{Attributes, BackendKind};
 use tunefleet_shared::problem::{Checking, Input, ProblemSize};
 use tunefleet_shared::space::Count;
-use tunefleet_worker::{CompilePool, Gpus, Setback, Task};
+use tunefleet_worker::{CompilePool, Machine, Setback, Task};
 
 use crate::args::Check;
 use crate::exit::{Exit, OrBadInput};
-use crate::inputs;
+use crate::inputs::{self, Reading};
 use crate::view::{self, Output};
+
+const CANNOT_COMPILE: &str = "cannot compile (--no-compile only counts)";
 
 #[derive(Serialize)]
 struct Checked {
@@ -31,18 +34,27 @@ struct Checked {
 }
 
 pub(super) async fn run(args: Check, output: Output) -> Result<(), Exit> {
-    let inputs =
-        inputs::read(&args.inputs, &args.paths.search_paths(), &Checking::default()).or_bad_input()?;
-    let classes = classes();
+    let reading =
+        Reading { space_is_enough: args.no_compile, ..args.paths.reading(Checking::default(), &args.pin) };
+    let inputs = reading.read(&args.inputs).or_bad_input()?;
+    let mut classes = BTreeMap::new();
+    for backend in inputs.iter().map(|input| input.problem.needs().backend).collect::<BTreeSet<_>>() {
+        classes.insert(
+            backend,
+            classes_of(backend, !args.no_compile).await.context(CANNOT_COMPILE).or_bad_input()?,
+        );
+    }
     let mut counted = Vec::new();
     for input in &inputs {
-        for (device, attributes) in &classes {
+        for (device, attributes) in &classes[&input.problem.needs().backend] {
             counted.push((count(input, device.clone(), attributes).or_bad_input()?, input, attributes));
         }
     }
-    let pool = (!args.no_compile).then(CompilePool::new).transpose();
-    let pool = pool.context("cannot compile (--no-compile only counts)").or_bad_input()?;
-    if classes.iter().any(|(device, _)| device.is_none()) {
+    let pool = (!args.no_compile).then(CompilePool::open);
+    if let Some(pool) = pool.as_ref().filter(|_| classes.contains_key(&BackendKind::Cuda)) {
+        pool.require_nvrtc().context(CANNOT_COMPILE).or_bad_input()?;
+    }
+    if classes.values().flatten().any(|(device, _)| device.is_none()) {
         view::say(format_args!("no GPU here: counting for {}", Attributes::TYPICAL));
     }
     let start = |(checked, input, attributes): (Checked, &Input, &Attributes)| {
@@ -57,13 +69,22 @@ pub(super) async fn run(args: Check, output: Output) -> Result<(), Exit> {
     if all.iter().any(|checked| checked.compiles == Some(false)) { Err(Exit::Reported) } else { Ok(()) }
 }
 
-fn classes() -> Vec<(Option<String>, Attributes)> {
-    let Ok(gpus) = Gpus::find() else { return vec![(None, Attributes::typical())] };
+/// Without a device, only CUDA can be compiled.
+async fn classes_of(
+    backend: BackendKind,
+    compiles: bool,
+) -> anyhow::Result<Vec<(Option<String>, Attributes)>> {
+    let mut machine = Machine::default();
+    match machine.add(backend).await {
+        Err(error) if compiles && backend != BackendKind::Cuda => return Err(error),
+        Err(_) => return Ok(vec![(None, Attributes::typical())]),
+        Ok(()) => {}
+    }
     let mut classes: Vec<_> =
-        gpus.describe(None).into_iter().map(|d| (Some(d.class.name), d.class.attributes)).collect();
+        machine.describe(None).into_iter().map(|d| (Some(d.class.name), d.class.attributes)).collect();
     classes.sort_by(|a, b| a.0.cmp(&b.0));
     classes.dedup();
-    classes
+    Ok(classes)
 }
 
 fn count(input: &Input, device: Option<String>, attributes: &Attributes) -> Result<Checked, FileError> {

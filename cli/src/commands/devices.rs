@@ -1,17 +1,18 @@
 //! `tunefleet devices`.
 
 use serde_json::{Value as Json, json};
-use tunefleet_shared::device::{Attribute, Device};
+use tunefleet_shared::device::{BackendKind, Device};
 use tunefleet_shared::wire::FleetDevice;
-use tunefleet_worker::{CompilePool, Gpus};
+use tunefleet_worker::CompilePool;
 
 use crate::args::Devices;
 use crate::exit::Exit;
+use crate::machine;
 use crate::view::{self, Output};
 
 pub(super) async fn run(args: Devices, output: Output) -> Result<(), Exit> {
     if args.release.is_none() && (args.local || args.connection.server.is_none()) {
-        list_local(output);
+        list_local(output).await;
         return Ok(());
     }
     let client = args.connection.client()?;
@@ -39,25 +40,35 @@ pub(super) async fn run(args: Devices, output: Output) -> Result<(), Exit> {
     Ok(())
 }
 
-fn list_local(output: Output) {
-    let devices = match Gpus::find() {
-        Ok(gpus) => gpus.describe(CompilePool::new().inspect_err(|error| view::warn(error)).ok().as_deref()),
-        Err(error) => {
-            view::say(format_args!("no GPU: {error}"));
-            Vec::new()
-        }
+async fn list_local(output: Output) {
+    let ((machine, missing), pool) = (machine::all().await, CompilePool::open());
+    let devices = machine.describe(Some(&pool));
+    missing.iter().for_each(view::say);
+    if devices.iter().any(|device| device.class.backend == BackendKind::Cuda)
+        && let Err(error) = pool.require_nvrtc()
+    {
+        view::warn(error);
+    }
+    let row = |(position, Device { class, uuid, toolchain, .. }): (usize, &Device)| {
+        let capability = class
+            .attributes
+            .architecture()
+            .map_or("-".into(), |number| format!("{}.{}", number / 10, number % 10));
+        [
+            position.to_string(),
+            class.name.clone(),
+            class.backend.to_string(),
+            capability,
+            uuid.clone(),
+            toolchain.to_string(),
+        ]
     };
-    let row = |device: &Device| {
-        let get = |attribute| device.class.attributes.get(attribute).unwrap_or_default();
-        let capability =
-            format!("{}.{}", get(Attribute::ComputeCapabilityMajor), get(Attribute::ComputeCapabilityMinor));
-        [device.class.to_string(), capability, device.uuid.clone(), device.toolchain.to_string()]
-    };
+    let header = ["#", "device", "back end", "capability", "uuid", "toolchain"];
     output.print(&devices.iter().map(describe).collect::<Json>(), || {
-        view::table(["device", "capability", "uuid", "toolchain"], devices.iter().map(row))
+        view::table(header, devices.iter().enumerate().map(row))
     });
 }
 
-fn describe(Device { uuid, class, toolchain }: &Device) -> Json {
+fn describe(Device { uuid, class, toolchain, .. }: &Device) -> Json {
     json!({"name": class.name, "uuid": uuid, "backend": class.backend, "toolchain": toolchain, "attributes": class.attributes})
 }

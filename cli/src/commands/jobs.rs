@@ -9,7 +9,7 @@ use tunefleet_shared::wire::{Entry, JobId, JobState, JobStatus, JobSummary, Sele
 
 use crate::args::{Cancel, JobArgs, Results, Status, Submit};
 use crate::exit::{Exit, OrBadInput};
-use crate::inputs;
+
 use crate::local::Local;
 use crate::state::{self, State};
 use crate::view::progress::Progress;
@@ -19,8 +19,9 @@ const POLL: Duration = Duration::from_millis(500);
 
 /// Reads and uploads the inputs.
 pub(super) async fn submission(client: &Client, args: &JobArgs) -> Result<Submission, Exit> {
-    let inputs =
-        inputs::read(&args.inputs, &args.paths.search_paths(), &args.checking.checking()).or_bad_input()?;
+    let mut inputs =
+        args.paths.reading(args.checking.checking(), &args.search.pin).read(&args.inputs).or_bad_input()?;
+    let _references = tunefleet_worker::compute_on_host(&mut inputs).await.or_bad_input()?;
     let mut entries = Vec::new();
     for input in &inputs {
         let problem =
@@ -29,6 +30,7 @@ pub(super) async fn submission(client: &Client, args: &JobArgs) -> Result<Submis
             problem,
             devices: Selector::Named(args.device.clone()),
             incumbents: Default::default(),
+            needs: input.problem.needs(),
         });
     }
     Ok(Submission {

@@ -3,6 +3,7 @@
 mod check;
 mod devices;
 mod explain;
+mod init;
 mod jobs;
 mod pull;
 mod run;
@@ -10,6 +11,7 @@ mod schedule;
 mod serve;
 mod token;
 mod tune;
+mod verify;
 mod wisdom;
 mod work;
 
@@ -24,6 +26,8 @@ use crate::view::Output;
 
 pub(crate) async fn run(command: Command, output: Output) -> Result<(), Exit> {
     match command {
+        Command::Init(args) => init::run(&args, output),
+        Command::Verify(args) => verify::run(args, output).await,
         Command::Check(args) => check::run(args, output).await,
         Command::Tune(args) => tune::run(*args, output).await,
         Command::Run(args) => run::run(args, output).await,

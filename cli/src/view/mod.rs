@@ -3,6 +3,7 @@
 pub(crate) mod progress;
 pub(crate) mod results;
 pub(crate) mod summary;
+mod t4;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -11,6 +12,7 @@ use comfy_table::{Table, presets};
 use serde::Serialize;
 use serde_json::{Map, Value as Json, json};
 use tunefleet_shared::trial::{Outcome, Trial};
+use tunefleet_shared::wire::StudyStatus;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Output {
@@ -72,6 +74,29 @@ pub(crate) fn trial_json(names: &[String], trial: &Trial) -> Json {
 }
 
 /// Such as `sgemm 512x512 on NVIDIA A100`.
-pub(crate) fn title(study: &tunefleet_shared::wire::StudyStatus) -> String {
+pub(crate) fn title(study: &StudyStatus) -> String {
     format!("{} {} on {}", study.key, study.problem_size, study.device)
+}
+
+/// Such as `GFLOP/s 412.3, GB/s 90.12`.
+pub(crate) fn metrics_text<'a>(metrics: impl Iterator<Item = (&'a str, Option<f64>)>) -> Option<String> {
+    let show = |name: &str, value: f64| {
+        format!("{name} {value:.*}", (3.0 - value.abs().log10().floor()).clamp(0.0, 9.0) as usize)
+    };
+    let all: Vec<_> = metrics.filter_map(|(name, value)| Some(show(name, value?))).collect();
+    (!all.is_empty()).then(|| all.join(", "))
+}
+
+pub(crate) fn add_metrics<'a>(
+    document: &mut Json,
+    metrics: impl IntoIterator<Item = (&'a str, Option<f64>)>,
+) {
+    metrics.into_iter().for_each(|(name, value)| document["metrics"][name] = json!(value));
+}
+
+/// A study's trial, with its metrics.
+pub(crate) fn full_trial_json(study: &StudyStatus, trial: &Trial) -> Json {
+    let mut document = trial_json(&study.parameters, trial);
+    add_metrics(&mut document, study.metrics_of(trial));
+    document
 }

@@ -1,4 +1,4 @@
-//! Every screening trial as CSV or JSON, a page at a time.
+//! Every screening trial as CSV, JSON or T4, a page at a time.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -13,10 +13,13 @@ use tunefleet_shared::recording::table::{COLUMNS, text_cell};
 use tunefleet_shared::trial::Trial;
 use tunefleet_shared::wire::StudyStatus;
 
+use super::t4;
+
 #[derive(Clone, Copy)]
 enum Format {
     Csv,
     Json,
+    T4,
 }
 
 #[derive(Clone)]
@@ -29,12 +32,12 @@ impl FromStr for ResultsFile {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let format =
-            match text.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).as_deref() {
-                Some("csv") => Format::Csv,
-                Some("json") => Format::Json,
-                _ => return Err("the name must end in .csv or .json"),
-            };
+        let name = text.to_ascii_lowercase();
+        let ends = [(".csv", Format::Csv), (".t4.json", Format::T4), (".json", Format::Json)];
+        let (_, format) = ends
+            .into_iter()
+            .find(|(end, _)| name.ends_with(end))
+            .ok_or("the name must end in .csv or .json, or in .t4.json for T4")?;
         Ok(Self { path: text.into(), format })
     }
 }
@@ -69,23 +72,31 @@ async fn write(
 ) -> anyhow::Result<()> {
     match format {
         Format::Csv => {
-            let mut names: Vec<&String> = Vec::new();
-            for name in studies.iter().flat_map(|study| &study.parameters) {
-                if !names.contains(&name) {
-                    names.push(name);
-                }
-            }
+            let names = distinct(studies.iter().flat_map(|study| &study.parameters));
+            let metrics =
+                distinct(studies.iter().flat_map(|study| &study.metrics).map(|metric| &metric.name));
+            let cells = |list: &[&String]| list.iter().map(|name| text_cell(name)).collect::<Vec<_>>();
             let mut csv = csv::Writer::from_writer(out);
-            csv.write_record(names.iter().map(|name| text_cell(name)).chain(COLUMNS.map(String::from)))?;
-            for_each(client, studies, |study, trial| Ok(csv.write_record(row(&names, study, trial))?))
-                .await?;
+            csv.write_record([cells(&names), COLUMNS.map(String::from).into(), cells(&metrics)].concat())?;
+            let write_one = |study: &StudyStatus, trial: &Trial| {
+                let own: Vec<_> = study.metrics_of(trial).collect();
+                let value = |name: &&String| Some(own.iter().find(|(own, _)| own == name)?.1?.to_string());
+                Ok(csv.write_record(
+                    row(&names, study, trial)
+                        .into_iter()
+                        .chain(metrics.iter().map(|name| value(name).unwrap_or_default())),
+                )?)
+            };
+            for_each(client, studies, write_one).await?;
             Ok(csv.flush()?)
         }
-        Format::Json => {
+        Format::Json | Format::T4 => {
+            let is_t4 = matches!(format, Format::T4);
             let (mut out, mut separator) = (BufWriter::new(out), "");
-            write!(out, "[")?;
+            write!(out, "{}", if is_t4 { t4::START } else { "[" })?;
             let write_one = |study: &StudyStatus, trial: &Trial| {
-                let mut document = super::trial_json(&study.parameters, trial);
+                let mut document =
+                    if is_t4 { t4::result(study, trial) } else { super::full_trial_json(study, trial) };
                 document["key"] = json!(study.key);
                 document["problem_size"] = json!(study.problem_size);
                 document["device"] = json!(study.device.name);
@@ -93,13 +104,13 @@ async fn write(
                 Ok(write!(out, "{}\n{document}", std::mem::replace(&mut separator, ","))?)
             };
             for_each(client, studies, write_one).await?;
-            writeln!(out, "\n]")?;
+            writeln!(out, "\n]{}", if is_t4 { "}" } else { "" })?;
             Ok(out.flush()?)
         }
     }
 }
 
-async fn for_each(
+pub(crate) async fn for_each(
     client: &Client,
     studies: &[StudyStatus],
     mut visit: impl FnMut(&StudyStatus, &Trial) -> anyhow::Result<()>,
@@ -134,4 +145,9 @@ fn row(names: &[&String], study: &StudyStatus, trial: &Trial) -> Vec<String> {
         trial.outcome.failure().map(|failure| text_cell(failure.headline())).unwrap_or_default(),
     ];
     names.iter().map(|name| value(name).unwrap_or_default()).chain(rest).collect()
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> Vec<&'a String> {
+    let mut seen = std::collections::HashSet::new();
+    names.filter(|name| seen.insert(*name)).collect()
 }

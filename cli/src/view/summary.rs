@@ -7,7 +7,7 @@ use tunefleet_shared::trial::{Outcome, Trial};
 use tunefleet_shared::wire::{Delivery, JobStatus, JobSummary, StudyStatus, Verdict};
 use tunefleet_shared::wisdom::Merge;
 
-use super::{Output, outcome_json, say, table, title, trial_json, warn};
+use super::{Output, full_trial_json, metrics_text, outcome_json, say, table, title, warn};
 use crate::exit::Exit;
 
 pub(crate) fn print(output: Output, studies: &[StudyStatus]) {
@@ -125,6 +125,9 @@ fn remarks(study: &StudyStatus) {
         _ => {}
     }
     let Some(finals) = study.finals() else { return };
+    if let Some(text) = metrics_text(study.metrics_of(&finals.winner)) {
+        say(format_args!("{name}: the winner has {text}"));
+    }
     if let Some(Outcome::Failed(failure)) = &tally.default {
         say(format_args!("WARNING: {name}: THE DEFAULT CONFIGURATION FAILS: {failure}"));
     }
@@ -150,7 +153,7 @@ fn document(study: &StudyStatus) -> Json {
         .delivery
         .as_ref()
         .filter(|delivery| matches!(delivery.merge, Merge::Written(_) | Merge::Unchanged));
-    let trial = |trial| trial_json(&study.parameters, trial);
+    let trial = |trial| full_trial_json(study, trial);
     json!({
         "key": study.key,
         "problem_size": study.problem_size,

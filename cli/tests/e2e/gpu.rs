@@ -19,13 +19,6 @@ fn outcomes(scratch: &Scratch, source: &str, arguments: Json, variants: i64, opt
     read_csv(scratch.path("r.csv")).iter().map(|row| format!("{} {}", row["status"], row["reason"])).collect()
 }
 
-#[track_caller]
-fn assert_outcomes(found: &[String], expected: &[&str]) {
-    let fits = found.len() == expected.len()
-        && found.iter().zip(expected).all(|(found, expected)| found.contains(expected));
-    assert!(fits, "{found:#?}\nis not\n{expected:#?}");
-}
-
 #[test]
 #[ignore = "needs an H100 and the reference material"]
 fn every_capture_tunes_to_within_5_percent_of_its_recorded_best_or_beats_it() {
@@ -205,4 +198,55 @@ fn a_write_far_outside_an_array_costs_only_itself() {
     let scratch = Scratch::new();
     let arguments = json!([scratch.array("int*", &[0; 4], Some(&[1, 0, 0, 0]))]);
     assert_outcomes(&outcomes(&scratch, source, arguments, 3, ""), &["ok", "far outside its arrays", "ok"]);
+}
+
+#[test]
+#[ignore = "needs a GPU, nvcc and Python"]
+fn the_cuda_examples_tune() {
+    assert_eq!(crate::gallery::tune_all(&Scratch::new(), "cuda", "").len(), 14);
+}
+
+#[test]
+#[ignore = "needs NVIDIA's OpenCL and Python"]
+fn the_opencl_examples_tune_on_the_gpu() {
+    assert_eq!(
+        crate::gallery::tune_all(&Scratch::new(), "opencl", "--device NVIDIA --max-evals 16").len(),
+        9
+    );
+}
+
+#[test]
+#[ignore = "needs two OpenCL platforms"]
+fn one_job_tunes_on_two_platforms_into_one_file() {
+    let (scratch, example) = (Scratch::new(), crate::gallery::examples("opencl").pop().unwrap());
+    Ran::from(scratch.command("tune").arg(example).output().unwrap()).exits(0);
+    let records = scratch.records("vector_add_opencl.wisdom");
+    println!("{}", scratch.read("vector_add_opencl.wisdom"));
+    assert_eq!(records.len(), 2);
+    assert_ne!(records[0]["environment"]["opencl_version"], records[1]["environment"]["opencl_version"]);
+    assert!(records.iter().all(|record| record["verified"] == true));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_problem_file_with_the_wrong_arguments_is_told_so() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "k.cu",
+        "__device__ int factor;
+ __global__ void k(int* in, int* out
+#if A == 2
+ , int* more
+#endif
+ ) { out[threadIdx.x] = factor * in[threadIdx.x] + (A == 1 && threadIdx.x == 63); }",
+    );
+    let text = crate::host::problem("[0, 1, 2]", "two = { type = 'int', value = 2, symbol = 'factor' }")
+        .replace("'k.c'", "'k.cu'\nblock = 64");
+    scratch.write("p.toml", &text);
+    assert_outcomes(
+        &crate::host::outcomes(&scratch, ""),
+        &["ok", "out, index 63", "more than the 2 arguments"],
+    );
+    scratch.write("p.toml", text.replace("2 * i + 2'", "2 * i + 2', range = [1, 63]"));
+    assert_outcomes(&crate::host::outcomes(&scratch, ""), &["ok", "ok", "launch_error"]);
 }

@@ -3,7 +3,9 @@
 
 mod bad_input;
 mod fleet;
+mod gallery;
 mod gpu;
+mod host;
 mod material;
 mod nvrtc;
 mod stored;

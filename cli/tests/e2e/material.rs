@@ -105,3 +105,16 @@ fn kernel_launchers_own_wisdom_files_survive_a_merge() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs the reference material"]
+fn t1_files_are_counted_without_their_kernels() {
+    let (scratch, files) = (
+        Scratch::new(),
+        ["convolution", "gemm", "hotspot"]
+            .map(|name| material(&format!("outside/benchmark_hub/t1/{name}.json"))),
+    );
+    let checked =
+        Ran::from(scratch.command("check --no-compile --json").args(files).output().unwrap()).exits(0).json();
+    assert_eq!([0, 1, 2].map(|at| checked[at]["configurations"].as_u64().unwrap()), [4362, 116_928, 82_984]);
+}

@@ -151,3 +151,10 @@ pub(crate) fn capture(key: &str, size: u32, widths: [i64; 2]) -> Json {
         "arguments": [],
     })
 }
+
+#[track_caller]
+pub(crate) fn assert_outcomes(found: &[String], expected: &[&str]) {
+    let fits = found.len() == expected.len()
+        && found.iter().zip(expected).all(|(found, expected)| found.contains(expected));
+    assert!(fits, "{found:#?}\nis not\n{expected:#?}");
+}

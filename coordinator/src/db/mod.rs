@@ -29,8 +29,10 @@ use crate::error::Result;
 pub(crate) type Connection = sqlx::AnyConnection;
 pub(crate) type Transaction = sqlx::Transaction<'static, Any>;
 
-const MIGRATIONS: [(i64, &str, &str); 1] =
-    [(1, "studies", include_str!("../../migrations/0001_studies.sql"))];
+const MIGRATIONS: [(i64, &str, &str); 2] = [
+    (1, "studies", include_str!("../../migrations/0001_studies.sql")),
+    (2, "reach", include_str!("../../migrations/0002_reach.sql")),
+];
 
 /// What differs between SQLite and PostgreSQL. The queries do not.
 struct Dialect {

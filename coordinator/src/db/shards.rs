@@ -9,6 +9,7 @@ use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::Stage;
 use tunefleet_shared::wire::{JobId, Lease, ShardId, SlotId, StudyId};
 
+use super::slots::Asker;
 use super::{Connection, json, parse};
 use crate::error::{Error, Result};
 
@@ -166,13 +167,19 @@ pub(crate) async fn count_open(db: &mut Connection, study: StudyId) -> Result<(u
 /// The lease on this platform that is longest overdue for a second runner.
 pub(crate) async fn straggler(
     db: &mut Connection,
-    platform: Digest,
+    asker: &Asker,
     job: Option<JobId>,
 ) -> Result<Option<Held>> {
     let sql = "SELECT h.study_id, h.id, h.attempt FROM shards h JOIN studies s ON s.id = h.study_id
         WHERE h.state = 'leased' AND h.reissue_ms < (SELECT now_ms FROM clock) AND s.platform = $1
-        AND s.job_id = COALESCE($2, s.job_id) ORDER BY h.reissue_ms LIMIT 1";
-    Ok(query_as(sql).bind(platform.to_string()).bind(job.map(|id| id.0)).fetch_optional(db).await?.map(held))
+        AND s.job_id = COALESCE($2, s.job_id) AND s.reach <= $3 ORDER BY h.reissue_ms LIMIT 1";
+    Ok(query_as(sql)
+        .bind(asker.platform.to_string())
+        .bind(job.map(|id| id.0))
+        .bind(asker.reach)
+        .fetch_optional(db)
+        .await?
+        .map(held))
 }
 
 /// The platforms at work, each with the jobs that it works on.

@@ -7,6 +7,7 @@ use tunefleet_shared::Digest;
 use tunefleet_shared::device::{Device, DeviceClass, Toolchain};
 use tunefleet_shared::wire::{FleetDevice, Heartbeat, JobId, SlotId};
 
+use super::studies::Spec;
 use super::{Connection, json, parse};
 use crate::error::{Error, Result};
 
@@ -21,8 +22,8 @@ pub(crate) async fn announce(db: &mut Connection, id: SlotId, heartbeat: &Heartb
     if seen.bind(id.0).execute(&mut *db).await?.rows_affected() > 0 {
         return Ok(false);
     }
-    let sql = "INSERT INTO slots (id, host, platform, device, uuid, seen_ms)
-        VALUES ($1, $2, $3, $4, $5, (SELECT now_ms FROM clock)) ON CONFLICT DO NOTHING";
+    let sql = "INSERT INTO slots (id, host, platform, device, uuid, reach, seen_ms)
+        VALUES ($1, $2, $3, $4, $5, $6, (SELECT now_ms FROM clock)) ON CONFLICT DO NOTHING";
     let platform = platform_of(&heartbeat.device.class, &heartbeat.device.toolchain).to_string();
     query(sql)
         .bind(id.0)
@@ -30,6 +31,7 @@ pub(crate) async fn announce(db: &mut Connection, id: SlotId, heartbeat: &Heartb
         .bind(platform)
         .bind(json(&heartbeat.device)?)
         .bind(&heartbeat.device.uuid)
+        .bind(heartbeat.device.reach as i64)
         .execute(db)
         .await?;
     Ok(true)
@@ -40,6 +42,8 @@ pub(crate) struct Asker {
     pub slot: SlotId,
     pub uuid: String,
     pub platform: Digest,
+    /// Its reach, as the database has it.
+    pub reach: i64,
     /// The healthy devices of its platform.
     pub devices: usize,
     pub quarantined: bool,
@@ -47,15 +51,16 @@ pub(crate) struct Asker {
 
 pub(crate) async fn asker(db: &mut Connection, slot: SlotId) -> Result<Asker> {
     let sql =
-        "SELECT s.uuid, s.platform, (SELECT COUNT(*) FROM healthy_slots h WHERE h.platform = s.platform),
+        "SELECT s.uuid, s.platform, s.reach, (SELECT COUNT(*) FROM healthy_slots h WHERE h.platform = s.platform),
         (SELECT COUNT(*) FROM quarantine q WHERE q.uuid = s.uuid) FROM slots s WHERE s.id = $1";
-    let row: Option<(String, String, i64, i64)> = query_as(sql).bind(slot.0).fetch_optional(db).await?;
-    let (uuid, platform, devices, quarantined) =
+    let row: Option<(String, String, i64, i64, i64)> = query_as(sql).bind(slot.0).fetch_optional(db).await?;
+    let (uuid, platform, reach, devices, quarantined) =
         row.ok_or_else(|| Error::NotFound(format!("slot {slot}")))?;
     Ok(Asker {
         slot,
         uuid,
         platform: parse(&platform)?,
+        reach,
         devices: devices as usize,
         quarantined: quarantined > 0,
     })
@@ -64,14 +69,15 @@ pub(crate) async fn asker(db: &mut Connection, slot: SlotId) -> Result<Asker> {
 /// The healthy devices of one class and toolchain.
 pub(crate) struct Platform {
     pub digest: Digest,
-    /// One of them.
+    /// One of those with the greatest reach.
     pub device: Device,
     pub devices: usize,
 }
 
 pub(crate) async fn platforms(db: &mut Connection) -> Result<Vec<Platform>> {
     let sql = "SELECT s.platform, s.device, g.devices FROM slots s
-        JOIN (SELECT MIN(id) AS id, COUNT(*) AS devices FROM healthy_slots GROUP BY platform) g ON g.id = s.id";
+        JOIN (SELECT MIN(id) AS id, COUNT(*) AS devices FROM healthy_slots GROUP BY platform, reach) g
+        ON g.id = s.id ORDER BY s.reach DESC";
     let rows: Vec<(String, String, i64)> = query_as(sql).fetch_all(db).await?;
     let platform = |(digest, device, devices): &(String, String, i64)| {
         Ok(Platform {
@@ -82,13 +88,23 @@ pub(crate) async fn platforms(db: &mut Connection) -> Result<Vec<Platform>> {
     };
     let mut platforms: Vec<_> = rows.iter().map(platform).collect::<Result<_>>()?;
     platforms.sort_by_cached_key(|platform| (platform.device.class.name.clone(), platform.digest));
+    platforms.dedup_by(|lesser, kept| {
+        let same = lesser.digest == kept.digest;
+        kept.devices += if same { lesser.devices } else { 0 };
+        same
+    });
     Ok(platforms)
 }
 
-/// The UUIDs of some healthy devices of a platform.
-pub(crate) async fn some_healthy(db: &mut Connection, platform: Digest, count: usize) -> Result<Vec<String>> {
-    let sql = "SELECT DISTINCT uuid FROM healthy_slots WHERE platform = $1 LIMIT $2";
-    Ok(query_scalar(sql).bind(platform.to_string()).bind(count as i64).fetch_all(db).await?)
+/// The UUIDs of some healthy devices that can run a study.
+pub(crate) async fn some_healthy(db: &mut Connection, study: &Spec, count: usize) -> Result<Vec<String>> {
+    let sql = "SELECT DISTINCT uuid FROM healthy_slots WHERE platform = $1 AND reach >= $2 LIMIT $3";
+    Ok(query_scalar(sql)
+        .bind(study.platform.to_string())
+        .bind(study.reach as i64)
+        .bind(count as i64)
+        .fetch_all(db)
+        .await?)
 }
 
 pub(crate) async fn fleet(db: &mut Connection) -> Result<Vec<FleetDevice>> {

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use sqlx::{query, query_as, query_scalar};
 use tunefleet_shared::Digest;
-use tunefleet_shared::device::{DeviceClass, Toolchain};
+use tunefleet_shared::device::{DeviceClass, Reach, Toolchain};
+use tunefleet_shared::metric::Metric;
 use tunefleet_shared::problem::ProblemSize;
 use tunefleet_shared::space::Count;
 use tunefleet_shared::trial::Trial;
 use tunefleet_shared::wire::{Delivery, JobId, JobSettings, Phase, StudyId, StudyStatus, Tally, Verdict};
 
+use super::slots::Asker;
 use super::{Connection, json, parse};
 use crate::error::{Error, Result};
 
@@ -29,6 +31,10 @@ pub(crate) struct Spec {
     pub settings: JobSettings,
     /// Earlier studies may hold trials that this one can take over.
     pub reuses: bool,
+    #[serde(default)]
+    pub reach: Reach,
+    #[serde(default)]
+    pub metrics: Vec<Metric>,
 }
 
 /// What changes, always under the study's lock.
@@ -78,7 +84,7 @@ pub(crate) async fn insert(
     progress: &Progress,
 ) -> Result<()> {
     let sql = "INSERT INTO studies (job_id, entry, platform, context, phase, offers, spec, progress, class, problem,
-        won, served_ms, spent_ms, ended_ms) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, 0, 0, 0,
+        reach, won, served_ms, spent_ms, ended_ms) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 0, 0, 0,
         CASE WHEN $5 = 'finished' THEN (SELECT now_ms FROM clock) END) ON CONFLICT DO NOTHING";
     let keys = query(sql)
         .bind(job.0)
@@ -91,6 +97,7 @@ pub(crate) async fn insert(
         .bind(json(progress)?)
         .bind(json(&spec.class)?)
         .bind(spec.problem.to_string())
+        .bind(spec.reach as i64)
         .execute(db)
         .await?;
     Ok(())
@@ -170,11 +177,17 @@ pub(crate) struct Offer {
 }
 
 /// In the order of jobs and their entries.
-pub(crate) async fn offers(db: &mut Connection, platform: Digest, job: Option<JobId>) -> Result<Vec<Offer>> {
+pub(crate) async fn offers(db: &mut Connection, asker: &Asker, job: Option<JobId>) -> Result<Vec<Offer>> {
     let sql = "SELECT s.id, s.job_id, j.priority, s.served_ms FROM studies s JOIN jobs j ON j.id = s.job_id
         WHERE s.offers = 1 AND s.platform = $1 AND j.state = 'running' AND s.job_id = COALESCE($2, s.job_id)
+        AND s.reach <= $3
         ORDER BY s.job_id, s.entry";
-    let rows = query_as(sql).bind(platform.to_string()).bind(job.map(|id| id.0)).fetch_all(db).await?;
+    let rows = query_as(sql)
+        .bind(asker.platform.to_string())
+        .bind(job.map(|id| id.0))
+        .bind(asker.reach)
+        .fetch_all(db)
+        .await?;
     let offer = |(study, job, priority, served_ms)| Offer {
         study: StudyId(study),
         job: JobId(job),
@@ -200,6 +213,7 @@ pub(crate) fn status(job: JobId, id: StudyId, entry: usize, spec: Spec, progress
         tally: progress.tally,
         verdict: progress.verdict,
         delivery: progress.delivery,
+        metrics: spec.metrics,
     }
 }
 

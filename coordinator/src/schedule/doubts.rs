@@ -18,8 +18,7 @@ impl Study<'_> {
 
     /// Whether another device that is present could run this study.
     pub(super) async fn has_peer(&mut self, device: &str) -> Result<bool> {
-        let some = slots::some_healthy(&mut self.tx, self.plan.spec.platform, self.progress.faults.len() + 2)
-            .await?;
+        let some = slots::some_healthy(&mut self.tx, &self.plan.spec, self.progress.faults.len() + 2).await?;
         Ok(some.iter().any(|other| other != device && !self.is_barred(other)))
     }
 

@@ -31,14 +31,18 @@ impl Study<'_> {
             None => self.published_incumbent().await?,
             given => given,
         };
-        Ok(incumbent.and_then(|config| plan.domain.point(&config)).map(|point| plan.domain.config(&point)))
+        Ok(incumbent
+            .and_then(|config| plan.domain.unpinned_point(&config))
+            .map(|point| plan.domain.config(&point)))
     }
 
     /// The incumbent and the default, where they are valid and have not failed.
     async fn standing(&mut self) -> Result<Vec<Config>> {
         let (plan, incumbent) = (self.plan, self.incumbent().await?);
         let mut standing = Vec::new();
-        for point in incumbent.iter().chain([&plan.default]).filter_map(|config| plan.domain.point(config)) {
+        for point in
+            incumbent.iter().chain([&plan.default]).filter_map(|config| plan.domain.unpinned_point(config))
+        {
             let config = plan.domain.config(&point);
             if trials::failure(&mut self.tx, plan.id, plan.spec.context, &config).await?.is_none() {
                 standing.push(config);

@@ -15,7 +15,8 @@ use crate::store::paths;
 const MAX_PROBLEMS: usize = 10_000;
 
 impl Coordinator {
-    pub(super) async fn validate(&self, submission: &Submission) -> Result<()> {
+    /// Checks a submission, and adds what its problems need.
+    pub(super) async fn accept(&self, submission: &Submission) -> Result<Submission> {
         if !(1..=MAX_PROBLEMS).contains(&submission.entries.len()) {
             return Err(Error::invalid(format!("a job has 1 to {MAX_PROBLEMS} problems")));
         }
@@ -28,11 +29,16 @@ impl Coordinator {
         for blob in self.data_of(submission).await? {
             self.store.size(blob).await?;
         }
-        self.check_file_names(submission).await
+        self.check_file_names(submission).await?;
+        let mut accepted = submission.clone();
+        for entry in &mut accepted.entries {
+            entry.needs = self.problem(entry.problem).await?.needs();
+        }
+        Ok(accepted)
     }
 
     pub(crate) async fn submit(&self, submission: &Submission) -> Result<Submitted> {
-        self.validate(submission).await?;
+        let submission = &self.accept(submission).await?;
         let submitted = jobs::submit(&mut *self.db.connection().await?, submission).await?;
         tracing::info!(job = %submitted.job, problems = submission.entries.len(), "a job is submitted");
         let present = slots::platforms(&mut *self.db.connection().await?).await?;

@@ -50,7 +50,7 @@ impl Coordinator {
     }
 
     async fn find_shard(&self, asker: &Asker, request: &LeaseRequest) -> Result<Option<Shard>> {
-        let offers = studies::offers(&mut *self.db.connection().await?, asker.platform, request.job).await?;
+        let offers = studies::offers(&mut *self.db.connection().await?, asker, request.job).await?;
         for study in turns::order(offers) {
             if let Some(shard) = self.lease_from(study, asker, request.width).await? {
                 return Ok(Some(shard));
@@ -59,7 +59,7 @@ impl Coordinator {
         let mut db = self.db.connection().await?;
         if asker.devices > 1
             && shards::leased_to(&mut db, asker.slot).await?.is_empty()
-            && let Some(straggler) = shards::straggler(&mut db, asker.platform, request.job).await?
+            && let Some(straggler) = shards::straggler(&mut db, asker, request.job).await?
         {
             drop(db);
             return self.reissue(straggler, asker).await;

@@ -37,6 +37,7 @@ impl Study<'_> {
             devices,
             learns: search.searcher.learns(),
         });
+        search.searcher.tell_spent(tally.spent_ms);
         let (mut search, batch) = spawn_blocking(move || {
             let batch = search.searcher.ask(size);
             (search, batch)

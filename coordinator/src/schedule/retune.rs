@@ -19,8 +19,8 @@ impl Coordinator {
         if Times::of(schedule)?.is_some_and(|times| times.next(now_ms).is_none()) {
             return Err(Error::invalid("the cron expression names no time in the future"));
         }
-        self.validate(&schedule.submission).await?;
-        schedules::put(&mut *self.db.connection().await?, schedule).await
+        let schedule = Schedule { submission: self.accept(&schedule.submission).await?, ..schedule.clone() };
+        schedules::put(&mut *self.db.connection().await?, &schedule).await
     }
 
     pub(crate) async fn schedules(&self) -> Result<Vec<ScheduleStatus>> {
@@ -99,8 +99,8 @@ impl Coordinator {
             let mut classes = Vec::new();
             for class in present
                 .iter()
+                .filter(|platform| entry.takes(&platform.device))
                 .map(|platform| &platform.device.class)
-                .filter(|class| entry.devices.selects(class))
             {
                 let own: Vec<_> = past.iter().filter(|past| past.class == *class).collect();
                 let platforms: Vec<_> =

@@ -66,8 +66,7 @@ impl Coordinator {
         for (position, entry) in submission.entries.iter().enumerate() {
             let own = &all
                 [all.partition_point(|s| s.entry < position)..all.partition_point(|s| s.entry <= position)];
-            let selected: Vec<_> =
-                present.iter().filter(|platform| entry.devices.selects(&platform.device.class)).collect();
+            let selected: Vec<_> = present.iter().filter(|platform| entry.takes(&platform.device)).collect();
             for platform in enrolment::to_open(position, &selected, own) {
                 self.open_study(job, position, entry.problem, submission.settings, &platform.device).await?;
                 done = false;
@@ -118,6 +117,8 @@ impl Coordinator {
             context,
             space,
             settings,
+            reach: problem.needs().reach,
+            metrics: problem.metrics.clone(),
             reuses: !settings.remeasure && studies::any_in_context(&mut db, context).await?,
         };
         studies::insert(&mut db, job, entry, &spec, &Progress { verdict, ..Progress::default() }).await?;

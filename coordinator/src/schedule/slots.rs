@@ -11,7 +11,7 @@ use crate::error::{Error, Result, check_name};
 
 impl Coordinator {
     pub(crate) async fn heartbeat(&self, slot: SlotId, heartbeat: &Heartbeat) -> Result<HeartbeatReply> {
-        let Device { uuid, class, toolchain } = &heartbeat.device;
+        let Device { uuid, class, toolchain, .. } = &heartbeat.device;
         for text in [uuid, &class.name, &heartbeat.host]
             .into_iter()
             .chain(toolchain.0.iter().flat_map(<[_; 2]>::from))

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use tunefleet_shared::Digest;
+use tunefleet_shared::device::{BackendKind, Needs, Reach};
 use tunefleet_shared::wire::{JobId, JobState, JobStatus, Phase, StudyStatus, Submission};
 
 use crate::Coordinator;
@@ -36,22 +37,23 @@ async fn reasons(
             .iter()
             .take_while(|study| study.entry == position);
         let unmet = entry.devices.unmet(&own.map(|study| &study.device).collect::<Vec<_>>());
-        reasons.extend(
-            unmet.iter().map(|what| format!("no worker offers {what}; start one with `tunefleet work`")),
-        );
+        reasons.extend(unmet.iter().map(|what| no_worker(what, entry.needs)));
     }
     let (present, at_work) = (slots::platforms(db).await?, shards::at_work(db).await?);
     let mut seen = BTreeSet::new();
-    for StudyStatus { device: class, toolchain, .. } in
+    for StudyStatus { device: class, toolchain, entry, .. } in
         all.iter().filter(|study| study.phase != Phase::Finished)
     {
         let platform: Digest = slots::platform_of(class, toolchain);
         if !seen.insert(platform) || at_work.contains(&(platform, job)) {
             continue;
         }
+        let needs = submission.entries[*entry].needs;
         let others: Vec<_> =
             at_work.iter().filter(|(busy, _)| *busy == platform).map(|(_, job)| job.to_string()).collect();
-        if !others.is_empty() {
+        if present.iter().any(|own| own.digest == platform && own.device.reach < needs.reach) {
+            reasons.insert(no_worker(&format!("a device of the class {class}"), needs));
+        } else if !others.is_empty() {
             reasons
                 .insert(format!("the devices of the class {class} are busy with job {}", others.join(", ")));
         } else if present.iter().all(|platform| platform.device.class != *class) {
@@ -66,4 +68,14 @@ async fn reasons(
         reasons.insert("the wisdom is not in the object store yet; the coordinator's log says why".into());
     }
     Ok(reasons)
+}
+
+fn no_worker(what: &str, needs: Needs) -> String {
+    let kind = match needs.backend {
+        BackendKind::Opencl => " for OpenCL",
+        BackendKind::Host => " for C, C++ and Fortran",
+        BackendKind::Cuda | BackendKind::Replay => "",
+    };
+    let option = if needs.reach == Reach::HostCode { " --allow-host-code" } else { "" };
+    format!("no worker offers {what}{kind}; start one with `tunefleet work{option}`")
 }

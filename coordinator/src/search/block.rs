@@ -15,7 +15,7 @@ pub(super) struct Block {
 impl Block {
     pub(super) fn new(domain: &Domain, block_parameters: &[usize], seed: u64) -> Self {
         let parameters = domain.parameters();
-        let default = Point(parameters.iter().map(|p| p.position(&p.default).unwrap_or(0) as u32).collect());
+        let default = domain.start().unwrap_or_else(|| Point(vec![0; parameters.len()].into()));
         let (block, others) = (0..parameters.len()).partition(|position| block_parameters.contains(position));
         Self { slice: Slice::new(domain, default, block, seed), others: Some(others), seed }
     }
@@ -26,7 +26,7 @@ impl Strategy for Block {
         if let Some(point) = self.slice.next(&knowledge.domain) {
             return if knowledge.domain.contains(&point) { Step::Try(point) } else { Step::Miss };
         }
-        if self.others.is_some() && knowledge.results.len() < knowledge.proposed.len() {
+        if self.others.is_some() && knowledge.awaits_results() {
             return Step::Wait;
         }
         let Some(others) = self.others.take() else { return Step::Done };

@@ -5,6 +5,7 @@
 
 mod bayes;
 mod block;
+mod groups;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ use tunefleet_shared::wire::{Search, StrategyName};
 
 use self::bayes::Bayes;
 use self::block::Block;
+use self::groups::Groups;
 use self::sweep::Sweep;
 
 /// `auto` uses no model on a space this small.
@@ -31,9 +33,15 @@ struct Knowledge {
     proposed: HashSet<u128>,
     /// In the order of storing. A failure has no time.
     results: Vec<(Point, Option<Millis>)>,
+    /// How many results there are, with those outside the domain.
+    answered: usize,
 }
 
 impl Knowledge {
+    fn awaits_results(&self) -> bool {
+        self.answered < self.proposed.len()
+    }
+
     fn is_new(&self, point: &Point) -> bool {
         !self.proposed.contains(&self.domain.identity(point))
     }
@@ -64,9 +72,27 @@ pub(crate) struct Batch {
 
 /// Runs a strategy: the default goes first, and nothing is proposed twice.
 pub(crate) struct Searcher {
+    search: Search,
+    block_parameters: Vec<usize>,
+    /// With groups, its domain is the current group's.
     knowledge: Knowledge,
+    groups: Option<Groups>,
+    spent: Millis,
     default: Option<Point>,
     strategy: Box<dyn Strategy>,
+}
+
+fn strategy(search: &Search, domain: &Domain, block_parameters: &[usize]) -> Box<dyn Strategy> {
+    let affordable = search.max_evals.map_or(SMALL_SPACE, u128::from);
+    match search.strategy {
+        StrategyName::Exhaustive => Box::new(Sweep::in_order()),
+        StrategyName::Random => Box::new(Sweep::shuffled(domain, search.seed)),
+        StrategyName::Auto if domain.count().configurations <= affordable => {
+            Box::new(Sweep::shuffled(domain, search.seed))
+        }
+        StrategyName::Auto | StrategyName::Bayes => Box::new(Bayes::new(domain, search.seed)),
+        StrategyName::Block => Box::new(Block::new(domain, block_parameters, search.seed)),
+    }
 }
 
 impl Searcher {
@@ -76,43 +102,76 @@ impl Searcher {
         default: &Config,
         block_parameters: &[usize],
     ) -> Self {
-        let affordable = search.max_evals.map_or(SMALL_SPACE, u128::from);
-        let strategy: Box<dyn Strategy> = match search.strategy {
-            StrategyName::Exhaustive => Box::new(Sweep::in_order()),
-            StrategyName::Random => Box::new(Sweep::shuffled(&domain, search.seed)),
-            StrategyName::Auto if domain.count().configurations <= affordable => {
-                Box::new(Sweep::shuffled(&domain, search.seed))
-            }
-            StrategyName::Auto | StrategyName::Bayes => Box::new(Bayes::new(&domain, search.seed)),
-            StrategyName::Block => Box::new(Block::new(&domain, block_parameters, search.seed)),
+        let mut searcher = Self {
+            search: *search,
+            block_parameters: block_parameters.into(),
+            groups: Groups::of(&domain),
+            spent: Millis(0.0),
+            default: domain.point(default),
+            strategy: strategy(search, &domain, block_parameters),
+            knowledge: Knowledge { domain, proposed: HashSet::new(), results: Vec::new(), answered: 0 },
         };
-        let default = domain.point(default);
-        Self {
-            knowledge: Knowledge { domain, proposed: HashSet::new(), results: Vec::new() },
-            default,
-            strategy,
-        }
+        searcher.enter_group(0);
+        searcher
+    }
+
+    fn enter_group(&mut self, group: usize) {
+        let Some(groups) = &mut self.groups else { return };
+        let domain = groups.enter(group);
+        self.knowledge.results =
+            groups.results.iter().filter(|(point, _)| domain.contains(point)).cloned().collect();
+        self.strategy = strategy(&self.search, &domain, &self.block_parameters);
+        self.knowledge.domain = domain.into();
     }
 
     pub(crate) fn learns(&self) -> bool {
-        self.strategy.learns()
+        self.groups.is_some() || self.strategy.learns()
     }
 
     pub(crate) fn tell_proposed(&mut self, config: &Config) {
-        let Knowledge { domain, proposed, .. } = &mut self.knowledge;
-        proposed.extend(domain.point(config).map(|point| domain.identity(&point)));
+        if let Some(point) = self.knowledge.domain.locate(config) {
+            self.knowledge.proposed.insert(self.knowledge.domain.identity(&point));
+            self.groups.iter_mut().for_each(|groups| groups.note_proposed(&point));
+        }
     }
 
     pub(crate) fn tell_result(&mut self, trial: &Trial) {
-        let point = self.knowledge.domain.point(&trial.config);
-        self.knowledge.results.extend(point.map(|point| (point, trial.outcome.time())));
+        let Some(point) = self.knowledge.domain.locate(&trial.config) else { return };
+        let result = (point, trial.outcome.time());
+        self.knowledge.answered += 1;
+        self.groups.iter_mut().for_each(|groups| groups.results.push(result.clone()));
+        if self.groups.is_none() || self.knowledge.domain.contains(&result.0) {
+            self.knowledge.results.push(result);
+        }
+    }
+
+    /// The device time that the study has used.
+    pub(crate) fn tell_spent(&mut self, spent: Millis) {
+        self.spent = spent;
+    }
+
+    fn step(&mut self) -> Step {
+        let Some(groups) = &self.groups else { return self.strategy.step(&self.knowledge) };
+        let next = if groups.reached > groups.current {
+            groups.reached
+        } else {
+            let is_over = groups.has_had_its_share(&self.search, self.knowledge.proposed.len(), self.spent);
+            match if is_over { Step::Done } else { self.strategy.step(&self.knowledge) } {
+                Step::Done if groups.is_last() => return Step::Done,
+                Step::Done if self.knowledge.awaits_results() => return Step::Wait,
+                Step::Done => groups.current + 1,
+                step => return step,
+            }
+        };
+        self.enter_group(next);
+        Step::Miss
     }
 
     pub(crate) fn ask(&mut self, count: usize) -> Batch {
         let mut batch = Batch { configs: Vec::new(), last: false };
         let mut misses = 0;
         while batch.configs.len() < count && !batch.last {
-            match self.default.take().map_or_else(|| self.strategy.step(&self.knowledge), Step::Try) {
+            match self.default.take().map_or_else(|| self.step(), Step::Try) {
                 Step::Try(point) => {
                     misses = 0;
                     if self.knowledge.proposed.insert(self.knowledge.domain.identity(&point)) {

@@ -7,21 +7,18 @@ use super::*;
 
 /// Four parameters of 0 to 5. The default is all ones, and the best is all fours.
 fn searcher(strategy: StrategyName, seed: u64) -> Searcher {
+    grouped(strategy, seed, Vec::new(), None)
+}
+
+fn grouped(strategy: StrategyName, seed: u64, groups: Vec<Vec<usize>>, max_evals: Option<u64>) -> Searcher {
     let parameters =
         ["a", "b", "c", "d"].map(|name| Parameter::new(name, (0..6).map(Into::into).collect(), 1.into()));
-    let space = Space { parameters: parameters.into(), restrictions: vec![], listed: None };
+    let space = Space { parameters: parameters.into(), groups, ..Space::default() };
     let size = ProblemSize([1; 3]);
-    let problem = Problem {
-        key: "k".into(),
-        size,
-        space,
-        sources: Default::default(),
-        buffers: vec![],
-        launches: vec![],
-    };
+    let problem = Problem { key: "k".into(), size, space, ..Problem::default() };
     let domain = Arc::new(problem.domain(&Attributes::typical()).unwrap());
     Searcher::new(
-        &Search { strategy, seed, max_evals: None, time_ms: None },
+        &Search { strategy, seed, max_evals, time_ms: None },
         domain,
         &problem.space.default_config(),
         &[0, 1],
@@ -91,4 +88,19 @@ fn bayes_beats_random() {
     let total = |strategy| (0..20).map(|seed| best(&run(&mut searcher(strategy, seed), 80))).sum::<f64>();
     let (bayes, random) = (total(StrategyName::Bayes), total(StrategyName::Random));
     assert!(bayes < 0.75 * random, "{bayes} against {random}");
+}
+
+#[test]
+fn groups_are_tuned_one_after_another_and_share_the_budget() {
+    let new = |max_evals| grouped(StrategyName::Random, 0, vec![vec![0, 2], vec![1], vec![3]], max_evals);
+    let trials = run(&mut new(None), usize::MAX);
+    assert_eq!((trials.len(), best(&trials)), (36 + 5 + 5, 1.0));
+    for told in [20, 36, 38, 41] {
+        let mut rebuilt = new(None);
+        trials[..told]
+            .iter()
+            .for_each(|trial| (rebuilt.tell_proposed(&trial.config), rebuilt.tell_result(trial)).0);
+        assert_eq!(run(&mut rebuilt, usize::MAX), trials[told..]);
+    }
+    assert_eq!(run(&mut new(Some(30)), usize::MAX).len(), 10 + 5 + 5);
 }

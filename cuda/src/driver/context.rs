@@ -45,7 +45,6 @@ fn describe(ordinal: i32) -> Result<Gpu, DriverError> {
         let mut name = [0; 256];
         check(sys::cuDeviceGetName(name.as_mut_ptr(), name.len() as i32 - 1, handle))?;
         let bytes = output(|uuid| sys::cuDeviceGetUuid_v2(uuid, handle))?.bytes;
-        let hex = format!("{:032x}", u128::from_be_bytes(bytes.map(|byte| byte as u8)));
         let read = |attribute| {
             let value =
                 output(|value| sys::cuDeviceGetAttribute(value, driver_attribute(attribute), handle))?;
@@ -53,14 +52,7 @@ fn describe(ordinal: i32) -> Result<Gpu, DriverError> {
         };
         Ok(Gpu {
             name: CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned(),
-            uuid: format!(
-                "GPU-{}-{}-{}-{}-{}",
-                &hex[..8],
-                &hex[8..12],
-                &hex[12..16],
-                &hex[16..20],
-                &hex[20..]
-            ),
+            uuid: uuid_text(bytes.map(|byte| byte as u8)),
             attributes: Attributes(Attribute::iter().map(read).collect::<Result<_, _>>()?),
             handle,
         })
@@ -125,6 +117,12 @@ impl Context {
         check(unsafe { sys::cuCtxSetCurrent(self.0) })
     }
 
+    /// Waits for all streams of the calling thread's context.
+    pub fn synchronize(self) -> Result<(), DriverError> {
+        // SAFETY: the call takes no arguments.
+        check(unsafe { sys::cuCtxSynchronize() })
+    }
+
     pub fn free_bytes(self) -> Result<u64, DriverError> {
         let mut total = 0;
         // SAFETY: the call writes both outputs.
@@ -168,4 +166,10 @@ impl Drop for Event {
         // SAFETY: this is the event's last use.
         unsafe { sys::cuEventDestroy_v2(self.0) };
     }
+}
+
+/// As `nvidia-smi` writes it.
+pub fn uuid_text(bytes: [u8; 16]) -> String {
+    let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+    format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
 }

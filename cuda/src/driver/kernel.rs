@@ -69,6 +69,27 @@ impl Module {
         }
     }
 
+    /// Sets the start of a `__constant__` or `__device__` variable, if the module has it.
+    pub fn set_variable(&self, name: &str, contents: &[u8]) -> Result<(), String> {
+        let (symbol, mut bytes) = (CString::new(name).unwrap_or_default(), 0);
+        // SAFETY: the module is alive, and the call writes both outputs.
+        let found = unsafe {
+            output(|address| sys::cuModuleGetGlobal_v2(address, &mut bytes, self.handle, symbol.as_ptr()))
+        };
+        match found {
+            Err(DriverError(sys::CUresult::CUDA_ERROR_NOT_FOUND)) => Ok(()),
+            Ok(_) if bytes < contents.len() => {
+                Err(format!("`{name}` has {bytes} bytes, too few for {}", contents.len()))
+            }
+            Ok(address) => {
+                // SAFETY: both sides have `contents.len()` bytes, and the copy has read them on return.
+                let copied = unsafe { sys::cuMemcpy(address, contents.as_ptr() as u64, contents.len()) };
+                check(copied).map_err(|error| error.to_string())
+            }
+            Err(error) => Err(error.to_string()),
+        }
+    }
+
     pub fn kernel(self: &Arc<Self>, symbol: &str) -> Result<Kernel, DriverError> {
         let symbol = CString::new(symbol).unwrap_or_default();
         // SAFETY: the module is alive, and the call writes its output.

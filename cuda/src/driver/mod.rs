@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 
 use cudarc::driver::sys::{self, CUresult};
 
-pub use self::context::{Context, Event, Gpu, gpus, version};
+pub use self::context::{Context, Event, Gpu, gpus, uuid_text, version};
 pub use self::kernel::{Kernel, Module};
 pub use self::memory::{Address, Memory};
 

@@ -1,25 +1,22 @@
 //! Reads a Kernel Launcher capture into a problem.
 
-mod data;
 mod format;
-mod sources;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use self::data::DataFile;
 use self::format::{Capture, CapturedArgument, CapturedKernel, expression};
-use self::sources::Collector;
+use crate::data_file::DataFile;
 use crate::expr::Expr;
-use crate::problem::{Argument, Buffer, Check, Element, Input, Launch, MAX_PROBLEM_BYTES, Problem};
+use crate::problem::{Argument, Buffer, Check, Element, Input, Launch, MAX_ARGUMENTS, Problem};
+use crate::sources::{Collector, possible_texts};
 use crate::space::{Parameter, Space};
 use crate::text::{self, MIB};
 use crate::{FileError, Invalid, Value, invalid};
 
 const MAX_CAPTURE_BYTES: u64 = 64 * MIB;
-const MAX_ARGUMENTS: usize = 1024;
 
 /// Where to look for the files that a capture names, besides its own folder.
 #[derive(Debug, Clone, Default)]
@@ -47,11 +44,10 @@ fn read_capture(path: &Path, paths: &SearchPaths) -> Result<Input, Invalid> {
         sources,
         buffers,
         launches: vec![launch],
+        ..Problem::default()
     };
     problem.validate()?;
-    if problem.encode().len() as u64 > MAX_PROBLEM_BYTES {
-        invalid!("with its sources it is larger than the limit of {} MiB", MAX_PROBLEM_BYTES / MIB);
-    }
+    problem.check_size()?;
     let data = files.into_iter().map(|file| (file.blob.digest, file.path)).collect();
     Ok(Input { path: path.to_owned(), problem, data })
 }
@@ -67,7 +63,7 @@ fn read_space(capture: &Capture) -> Result<Space, Invalid> {
         parameter
     });
     let restrictions = expressions("restriction", &capture.config_space.restrictions)?;
-    let space = Space { parameters: parameters.collect(), restrictions, listed: None };
+    let space = Space { parameters: parameters.collect(), restrictions, ..Space::default() };
     space.validate()?;
     Ok(space)
 }
@@ -120,23 +116,9 @@ fn read_kernel(
         grid: axes("grid size", &kernel.grid_size)?,
         shared_memory: kernel.shared_memory.as_ref().map_or(Ok(Expr::Literal(Value::Int(0))), expression)?,
         arguments,
+        ..Launch::default()
     };
     Ok((launch, collector.finish()?))
-}
-
-/// The strings that these expressions are made of, in order.
-fn possible_texts<'a>(exprs: impl IntoIterator<Item = &'a Expr>, space: &Space) -> Vec<String> {
-    let mut values = Vec::new();
-    for expr in exprs {
-        expr.walk(&mut |node| match node {
-            Expr::Literal(value) => values.push(value),
-            Expr::Parameter(name) => {
-                values.extend(space.parameters.iter().filter(|p| p.name == *name).flat_map(|p| &p.values));
-            }
-            _ => {}
-        });
-    }
-    values.into_iter().filter(|value| matches!(value, Value::Text(_))).map(Value::to_string).collect()
 }
 
 struct Arguments {
@@ -154,7 +136,7 @@ fn read_arguments(captured: &[CapturedArgument], dirs: &[&Path]) -> Result<Argum
     wanted.dedup();
     let files: Vec<_> = wanted.par_iter().map(|(name, hash)| DataFile::read(name, *hash, dirs)).collect();
     let files = files.into_iter().collect::<Result<Vec<_>, _>>()?;
-    let blob = |file| files[wanted.partition_point(|other| *other < file)].blob.clone();
+    let blob = |file| files[wanted.partition_point(|other| *other < file)].blob.clone().into();
 
     let any_reference = captured.iter().any(|argument| argument.files().count() > 1);
     let (mut arguments, mut buffers) = (Vec::new(), Vec::new());
@@ -184,6 +166,7 @@ fn read_arguments(captured: &[CapturedArgument], dirs: &[&Path]) -> Result<Argum
                     read_only,
                     initial,
                     check,
+                    ..Buffer::default()
                 });
                 arguments.push(Argument::Array { type_name, buffer: buffers.len() - 1 });
             }

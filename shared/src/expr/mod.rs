@@ -1,9 +1,12 @@
 //! Expressions over parameters, the problem size and the device.
 
+mod functions;
 mod ops;
+pub(crate) mod python;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::functions::Function;
 pub use self::ops::{Binary, Unary};
 use crate::device::{Attribute, Attributes};
 use crate::problem::ProblemSize;
@@ -25,6 +28,7 @@ pub enum Expr {
     Binary(Binary, Box<Expr>, Box<Expr>),
     /// An index, then the options.
     Select(Vec<Expr>),
+    Call(Function, Vec<Expr>),
 }
 
 /// What the names in an expression stand for.
@@ -43,6 +47,7 @@ pub enum Bound {
     Unary(Unary, Box<Bound>),
     Binary(Binary, Box<Bound>, Box<Bound>),
     Select(Box<Bound>, Vec<Bound>),
+    Call(Function, Box<Bound>, Vec<Bound>),
 }
 
 impl Expr {
@@ -61,6 +66,13 @@ impl Expr {
             Self::Device(attribute) => Bound::Literal(scope.device.get(*attribute)?.into()),
             Self::Unary(op, operand) => Bound::Unary(*op, boxed(operand)?),
             Self::Binary(op, left, right) => Bound::Binary(*op, boxed(left)?, boxed(right)?),
+            Self::Call(function, operands) => {
+                let Some((first, rest)) = operands.split_first() else {
+                    invalid!("`{function}` needs an operand");
+                };
+                let rest = rest.iter().map(|operand| operand.bind(scope));
+                Bound::Call(*function, boxed(first)?, rest.collect::<Result<_, _>>()?)
+            }
             Self::Select(operands) => {
                 let Some((index, options)) = operands.split_first() else {
                     invalid!("`select` needs an index");
@@ -82,9 +94,23 @@ impl Expr {
         match self {
             Self::Unary(_, operand) => operand.walk(visit),
             Self::Binary(_, left, right) => [left, right].iter().for_each(|side| side.walk(visit)),
-            Self::Select(operands) => operands.iter().for_each(|operand| operand.walk(visit)),
+            Self::Select(operands) | Self::Call(_, operands) => {
+                operands.iter().for_each(|operand| operand.walk(visit))
+            }
             _ => {}
         }
+    }
+
+    pub(crate) fn reads_device(&self) -> bool {
+        let mut found = false;
+        self.walk(&mut |node| found |= matches!(node, Self::Device(_)));
+        found
+    }
+
+    /// The quotient, rounded up.
+    pub(crate) fn ceil_div(self, divisor: Self) -> Self {
+        let negated = |operand| Self::Call(Function::Subtract, vec![0.into(), operand]);
+        negated(Self::Call(Function::FloorDivide, vec![negated(self), divisor]))
     }
 
     /// The positions of the parameters that this expression reads, ascending.
@@ -101,6 +127,18 @@ impl Expr {
     }
 }
 
+impl Default for Expr {
+    fn default() -> Self {
+        0.into()
+    }
+}
+
+impl<T: Into<Value>> From<T> for Expr {
+    fn from(value: T) -> Self {
+        Self::Literal(value.into())
+    }
+}
+
 impl Bound {
     /// `&&` and `||` evaluate both sides, as Kernel Launcher's do: a configuration that
     /// divides by zero on either side would throw in the application.
@@ -113,6 +151,17 @@ impl Bound {
             },
             Self::Unary(op, operand) => op.apply(&operand.evaluate(values)?),
             Self::Binary(op, left, right) => op.apply(&left.evaluate(values)?, &right.evaluate(values)?),
+            Self::Call(function, first, rest) if rest.is_empty() => function.of_one(first.evaluate(values)?),
+            Self::Call(function, first, rest) => {
+                let mut result = first.evaluate(values)?;
+                for operand in rest {
+                    if function.is_settled_by(&result) {
+                        break;
+                    }
+                    result = function.of_two(result, operand.evaluate(values)?)?;
+                }
+                Ok(result)
+            }
             Self::Select(index, options) => {
                 let index = index.evaluate(values)?.to_int()?;
                 match usize::try_from(index).ok().and_then(|index| options.get(index)) {

@@ -1,98 +1,72 @@
 //! Arrays that kernels read and write, and what they must hold afterwards.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::Element;
-use crate::{Digest, Invalid, invalid};
+use super::{Contents, Element};
+use crate::{Invalid, invalid, is_default};
 
 /// The largest array, unpacked.
 pub(crate) const MAX_BUFFER_BYTES: u64 = 256 << 30;
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Compression {
-    None,
-    Gzip,
-}
-
-impl Compression {
-    /// By whether the name ends in `.gz`.
-    pub(crate) fn of_file(path: &Path) -> Self {
-        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
-            Self::Gzip
-        } else {
-            Self::None
-        }
-    }
-
-    pub(crate) fn unpack<'a>(self, stored: impl Read + 'a) -> Box<dyn Read + 'a> {
-        match self {
-            Self::None => Box::new(stored),
-            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(stored)),
-        }
-    }
-}
-
-/// The contents of an array, stored as the user's file has them.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Blob {
-    /// Of the stored file.
-    pub digest: Digest,
-    pub compression: Compression,
-    /// Unpacked.
-    pub bytes: u64,
-}
-
-impl Blob {
-    /// Unpacks the stored file, never past the stated size.
-    pub fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        let source = self.compression.unpack(File::open(path)?);
-        let mut contents = Vec::new();
-        contents.try_reserve_exact(self.bytes as usize + 1)?;
-        source.take(self.bytes + 1).read_to_end(&mut contents)?;
-        if contents.len() as u64 != self.bytes {
-            return Err(io::Error::other(format!("the data does not unpack to {} bytes", self.bytes)));
-        }
-        Ok(contents)
-    }
-}
-
 /// What an array must hold after the launches.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Check {
+    #[default]
     Skip,
     /// Its initial contents, bit for bit.
     Unchanged,
     /// Tolerances that are left out take the element type's default.
-    Close {
-        reference: Blob,
-        atol: Option<f64>,
-        rtol: Option<f64>,
-    },
+    Close { reference: Contents, atol: Option<f64>, rtol: Option<f64> },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// How an array is compared with its reference.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    /// Each element is within the tolerance.
+    #[default]
+    Elements,
+    /// The differences add up to no more than `atol`.
+    Sum,
+    /// The problem's checker decides.
+    Checker,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Buffer {
     /// How messages name it.
     pub name: String,
     pub element: Element,
     /// The kernel takes it as a pointer to const.
     pub read_only: bool,
-    pub initial: Blob,
+    pub initial: Contents,
     pub check: Check,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub method: Method,
+    /// The elements that are compared, if not all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub range: Option<Range<u64>>,
+    /// It is in page-locked host memory, which kernels reach over the bus.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_host: bool,
+    /// The extents that it is saved with, if it has several.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shape: Vec<u64>,
 }
 
 impl Buffer {
-    pub fn reference(&self) -> Option<&Blob> {
+    pub fn reference(&self) -> Option<&Contents> {
         match &self.check {
             Check::Close { reference, .. } => Some(reference),
             Check::Skip | Check::Unchanged => None,
         }
+    }
+
+    pub fn elements(&self) -> u64 {
+        self.initial.bytes() / self.element.bytes() as u64
     }
 
     /// Whether a correct launch may change it, so that the next needs it restored.
@@ -104,17 +78,20 @@ impl Buffer {
         }
     }
 
-    pub(super) fn validate(&self) -> Result<(), Invalid> {
-        let bytes = self.initial.bytes;
+    pub(crate) fn validate(&self) -> Result<(), Invalid> {
+        let bytes = self.initial.bytes();
         if bytes > MAX_BUFFER_BYTES {
             invalid!("larger than the limit of {} GiB", MAX_BUFFER_BYTES >> 30);
         }
         if !bytes.is_multiple_of(self.element.bytes() as u64) {
             invalid!("{bytes} bytes are not a whole number of {} elements", self.element);
         }
+        if self.range.as_ref().is_some_and(|range| range.is_empty() || range.end > self.elements()) {
+            invalid!("its range must lie within its {} elements, and hold at least one", self.elements());
+        }
         match self.reference() {
-            Some(reference) if reference.bytes != bytes => {
-                invalid!("it has {bytes} bytes, but its reference has {}", reference.bytes)
+            Some(reference) if reference.bytes() != bytes => {
+                invalid!("it has {bytes} bytes, but its reference has {}", reference.bytes())
             }
             _ => Ok(()),
         }

@@ -129,8 +129,8 @@ impl Checking {
             buffer.element = rules.clone().rev().find_map(|rule| rule.element).unwrap_or(buffer.element);
             if let Check::Close { atol, rtol, .. } = &mut buffer.check {
                 // A relative tolerance that is meant for floats would pass a wrong index.
-                *atol = self.atol.filter(|_| buffer.element != Element::Byte);
-                *rtol = self.rtol.filter(|_| buffer.element.is_float());
+                *atol = self.atol.filter(|_| buffer.element != Element::Byte).or(*atol);
+                *rtol = self.rtol.filter(|_| buffer.element.is_float()).or(*rtol);
             }
             for rule in rules.clone().filter(|rule| rule.atol.or(rule.rtol).is_some()) {
                 if buffer.check == Check::Unchanged {
@@ -144,6 +144,9 @@ impl Checking {
                 buffer.read_only &= buffer.reference().is_none();
                 buffer.check = Check::Skip;
             }
+        }
+        if self.disabled {
+            (problem.reference, problem.checker) = (None, None);
         }
         problem.validate()
     }

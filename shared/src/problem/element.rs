@@ -8,14 +8,15 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, IntoEnumIterator};
 
-use crate::Invalid;
+use crate::{Invalid, Value, invalid};
 
 /// A vector or complex type counts as several elements of its component type.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Display, EnumIter)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, Display, EnumIter)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Element {
     /// A byte of a type that tunefleet does not know.
+    #[default]
     Byte,
     I8,
     U8,
@@ -104,6 +105,38 @@ impl Element {
             Self::F64 => f64::from_le_bytes(*bytes.first_chunk()?),
             _ => return None,
         })
+    }
+
+    /// The integer in `self.bytes()` little-endian bytes, if this is no floating-point type.
+    pub(super) fn integer(self, bytes: &[u8]) -> i128 {
+        let is_negative =
+            matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64) && bytes.last() >= Some(&0x80);
+        let mut wide = [if is_negative { 0xff } else { 0 }; 16];
+        wide[..bytes.len()].copy_from_slice(bytes);
+        i128::from_le_bytes(wide)
+    }
+
+    /// The number in `self.bytes()` little-endian bytes.
+    pub(super) fn value(self, bytes: &[u8]) -> Value {
+        self.float(bytes).map_or_else(|| Value::Int(self.integer(bytes) as i64), Value::Float)
+    }
+
+    /// Writes `self.bytes()` bytes. A value that an integer type cannot hold is an error.
+    pub(crate) fn store(self, value: &Value, into: &mut [u8]) -> Result<(), Invalid> {
+        match self {
+            Self::F16 => into.copy_from_slice(&f16::from_f64(value.to_float()?).to_le_bytes()),
+            Self::Bf16 => into.copy_from_slice(&bf16::from_f64(value.to_float()?).to_le_bytes()),
+            Self::F32 => into.copy_from_slice(&(value.to_float()? as f32).to_le_bytes()),
+            Self::F64 => into.copy_from_slice(&value.to_float()?.to_le_bytes()),
+            _ => {
+                let number = value.to_int()?;
+                into.copy_from_slice(&number.to_le_bytes()[..self.bytes()]);
+                if self.integer(into) != number.into() {
+                    invalid!("{number} does not fit in {self}");
+                }
+            }
+        }
+        Ok(())
     }
 
     /// One element as text, from its bits.

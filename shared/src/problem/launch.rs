@@ -4,26 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Problem;
+use super::{Argument, Element, Language, Problem};
 use crate::expr::{Expr, Scope};
 use crate::space::Config;
-use crate::{Invalid, Value, invalid};
+use crate::{Invalid, Value, invalid, is_default};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Argument {
-    Scalar {
-        type_name: String,
-        bytes: Vec<u8>,
-    },
-    /// `buffer` is a position in the problem's buffers.
-    Array {
-        type_name: String,
-        buffer: usize,
-    },
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub kernel: String,
     /// A name in the problem's sources, as are `pre_includes`.
@@ -36,18 +22,38 @@ pub struct Launch {
     pub grid: [Expr; 3],
     pub shared_memory: Expr,
     pub arguments: Vec<Argument>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub language: Language,
+    /// What to copy to `__constant__` and `__device__` variables, by their names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub symbols: BTreeMap<String, Argument>,
+    /// The program that compiles host code, if not the language's usual one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compiler: Option<Expr>,
+    /// A command whose output takes the place of `source`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub generator: Vec<Expr>,
+    /// The host function returns a result: its own time in milliseconds, or a checker's verdict.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub returns: bool,
 }
 
 /// With the problem's sources, all that the compiler gets. Equal builds give equal binaries.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Build {
     pub source: String,
     pub pre_includes: Vec<String>,
-    /// The kernel's name with its template arguments, cast to the types of its arguments.
+    /// The kernel's name with its template arguments. A capture's is cast to the types of its arguments.
     pub name_expression: String,
     pub flags: Vec<String>,
     /// `NAME=value`.
     pub defines: Vec<String>,
+    pub language: Language,
+    pub compiler: Option<String>,
+    pub generator: Vec<String>,
+    /// For host code: the type of each argument that is a number.
+    pub numbers: Vec<Option<Element>>,
+    pub returns: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -60,7 +66,15 @@ pub struct Geometry {
 
 impl Launch {
     pub fn build(&self, scope: Scope<'_>, config: &Config) -> Result<Build, Invalid> {
-        let text = |expr: &Expr| Ok(expr.evaluate(scope, &config.0)?.to_source());
+        let captured = self.language == Language::Captured;
+        let text = |expr: &Expr| {
+            Ok::<_, Invalid>(match expr.evaluate(scope, &config.0)? {
+                value if captured => value.to_source(),
+                // To C's preprocessor, `true` is as false as any other word.
+                Value::Bool(value) => u8::from(value).to_string(),
+                value => value.to_string(),
+            })
+        };
         let template_argument = |expr: &Expr| match expr.evaluate(scope, &config.0)? {
             Value::Text(text) => Ok(text.to_string()),
             Value::Int(value) => Ok(format!("(long){value}")),
@@ -70,23 +84,46 @@ impl Launch {
         let template: Vec<_> =
             self.template_arguments.iter().map(template_argument).collect::<Result<_, _>>()?;
         let template = if template.is_empty() { String::new() } else { format!("<{}>", template.join(",")) };
-        let types = self.arguments.iter().map(|argument| match argument {
-            Argument::Scalar { type_name, .. } | Argument::Array { type_name, .. } => type_name.as_str(),
-        });
-        let mut flags: Vec<String> = self.flags.iter().map(text).collect::<Result<_, Invalid>>()?;
+        let mut name_expression = format!("{}{template}", self.kernel);
+        let mut flags: Vec<String> = self.flags.iter().map(text).collect::<Result<_, _>>()?;
+        if captured {
+            let types = self.arguments.iter().filter_map(|argument| match argument {
+                Argument::Scalar { type_name, .. } | Argument::Array { type_name, .. } => {
+                    Some(type_name.as_str())
+                }
+                _ => None,
+            });
+            name_expression = format!("(void(*)({})){name_expression}", types.collect::<Vec<_>>().join(","));
+        } else {
+            let words = |flag: &String| {
+                shlex::split(flag).ok_or_else(|| Invalid(format!("the flag `{flag}` has an open quote")))
+            };
+            flags = flags.iter().map(words).collect::<Result<Vec<_>, _>>()?.concat();
+        }
         flags.retain(|flag| !flag.is_empty());
         let defines = self.defines.iter().map(|(name, expr)| Ok(format!("{name}={}", text(expr)?)));
+        let number = |argument: &Argument| match argument {
+            Argument::Computed { element, .. } => Some(*element),
+            _ => None,
+        };
         Ok(Build {
             source: self.source.clone(),
             pre_includes: self.pre_includes.clone(),
-            name_expression: format!(
-                "(void(*)({})){}{template}",
-                types.collect::<Vec<_>>().join(","),
-                self.kernel
-            ),
+            name_expression,
             flags,
             defines: defines.collect::<Result<_, Invalid>>()?,
+            language: self.language,
+            compiler: self.compiler.as_ref().map(text).transpose()?,
+            generator: self.generator.iter().map(text).collect::<Result<_, _>>()?,
+            numbers: self.arguments.iter().filter(|_| self.language.is_host_code()).map(number).collect(),
+            returns: self.returns,
         })
+    }
+
+    /// The expressions that shape the launch and not the code.
+    pub(crate) fn launch_expressions(&self) -> impl Iterator<Item = &Expr> {
+        let arguments = self.arguments.iter().chain(self.symbols.values()).flat_map(Argument::expressions);
+        self.block.iter().chain(&self.grid).chain([&self.shared_memory]).chain(arguments)
     }
 
     pub fn geometry(&self, scope: Scope<'_>, config: &Config) -> Result<Geometry, Invalid> {
@@ -106,16 +143,15 @@ impl Launch {
 
     pub(super) fn validate(&self, problem: &Problem, scope: Scope<'_>) -> Result<(), Invalid> {
         let compiled = self.template_arguments.iter().chain(self.defines.values()).chain(&self.flags);
-        for expr in compiled.chain(&self.block).chain(&self.grid).chain([&self.shared_memory]) {
+        for expr in compiled.chain(&self.compiler).chain(&self.generator).chain(self.launch_expressions()) {
             expr.bind(scope).map_err(|error| error.within("kernel"))?;
         }
-        let mut files = self.pre_includes.iter().chain([&self.source]);
+        let mut files = self.pre_includes.iter().chain(self.generator.is_empty().then_some(&self.source));
         if let Some(name) = files.find(|name| !problem.sources.contains_key(*name)) {
             invalid!("the source `{name}` is not part of the problem");
         }
-        let dangling =
-            |a: &Argument| matches!(a, Argument::Array { buffer, .. } if *buffer >= problem.buffers.len());
-        if self.arguments.iter().any(dangling) {
+        let mut buffers = self.arguments.iter().chain(self.symbols.values()).filter_map(Argument::buffer);
+        if buffers.any(|buffer| buffer >= problem.buffers.len()) {
             invalid!("an argument names a buffer that the problem lacks");
         }
         Ok(())
@@ -126,5 +162,12 @@ impl std::fmt::Display for Geometry {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { grid, block, shared_memory } = self;
         write!(f, "grid {grid:?}, block {block:?}, {shared_memory} bytes of dynamic shared memory")
+    }
+}
+
+impl Build {
+    /// Its macros, each as a `#define` line.
+    pub fn macro_lines(&self) -> impl Iterator<Item = String> {
+        self.defines.iter().map(|define| format!("#define {}\n", define.replacen('=', " ", 1)))
     }
 }

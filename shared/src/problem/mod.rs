@@ -1,9 +1,15 @@
 //! What to tune, at one problem size. Every input format is read into [`Problem`].
 
+mod argument;
+mod blob;
 mod buffer;
 mod checking;
+mod comparison;
+mod contents;
 mod element;
+mod language;
 mod launch;
+mod reference;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,24 +18,38 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub(crate) use self::argument::MAX_ARGUMENTS;
+pub use self::argument::{Argument, Passed};
+pub use self::blob::{Blob, Compression};
 pub(crate) use self::buffer::MAX_BUFFER_BYTES;
-pub use self::buffer::{Blob, Buffer, Check, Compression};
+pub use self::buffer::{Buffer, Check, Method};
 pub use self::checking::{ArgumentRule, Checking, Tolerance};
+pub use self::contents::{Contents, Fill};
 pub use self::element::Element;
-pub use self::launch::{Argument, Build, Geometry, Launch};
-use crate::device::Attributes;
+pub use self::language::Language;
+pub use self::launch::{Build, Geometry, Launch};
+pub use self::reference::Reference;
+use crate::device::{Attributes, Needs, Reach};
 use crate::expr::Scope;
+use crate::metric::Metric;
 use crate::space::{Domain, Space};
-use crate::{Digest, Invalid, invalid};
+use crate::{Digest, Invalid, invalid, is_default};
 
-/// The version of the stored form of a problem.
-const FORMAT: u32 = 1;
+/// The newest version of the stored form of a problem. Version 1 is its subset for captures and
+/// recordings, which are still written so.
+const FORMAT: u32 = 2;
 /// The largest stored problem: its space and all its sources.
 pub const MAX_PROBLEM_BYTES: u64 = 96 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "Vec<u32>")]
 pub struct ProblemSize(pub [u32; 3]);
+
+impl Default for ProblemSize {
+    fn default() -> Self {
+        Self([1; 3])
+    }
+}
 
 impl TryFrom<Vec<u32>> for ProblemSize {
     type Error = Invalid;
@@ -63,7 +83,7 @@ impl fmt::Display for ProblemSize {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Problem {
     /// The tuning key, which names the wisdom file.
     pub key: String,
@@ -74,6 +94,13 @@ pub struct Problem {
     pub buffers: Vec<Buffer>,
     /// Run in order and timed as one. A problem made from a recording has none.
     pub launches: Vec<Launch>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reference: Option<Reference>,
+    /// A host function that returns 0 if the buffers are right.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checker: Option<Launch>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub metrics: Vec<Metric>,
 }
 
 /// A problem as read from a user's file, with the data files that go with it.
@@ -92,13 +119,16 @@ struct Stored<P> {
 
 impl Problem {
     pub fn encode(&self) -> Vec<u8> {
-        serde_json::to_vec(&Stored { format: FORMAT, problem: self }).expect("a problem has text keys")
+        let is_plain =
+            self.needs().reach == Reach::Captures && self.metrics.is_empty() && self.space.is_plain();
+        serde_json::to_vec(&Stored { format: if is_plain { 1 } else { FORMAT }, problem: self })
+            .expect("a problem has text keys")
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Invalid> {
         let unreadable = |error| Invalid(format!("not a tunefleet problem: {error}"));
         let probe: Stored<serde::de::IgnoredAny> = serde_json::from_slice(bytes).map_err(unreadable)?;
-        if probe.format != FORMAT {
+        if !(1..=FORMAT).contains(&probe.format) {
             invalid!("the problem has format {}; upgrade tunefleet to read it", probe.format);
         }
         let Stored::<Self> { problem, .. } = serde_json::from_slice(bytes).map_err(unreadable)?;
@@ -119,7 +149,45 @@ impl Problem {
                 .map_err(|e| e.within(format_args!("restriction {number}")))?;
         }
         self.buffers.iter().try_for_each(|buffer| buffer.validate().map_err(|e| e.within(&buffer.name)))?;
-        self.launches.iter().try_for_each(|launch| launch.validate(self, self.scope(&device)))
+        if let Some(buffer) = self.buffers.iter().find(|buffer| !buffer.initial.reads(self).is_empty()) {
+            invalid!("{}: initial contents cannot be computed from arrays", buffer.name);
+        }
+        if self.launches.iter().any(|launch| launch.language != self.language()) {
+            invalid!("the kernels of a pipeline must be in one language");
+        }
+        self.all_launches().try_for_each(|launch| launch.validate(self, self.scope(&device)))
+    }
+
+    pub(crate) fn check_size(&self) -> Result<(), Invalid> {
+        if self.encode().len() as u64 > MAX_PROBLEM_BYTES {
+            invalid!("with its sources it is larger than the limit of {} MiB", MAX_PROBLEM_BYTES >> 20);
+        }
+        Ok(())
+    }
+
+    /// With those of the reference and the checker.
+    pub fn all_launches(&self) -> impl Iterator<Item = &Launch> {
+        self.launches
+            .iter()
+            .chain(self.reference.iter().flat_map(|reference| &reference.launches))
+            .chain(&self.checker)
+    }
+
+    pub fn language(&self) -> Language {
+        self.launches.first().map(|launch| launch.language).unwrap_or_default()
+    }
+
+    /// What a device must offer to run it.
+    pub fn needs(&self) -> Needs {
+        let reach = |launch: &Launch| match launch.language {
+            language if language.is_host_code() || !launch.generator.is_empty() => Reach::HostCode,
+            Language::Captured => Reach::Captures,
+            _ => Reach::Kernels,
+        };
+        Needs {
+            backend: self.language().backend(),
+            reach: self.all_launches().map(reach).max().unwrap_or_default(),
+        }
     }
 
     pub fn scope<'a>(&'a self, device: &'a Attributes) -> Scope<'a> {
@@ -138,16 +206,22 @@ impl Problem {
 
     /// Covers the inputs, the expected outputs and how they are compared.
     pub fn data_digest(&self) -> Digest {
-        Digest::of(&(self.size, &self.buffers))
+        match (&self.reference, &self.checker) {
+            (None, None) => Digest::of(&(self.size, &self.buffers)),
+            code => Digest::of(&(self.size, &self.buffers, code)),
+        }
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
-        self.buffers.iter().flat_map(|buffer| [&buffer.initial].into_iter().chain(buffer.reference()))
+        self.buffers
+            .iter()
+            .flat_map(|buffer| [&buffer.initial].into_iter().chain(buffer.reference()))
+            .filter_map(Contents::blob)
     }
 
-    /// Whether any output is compared with a reference.
+    /// Whether any output is compared with a reference, or judged by a checker.
     pub fn has_reference(&self) -> bool {
-        self.buffers.iter().any(|buffer| buffer.reference().is_some())
+        self.checker.is_some() || self.buffers.iter().any(|buffer| buffer.reference().is_some())
     }
 
     /// The key and the size, for messages.

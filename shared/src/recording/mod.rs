@@ -106,10 +106,8 @@ impl Recording {
         let problem = Problem {
             key: self.key.clone().unwrap_or_else(|| stem(&self.path)),
             size: self.size.unwrap_or(ProblemSize([1; 3])),
-            space: Space { parameters: self.parameters.clone(), restrictions: Vec::new(), listed },
-            sources: BTreeMap::new(),
-            buffers: Vec::new(),
-            launches: Vec::new(),
+            space: Space { parameters: self.parameters.clone(), listed, ..Space::default() },
+            ..Problem::default()
         };
         problem.validate().map_err(|cause| FileError::new(&self.path, cause))?;
         Ok(Input { path: self.path.clone(), problem, data: BTreeMap::new() })

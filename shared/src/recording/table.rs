@@ -63,8 +63,11 @@ fn has_thousands_marks(text: &str, decimal_mark: char) -> bool {
 fn read_rows(header: &StringRecord, rows: Vec<StringRecord>) -> Result<Contents, Invalid> {
     let known = COLUMNS.map(|name| column(header, name));
     let [status, time, _, _, _, key, size, device, reason] = known;
+    // In a results file, metrics follow the last of the fixed columns.
+    let end =
+        reason.filter(|_| known.iter().all(Option::is_some) && known.is_sorted()).unwrap_or(header.len());
     let parameters: Vec<_> =
-        (0..header.len()).filter(|&at| !header[at].is_empty() && !known.contains(&Some(at))).collect();
+        (0..end).filter(|&at| !header[at].is_empty() && !known.contains(&Some(at))).collect();
     let times = || rows.iter().filter_map(|row| row.get(time?));
     let decimal_commas = times().any(|time| time.contains(',')) && !times().any(|time| time.contains('.'));
     let value = |text: &str| match Value::parse(&text.replacen(',', ".", 1)) {

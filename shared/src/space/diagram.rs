@@ -39,7 +39,12 @@ pub(super) struct Diagram {
 
 impl Diagram {
     /// `budget` bounds the number of edges, and with it time and memory.
-    pub(super) fn build(parameters: &[Parameter], mut open: Vec<Restriction>, mut budget: usize) -> Self {
+    pub(super) fn build(
+        parameters: &[Parameter],
+        mut open: Vec<Restriction>,
+        fixed: &[(usize, u32)],
+        mut budget: usize,
+    ) -> Self {
         let mut values: Vec<Value> = parameters.iter().map(|p| p.default.clone()).collect();
         let possible = open.extract_if(.., |r| r.reads.is_empty()).all(|r| r.test.holds(&values));
         let mut assigned = vec![false; parameters.len()];
@@ -56,7 +61,9 @@ impl Diagram {
             assigned[parameter] = true;
             let due: Vec<_> = open.extract_if(.., |r| r.reads.iter().all(|&p| assigned[p])).collect();
             let next_width = order.get(depth + 1).map_or(1, |&next| parameters[next].values.len());
-            let step = Step { parameters, parameter, carried: &carried, nodes: &nodes, due: &due };
+            let only =
+                fixed.iter().find(|(slot, _)| *slot == parameter).map(|&(_, position)| position as usize);
+            let step = Step { parameters, parameter, only, carried: &carried, nodes: &nodes, due: &due };
             let mut kept: Vec<usize> = carried.iter().copied().chain([parameter]).collect();
             let (edges, next) = loop {
                 kept.retain(|p| open.iter().any(|r| r.reads.contains(p)));
@@ -109,6 +116,8 @@ impl Layer {
 struct Step<'a> {
     parameters: &'a [Parameter],
     parameter: usize,
+    /// The one position that the parameter may take, if it is fixed.
+    only: Option<usize>,
     carried: &'a [usize],
     nodes: &'a [u128],
     due: &'a [Restriction],
@@ -136,7 +145,9 @@ impl Step<'_> {
             for (position, value) in self.parameters[self.parameter].values.iter().enumerate() {
                 positions[self.parameter] = position as u128;
                 values[self.parameter] = value.clone();
-                if !self.due.iter().all(|restriction| restriction.test.holds(values)) {
+                if self.only.is_some_and(|only| only != position)
+                    || !self.due.iter().all(|restriction| restriction.test.holds(values))
+                {
                     edges.push(CUT);
                     continue;
                 }

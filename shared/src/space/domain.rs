@@ -45,6 +45,9 @@ enum Index {
 pub struct Domain {
     parameters: Vec<Parameter>,
     restrictions: Vec<Restriction>,
+    /// Parameters that keep one value, with its position.
+    fixed: Vec<(usize, u32)>,
+    groups: Vec<Vec<usize>>,
     index: Index,
     count: Count,
 }
@@ -67,10 +70,39 @@ impl Domain {
             let test = expr.bind(Scope { parameters, size, device })?;
             restrictions.push(Restriction { test, reads: expr.reads(parameters) });
         }
-        let index = match &space.listed {
-            None => Index::Diagram(Diagram::build(parameters, restrictions.clone(), budget)),
+        let default = default_point(parameters);
+        let fixed = space.pinned.iter().map(|&slot| (slot, default.0[slot])).collect();
+        let mut domain = Self::indexed(parameters, restrictions, fixed, space.listed.as_deref(), budget);
+        if domain.count == (Count { configurations: 0, exact: true }) {
+            let reason = domain.why_invalid(&space.default_config()).unwrap_or_default();
+            invalid!("the space is empty: no configuration meets all restrictions (the default: {reason})");
+        }
+        if !space.groups.is_empty()
+            && let Some(start) = domain.start()
+        {
+            // Each group's search starts from the best of the one before, which is counted once.
+            let counts = space.groups.iter().map(|group| domain.slice(group, &start).count);
+            domain.count = counts.fold(Count { configurations: 1, exact: true }, |sum, one| Count {
+                configurations: sum.configurations + one.configurations.saturating_sub(1),
+                exact: sum.exact && one.exact,
+            });
+            domain.groups = space.groups.clone();
+        }
+        Ok(domain)
+    }
+
+    fn indexed(
+        parameters: &[Parameter],
+        restrictions: Vec<Restriction>,
+        fixed: Vec<(usize, u32)>,
+        listed: Option<&[Point]>,
+        budget: usize,
+    ) -> Self {
+        let index = match listed {
+            None => Index::Diagram(Diagram::build(parameters, restrictions.clone(), &fixed, budget)),
             Some(listed) => {
-                let valid = |point: &&Point| all_hold(&restrictions, parameters, point);
+                let valid =
+                    |point: &&Point| keeps(&fixed, point) && all_hold(&restrictions, parameters, point);
                 let mut points: Vec<_> = listed.iter().filter(valid).cloned().collect();
                 points.sort();
                 points.dedup();
@@ -78,13 +110,32 @@ impl Domain {
             }
         };
         let count = Count { configurations: 0, exact: true };
-        let mut domain = Self { parameters: parameters.clone(), restrictions, index, count };
-        domain.count = domain.take_count();
-        if domain.count == count {
-            let reason = domain.why_invalid(&space.default_config()).unwrap_or_default();
-            invalid!("the space is empty: no configuration meets all restrictions (the default: {reason})");
-        }
-        Ok(domain)
+        let domain =
+            Self { parameters: parameters.into(), restrictions, fixed, groups: Vec::new(), index, count };
+        Self { count: domain.take_count(), ..domain }
+    }
+
+    /// The configurations that differ from `base` only in the `free` parameters.
+    pub fn slice(&self, free: &[usize], base: &Point) -> Self {
+        let others = (0..self.parameters.len()).filter(|slot| !free.contains(slot));
+        let fixed = others.map(|slot| (slot, base.0[slot])).chain(self.fixed.clone()).collect();
+        let listed = match &self.index {
+            Index::Listed(points) => Some(points.as_slice()),
+            Index::Diagram(_) => None,
+        };
+        Self::indexed(&self.parameters, self.restrictions.clone(), fixed, listed, EDGE_BUDGET)
+    }
+
+    /// The default if it is valid, and else another configuration, if one can be found.
+    pub fn start(&self) -> Option<Point> {
+        let shuffle = Shuffle::new(self.positions(), 0);
+        let any = || (0..self.positions().min(PROBES)).find_map(|step| self.at(shuffle.at(step)));
+        Some(default_point(&self.parameters)).filter(|point| self.contains(point)).or_else(any)
+    }
+
+    /// With groups, the count is of what tuning them one after another measures.
+    pub fn groups(&self) -> &[Vec<usize>] {
+        &self.groups
     }
 
     fn take_count(&self) -> Count {
@@ -126,7 +177,9 @@ impl Domain {
     pub fn contains(&self, point: &Point) -> bool {
         match &self.index {
             Index::Listed(points) => points.binary_search(point).is_ok(),
-            Index::Diagram(_) => all_hold(&self.restrictions, &self.parameters, point),
+            Index::Diagram(_) => {
+                keeps(&self.fixed, point) && all_hold(&self.restrictions, &self.parameters, point)
+            }
         }
     }
 
@@ -136,12 +189,23 @@ impl Domain {
 
     /// The point of a configuration, if it is a valid one.
     pub fn point(&self, config: &Config) -> Option<Point> {
-        if config.0.len() != self.parameters.len() {
-            return None;
-        }
+        self.locate(config).filter(|point| self.contains(point))
+    }
+
+    /// Like [`Domain::point`], but it may differ from the pins.
+    pub fn unpinned_point(&self, config: &Config) -> Option<Point> {
+        let is_valid = |point: &Point| match self.index {
+            Index::Listed(_) => self.contains(point),
+            Index::Diagram(_) => all_hold(&self.restrictions, &self.parameters, point),
+        };
+        self.locate(config).filter(is_valid)
+    }
+
+    /// Where its values are in their lists, valid or not.
+    pub fn locate(&self, config: &Config) -> Option<Point> {
         let positions =
             self.parameters.iter().zip(&config.0).map(|(p, value)| Some(p.position(value)? as u32));
-        positions.collect::<Option<_>>().map(Point).filter(|point| self.contains(point))
+        positions.collect::<Option<_>>().map(Point).filter(|_| config.0.len() == self.parameters.len())
     }
 
     /// A number that no other point of this space has.
@@ -170,4 +234,12 @@ fn all_hold(restrictions: &[Restriction], parameters: &[Parameter], point: &Poin
         let config = config_at(parameters, point);
         restrictions.iter().all(|restriction| restriction.test.holds(&config.0))
     }
+}
+
+fn default_point(parameters: &[Parameter]) -> Point {
+    Point(parameters.iter().map(|p| p.position(&p.default).unwrap_or(0) as u32).collect())
+}
+
+fn keeps(fixed: &[(usize, u32)], point: &Point) -> bool {
+    fixed.iter().all(|&(slot, position)| point.0[slot] == position)
 }

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 pub use self::domain::{Count, Domain, Point};
 pub use self::shuffle::Shuffle;
 use crate::expr::Expr;
-use crate::{Invalid, Value, invalid};
+use crate::{Invalid, Value, invalid, is_default, unknown};
 
 const MAX_PARAMETERS: usize = 256;
 const MAX_VALUES: usize = 100_000;
@@ -33,6 +33,11 @@ impl Parameter {
     /// A parameter with equal priors.
     pub fn new(name: &str, values: Vec<Value>, default: Value) -> Self {
         Self { name: name.to_owned(), priors: vec![1.0; values.len()], values, default }
+    }
+
+    /// Only a name, for expressions to be bound to.
+    pub(crate) fn named(name: &str) -> Self {
+        Self::new(name, Vec::new(), Value::Int(0))
     }
 
     /// Where `value` is in the list: itself or, failing that, an equal number.
@@ -64,7 +69,7 @@ impl Parameter {
         }
     }
 
-    fn validate(&self) -> Result<(), Invalid> {
+    pub(crate) fn validate(&self) -> Result<(), Invalid> {
         if self.values.is_empty() || self.values.len() > MAX_VALUES {
             invalid!("it has {} values, and needs 1 to {MAX_VALUES}", self.values.len());
         }
@@ -90,13 +95,20 @@ impl Config {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Space {
     pub parameters: Vec<Parameter>,
     pub restrictions: Vec<Expr>,
     /// If present, only these points are valid: the space of a recording.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub listed: Option<Vec<Point>>,
+    /// Independent sets of parameters, by position, which are tuned one after another. If there are any, each
+    /// parameter is in one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub groups: Vec<Vec<usize>>,
+    /// The parameters that a search leaves at their defaults.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pinned: Vec<usize>,
 }
 
 impl Space {
@@ -108,8 +120,32 @@ impl Space {
         Config(self.parameters.iter().map(|parameter| parameter.default.clone()).collect())
     }
 
+    /// Whether format 1 can hold it.
+    pub(crate) fn is_plain(&self) -> bool {
+        let mut calls = false;
+        self.restrictions
+            .iter()
+            .for_each(|expr| expr.walk(&mut |node| calls |= matches!(node, Expr::Call(..))));
+        !calls && self.groups.is_empty() && self.pinned.is_empty()
+    }
+
     /// The default configuration, changed by `name=value,name=value`.
     pub fn parse_config(&self, text: &str) -> Result<Config, Invalid> {
+        let mut config = self.default_config();
+        self.parse_settings(text)?.into_iter().for_each(|(slot, value)| config.0[slot] = value);
+        Ok(config)
+    }
+
+    /// Keeps the parameters in `name=value,name=value` at those values.
+    pub fn pin(&mut self, text: &str) -> Result<(), Invalid> {
+        for (slot, value) in self.parse_settings(text)? {
+            self.parameters[slot].default = value;
+            self.pinned.push(slot);
+        }
+        Ok(())
+    }
+
+    fn parse_settings(&self, text: &str) -> Result<Vec<(usize, Value)>, Invalid> {
         // A comma starts a new setting only before `name=`: values such as `Pair<int,int>` hold commas too.
         let mut settings: Vec<(&str, String)> = Vec::new();
         for piece in text.split(',').filter(|piece| !piece.trim().is_empty()) {
@@ -121,19 +157,19 @@ impl Space {
                 _ => invalid!("`{piece}` is not NAME=VALUE"),
             }
         }
-        let mut config = self.default_config();
+        let mut found = Vec::new();
         for (name, text) in settings {
             let Some(slot) = self.parameters.iter().position(|p| p.name == name) else {
-                invalid!("no parameter is called `{name}`; there are {}", self.names().join(", "));
+                return Err(unknown("parameter", name, self.names()));
             };
             let parameter = &self.parameters[slot];
             let Some(position) = parameter.position_of_text(text.trim()) else {
                 let values: Vec<_> = parameter.values.iter().take(50).map(Value::to_string).collect();
                 invalid!("`{name}` cannot be `{text}`; its values are {}", values.join(", "));
             };
-            config.0[slot] = parameter.values[position].clone();
+            found.push((slot, parameter.values[position].clone()));
         }
-        Ok(config)
+        Ok(found)
     }
 
     pub(crate) fn validate(&self) -> Result<(), Invalid> {
@@ -151,6 +187,12 @@ impl Space {
         }
         if combinations > 10u128.pow(36) {
             invalid!("the space has more than 10^36 combinations");
+        }
+        let mut grouped = self.groups.concat();
+        grouped.sort_unstable();
+        let is_partition = grouped.is_empty() || grouped.into_iter().eq(0..self.parameters.len());
+        if !is_partition || self.pinned.iter().any(|&slot| slot >= self.parameters.len()) {
+            invalid!("the groups or pins do not fit the parameters");
         }
         let fits = |point: &Point| {
             point.0.len() == self.parameters.len()

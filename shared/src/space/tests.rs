@@ -12,7 +12,7 @@ fn space(widths: &[i64], restrictions: Vec<Expr>) -> Space {
     let parameter = |(i, &width): (usize, &i64)| {
         Parameter::new(&format!("p{i}"), (0..width).map(Value::Int).collect(), Value::Int(0))
     };
-    Space { parameters: widths.iter().enumerate().map(parameter).collect(), restrictions, listed: None }
+    Space { parameters: widths.iter().enumerate().map(parameter).collect(), restrictions, ..Space::default() }
 }
 
 fn p(i: usize) -> Expr {

@@ -8,7 +8,8 @@ use utoipa::ToSchema;
 
 use super::{JobId, StudyId};
 use crate::Digest;
-use crate::device::{DeviceClass, Toolchain};
+use crate::device::{Device, DeviceClass, Needs, Toolchain};
+use crate::metric::{Metric, Setting};
 use crate::problem::ProblemSize;
 use crate::space::{Config, Count};
 use crate::trial::{FailureKind, Millis, Outcome, Protocol, Trial};
@@ -82,6 +83,16 @@ pub struct Entry {
     /// the coordinator's own record where none is given.
     #[serde(default)]
     pub incumbents: BTreeMap<String, Config>,
+    /// Of the problem. The coordinator fills it in.
+    #[serde(default)]
+    pub needs: Needs,
+}
+
+impl Entry {
+    /// Whether the device is selected, and can run the problem.
+    pub fn takes(&self, device: &Device) -> bool {
+        self.devices.selects(&device.class) && self.needs.are_met(&device.class, device.reach)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -167,9 +178,24 @@ pub struct StudyStatus {
     pub tally: Tally,
     pub verdict: Option<Verdict>,
     pub delivery: Option<Delivery>,
+    #[serde(default)]
+    pub metrics: Vec<Metric>,
 }
 
 impl StudyStatus {
+    /// The name and value of each metric, for a trial that is ok.
+    pub fn metrics_of(&self, trial: &Trial) -> impl Iterator<Item = (&str, Option<f64>)> {
+        let setting = Setting {
+            parameters: &self.parameters,
+            size: self.problem_size,
+            device: &self.device.attributes,
+        };
+
+        self.metrics
+            .iter()
+            .map(move |metric| (metric.name.as_str(), metric.value(setting, &trial.config, &trial.outcome)))
+    }
+
     pub fn finals(&self) -> Option<&Finals> {
         match &self.verdict {
             Some(Verdict::Winner(finals)) => Some(finals),

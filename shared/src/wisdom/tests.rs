@@ -13,7 +13,7 @@ const STALE: &str =
 
 fn space(names: &[&str]) -> Space {
     let parameter = |name: &&str| Parameter::new(name, (0..4).map(Into::into).collect(), 0.into());
-    Space { parameters: names.iter().map(parameter).collect(), restrictions: vec![], listed: None }
+    Space { parameters: names.iter().map(parameter).collect(), restrictions: vec![], ..Space::default() }
 }
 
 fn record(device: &str, values: &[i64]) -> Record {
@@ -100,14 +100,7 @@ fn names_are_sanitized_byte_by_byte() {
 fn writers_at_once_lose_no_record_and_leave_no_other_file() {
     let dir = tempfile::tempdir().unwrap();
     let (size, space) = (ProblemSize([10, 1, 1]), space(&["a"]));
-    let problem = Problem {
-        key: "k".into(),
-        size,
-        space,
-        sources: Default::default(),
-        buffers: vec![],
-        launches: vec![],
-    };
+    let problem = Problem { key: "k".into(), size, space, ..Problem::default() };
     let folder = Folder(dir.path().join("new"));
     std::thread::scope(|scope| {
         for device in 0..24 {

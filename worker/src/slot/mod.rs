@@ -90,7 +90,7 @@ impl<B: Backend> Slot<B> {
 
     /// Returns the time to the next one.
     async fn heartbeat(&self) -> Result<Duration, ClientError> {
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let host = crate::machine::host_name();
         let send = || async {
             let heartbeat = Heartbeat {
                 host: host.clone(),

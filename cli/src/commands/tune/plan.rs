@@ -3,14 +3,18 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, bail};
+use tempfile::TempDir;
+use tokio::task::block_in_place;
 use tunefleet_shared::device::DeviceClass;
 use tunefleet_shared::problem::Input;
 use tunefleet_shared::space::Config;
 use tunefleet_shared::wisdom::Folder;
-use tunefleet_worker::{CompilePool, CudaDevice, Gpus, ReplayDevice};
+use tunefleet_worker::{CompilePool, LocalDevice, Machine, ReplayDevice};
 
 use crate::args::{Conflict, Tune};
-use crate::{inputs, view};
+use crate::inputs::{self, Reading};
+use crate::local::Devices;
+use crate::{machine, view};
 
 pub(super) struct Item {
     pub input: Input,
@@ -20,29 +24,41 @@ pub(super) struct Item {
 
 pub(super) struct Plan {
     pub items: Vec<Item>,
-    pub replays: Vec<ReplayDevice>,
-    pub gpus: Vec<CudaDevice>,
+    pub devices: Devices,
+    /// Holds the outputs of references.
+    pub files: Option<TempDir>,
 }
 
 impl Plan {
-    pub(super) fn make(args: &Tune, folder: &Folder) -> anyhow::Result<Self> {
+    pub(super) async fn make(args: &Tune, folder: &Folder) -> anyhow::Result<Self> {
         let replays = args.replay.devices()?;
-        // Starting the driver takes about as long as checking the data files.
-        let (inputs, gpus) = rayon::join(
-            || match args.inputs.as_slice() {
-                [] => recorded_problems(&replays),
-                paths => inputs::read(paths, &args.paths.search_paths(), &args.checking.checking()),
-            },
-            || if replays.is_empty() { local_gpus() } else { Ok(Vec::new()) },
-        );
-        let (inputs, gpus) = (inputs?, gpus?);
+        let reading = Reading {
+            space_is_enough: !replays.is_empty(),
+            ..args.paths.reading(args.checking.checking(), &args.search.pin)
+        };
+        // Starting the driver takes about as long as checking a capture's data files.
+        if replays.is_empty() {
+            std::thread::spawn(Machine::find);
+        }
+        let mut inputs = block_in_place(|| match args.inputs.as_slice() {
+            [] => recorded_problems(&replays, &args.search.pin),
+            paths => reading.read(paths),
+        })?;
+        let (mut real, mut files) = (Vec::new(), None);
+        if replays.is_empty() {
+            real = machine::open_for(&inputs, &args.device, &CompilePool::open(), false).await?;
+            files = tunefleet_worker::compute_on_host(&mut inputs).await?;
+        }
         folder.check_writable()?;
         args.results.iter().try_for_each(|file| file.check_writable())?;
 
         let mut items = Vec::new();
         for input in inputs {
-            let mut classes =
-                if gpus.is_empty() { replay_classes(&replays, &input)? } else { gpu_classes(&gpus)? };
+            let mut classes = if real.is_empty() {
+                replay_classes(&replays, &input)?
+            } else {
+                real_classes(&real, &input)?
+            };
             classes.iter().try_for_each(|class| inputs::count(&input, &class.attributes).map(drop))?;
             let (problem, wisdom) = (&input.problem, folder.read(&input.problem)?);
             classes.retain(|class| {
@@ -63,23 +79,22 @@ impl Plan {
                 items.push(Item { input, classes, incumbents });
             }
         }
-        Ok(Self { items, replays, gpus })
+        Ok(Self { items, devices: Devices { replays, real }, files })
     }
 }
 
-fn local_gpus() -> anyhow::Result<Vec<CudaDevice>> {
-    let gpus = Gpus::find().context("cannot tune here (`check` and `--replay` need no GPU)")?;
-    Ok(gpus.open(&CompilePool::new()?, false))
-}
-
-fn gpu_classes(gpus: &[CudaDevice]) -> anyhow::Result<Vec<DeviceClass>> {
+fn real_classes(devices: &[LocalDevice], input: &Input) -> anyhow::Result<Vec<DeviceClass>> {
     let mut classes: Vec<DeviceClass> = Vec::new();
-    for class in gpus.iter().map(|gpu| &gpu.device().class) {
+    for class in devices
+        .iter()
+        .map(|own| &own.device().class)
+        .filter(|class| class.backend == input.problem.needs().backend)
+    {
         match classes.iter().find(|known| known.name == class.name) {
             None => classes.push(class.clone()),
             Some(known) if known == class => {}
             Some(_) => bail!(
-                "two unlike GPUs are both called {class}, and wisdom cannot tell them apart; choose with CUDA_VISIBLE_DEVICES"
+                "two unlike devices are both called {class}, and wisdom cannot tell them apart; choose with --device"
             ),
         }
     }
@@ -102,7 +117,7 @@ fn replay_classes(replays: &[ReplayDevice], input: &Input) -> anyhow::Result<Vec
 }
 
 /// Recordings of one key and size, on several devices, are one problem with all their configurations.
-fn recorded_problems(replays: &[ReplayDevice]) -> anyhow::Result<Vec<Input>> {
+fn recorded_problems(replays: &[ReplayDevice], pins: &[String]) -> anyhow::Result<Vec<Input>> {
     let mut problems: Vec<Input> = Vec::new();
     for recording in replays.iter().flat_map(ReplayDevice::recordings) {
         let input = recording.to_input()?;
@@ -111,5 +126,6 @@ fn recorded_problems(replays: &[ReplayDevice]) -> anyhow::Result<Vec<Input>> {
             _ => problems.push(input),
         }
     }
+    problems.iter_mut().try_for_each(|input| input.problem.space.pin(&pins.join(","))).context("--pin")?;
     inputs::without_clashes(problems)
 }

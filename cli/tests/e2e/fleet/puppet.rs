@@ -1,7 +1,7 @@
 //! A device that a test moves by hand, through the real API.
 
 use tunefleet_client::Client;
-use tunefleet_shared::device::{Attributes, BackendKind, Device, DeviceClass, Toolchain};
+use tunefleet_shared::device::{Attributes, BackendKind, Device, DeviceClass, Reach, Toolchain};
 use tunefleet_shared::trial::{Failure, FailureKind, Millis, Outcome, Stage, Timing, Trial};
 use tunefleet_shared::wire::*;
 
@@ -35,8 +35,12 @@ impl Puppet {
     pub(super) async fn join(rig: &Rig, uuid: &str, name: &str, driver: &str) -> Self {
         let class =
             DeviceClass { name: name.into(), backend: BackendKind::Cuda, attributes: Attributes::typical() };
-        let device =
-            Device { uuid: uuid.into(), class, toolchain: Toolchain::new([("driver", driver.into())]) };
+        let device = Device {
+            uuid: uuid.into(),
+            class,
+            toolchain: Toolchain::new([("driver", driver.into())]),
+            reach: Reach::Captures,
+        };
         let puppet =
             Self { client: rig.client.clone(), slot: SlotId(rand::random_range(1..1 << 50)), device };
         puppet.heartbeat(&[]).await;

@@ -124,3 +124,24 @@ async fn a_configuration_that_takes_workers_down_is_set_aside(storage: Storage) 
     assert_eq!((deaths, tally.ok, &tally.failed), (5, 7, &BTreeMap::from([(Crashed, 1)])));
     assert_eq!(rig.winners("k").await, ["G 1 [7,0]"]);
 }
+
+#[tokio::test]
+async fn only_a_worker_that_allows_host_code_gets_any() {
+    let rig = Rig::serving(Storage::Embedded, "").await;
+    rig.scratch.write("k.c", crate::host::DOUBLING);
+    rig.scratch.write("p.toml", crate::host::problem("[0, 1]", ""));
+    let generated = "language = 'cuda'\nblock = 1\ngenerator = 'true'";
+    rig.scratch.write("g.toml", crate::host::problem("[0]", "").replace("source = 'k.c'", generated));
+    let gpu = Puppet::join(&rig, "GPU-1", "Card", "1").await;
+    for file in ["g.toml", "p.toml"] {
+        rig.run(&format!("submit {file}")).exits(0);
+        assert!(rig.run("status").exits(0).stdout.contains("tunefleet work --allow-host-code"));
+    }
+    assert_eq!(gpu.ask(&[]).await, None);
+    rig.run("work --device host-").exits(2).says("needs --allow-host-code");
+
+    let _worker = rig.work("--allow-host-code --device host-");
+    let status = rig.finished(tunefleet_shared::wire::JobId(2)).await;
+    assert_eq!((status.studies.len(), status.studies[0].tally.ok), (1, 1));
+    assert!(rig.winners("p").await[0].ends_with(" 64 [0]"));
+}

@@ -1,0 +1,69 @@
+//! The examples in `kernels/`, each where it can run.
+
+use std::path::PathBuf;
+
+use serde_json::Value as Json;
+
+use crate::support::*;
+
+/// The problem files whose names end so.
+pub(crate) fn examples(language: &str) -> Vec<PathBuf> {
+    let root = located("TUNEFLEET_TEST_KERNELS", concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels"));
+    let files = std::fs::read_dir(root)
+        .unwrap()
+        .flat_map(|folder| std::fs::read_dir(folder.unwrap().path()))
+        .flatten();
+    let mut files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
+    files.retain(|path| path.to_str().unwrap().ends_with(&format!("_{language}.toml")));
+    files.sort();
+    files
+}
+
+/// Every configuration that is tried must be right, and every winner verified.
+pub(crate) fn tune_all(scratch: &Scratch, language: &str, options: &str) -> Vec<Json> {
+    let mut command = scratch.command(&format!("tune --json {options}"));
+    let ran = Ran::from(command.args(examples(language)).output().unwrap()).exits(0);
+    let studies = ran.json().as_array().unwrap().clone();
+    for study in &studies {
+        println!(
+            "{} {} on {}: {} trials, {:.2}x",
+            study["key"],
+            study["problem_size"],
+            study["device"],
+            study["trials"],
+            study["speedup"].as_f64().unwrap_or(0.0)
+        );
+        assert_eq!(study["statuses"]["ok"], study["trials"], "{study:#}");
+        assert_eq!(study["winner"]["verified"], true, "{study:#}");
+    }
+    studies
+}
+
+#[test]
+fn the_c_examples_tune() {
+    let studies = tune_all(&Scratch::new(), "c", "--max-evals 6 -i 1");
+    assert_eq!(studies.len(), 2);
+    assert!(studies[0]["winner"]["metrics"]["GFLOP/s"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
+#[ignore = "needs gfortran"]
+fn the_fortran_example_tunes() {
+    assert_eq!(tune_all(&Scratch::new(), "fortran", "")[0]["trials"], 18);
+}
+
+#[test]
+#[ignore = "needs OpenCL and Python"]
+fn the_opencl_examples_tune() {
+    assert_eq!(tune_all(&Scratch::new(), "opencl", "--max-evals 4 -i 1").len(), 9);
+}
+
+#[test]
+#[ignore = "needs NVRTC and Python"]
+fn the_cuda_examples_compile() {
+    let mut kernels = examples("cuda");
+    kernels.retain(|path| !path.ends_with("streams_cuda.toml"));
+    let checked =
+        Ran::from(Scratch::new().command("check --json").args(kernels).output().unwrap()).exits(0).json();
+    assert_eq!(checked.as_array().unwrap().iter().filter(|one| one["compiles"] == true).count(), 13);
+}

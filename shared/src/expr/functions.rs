@@ -1,0 +1,146 @@
+//! Python's operators and functions, with Python's rules for mixed types.
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use super::ops::Binary;
+use crate::Invalid;
+use crate::Value::{self, Float, Int, Text};
+
+/// One with several operands is applied from the left.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Function {
+    #[strum(serialize = "+")]
+    Add,
+    #[strum(serialize = "-")]
+    Subtract,
+    #[strum(serialize = "*")]
+    Multiply,
+    #[strum(serialize = "/")]
+    Divide,
+    #[strum(serialize = "//")]
+    FloorDivide,
+    #[strum(serialize = "%")]
+    Modulo,
+    #[strum(serialize = "**")]
+    Power,
+    #[strum(serialize = "<<")]
+    ShiftLeft,
+    #[strum(serialize = ">>")]
+    ShiftRight,
+    #[strum(serialize = "&")]
+    BitAnd,
+    #[strum(serialize = "|")]
+    BitOr,
+    #[strum(serialize = "^")]
+    BitXor,
+    Min,
+    Max,
+    And,
+    Or,
+    Abs,
+    Int,
+    Float,
+    Str,
+    Round,
+    Sqrt,
+    Log,
+    Log2,
+    Exp,
+    Sin,
+    Cos,
+}
+
+impl Function {
+    /// Whether `value` is the result, whatever operands follow.
+    pub(super) fn is_settled_by(self, value: &Value) -> bool {
+        match self {
+            Self::And => !value.is_true(),
+            Self::Or => value.is_true(),
+            _ => false,
+        }
+    }
+
+    /// The result for a single operand.
+    pub(super) fn of_one(self, value: Value) -> Result<Value, Invalid> {
+        let real = |function: fn(f64) -> f64| finite(function(value.to_float().ok()?));
+        let whole = |function: fn(f64) -> f64| match value {
+            Float(number) => Float(function(number)).to_int().ok().map(Int),
+            _ => value.to_int().ok().map(Int),
+        };
+        let result = match (self, &value) {
+            (Self::Str, _) => Some(Text(value.to_string().into())),
+            (Self::Abs, Float(_)) => real(f64::abs),
+            (Self::Abs, _) => value.to_int().ok().and_then(i64::checked_abs).map(Int),
+            (Self::Int, _) => whole(f64::trunc),
+            (Self::Round, _) => whole(f64::round_ties_even),
+            (Self::Float, _) => real(|number| number),
+            (Self::Sqrt, _) => real(f64::sqrt),
+            (Self::Log, _) => real(f64::ln),
+            (Self::Log2, _) => real(f64::log2),
+            (Self::Exp, _) => real(f64::exp),
+            (Self::Sin, _) => real(f64::sin),
+            (Self::Cos, _) => real(f64::cos),
+            _ => return Ok(value),
+        };
+        result.ok_or_else(|| Invalid(format!("cannot compute {self}({value})")))
+    }
+
+    pub(super) fn of_two(self, a: Value, b: Value) -> Result<Value, Invalid> {
+        let result = match (self, &a, &b) {
+            (Self::And | Self::Or, ..) => return Ok(b),
+            (_, Int(a), Int(b)) => self.of_integers(*a, *b),
+            (Self::Add, Text(_), Text(_)) => return Binary::Add.apply(&a, &b),
+            (_, Text(_), _) | (_, _, Text(_)) => None,
+            (Self::Min, ..) => return Ok(if b.to_float()? < a.to_float()? { b } else { a }),
+            (Self::Max, ..) => return Ok(if b.to_float()? > a.to_float()? { b } else { a }),
+            (_, Float(_), _) | (_, _, Float(_)) => self.of_floats(a.to_float()?, b.to_float()?),
+            _ => self.of_integers(a.to_int()?, b.to_int()?),
+        };
+        result.ok_or_else(|| Invalid(format!("cannot compute {a} {self} {b}")))
+    }
+
+    fn of_integers(self, a: i64, b: i64) -> Option<Value> {
+        // Python rounds a quotient down, where Rust rounds it towards zero.
+        let rounds_up = || a.checked_rem(b).map(|rest| rest != 0 && (rest < 0) != (b < 0));
+        Some(Int(match self {
+            Self::Add => a.checked_add(b)?,
+            Self::Subtract => a.checked_sub(b)?,
+            Self::Multiply => a.checked_mul(b)?,
+            Self::FloorDivide => a.checked_div(b)? - i64::from(rounds_up()?),
+            Self::Modulo => a.checked_rem(b)? + if rounds_up()? { b } else { 0 },
+            Self::Power if b >= 0 => a.checked_pow(b.try_into().ok()?)?,
+            Self::ShiftLeft => a.checked_mul(2i64.checked_pow(b.try_into().ok()?)?)?,
+            Self::ShiftRight => a >> u64::try_from(b).ok()?.min(63),
+            Self::BitAnd => a & b,
+            Self::BitOr => a | b,
+            Self::BitXor => a ^ b,
+            Self::Min => a.min(b),
+            Self::Max => a.max(b),
+            _ => return self.of_floats(a as f64, b as f64),
+        }))
+    }
+
+    fn of_floats(self, a: f64, b: f64) -> Option<Value> {
+        let rest = || match a % b {
+            rest if rest != 0.0 && (rest < 0.0) != (b < 0.0) => rest + b,
+            rest => rest,
+        };
+        finite(match self {
+            Self::Add => a + b,
+            Self::Subtract => a - b,
+            Self::Multiply => a * b,
+            Self::Divide => a / b,
+            Self::FloorDivide => ((a - rest()) / b).round(),
+            Self::Modulo => rest(),
+            Self::Power => a.powf(b),
+            _ => return None,
+        })
+    }
+}
+
+fn finite(number: f64) -> Option<Value> {
+    number.is_finite().then_some(Float(number))
+}

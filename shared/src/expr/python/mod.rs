@@ -1,0 +1,122 @@
+//! Reads expressions in Python's syntax. They are parsed and translated, and never executed.
+
+mod calls;
+#[cfg(test)]
+mod tests;
+mod translate;
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use self::translate::Translator;
+use super::{Expr, Function, Scope};
+use crate::device::Attributes;
+use crate::problem::ProblemSize;
+use crate::{Invalid, Value, invalid};
+
+const MAX_BYTES: usize = 1 << 20;
+/// A chain of operators is a tree as deep as the chain is long, and the parser drops it recursively.
+const MAX_OPERATORS: usize = 2000;
+
+/// What a piece of Python stands for. Lists exist only while a file is read.
+#[derive(Debug, Clone)]
+pub(crate) enum Term {
+    One(Expr),
+    List(Vec<Term>),
+    /// A parameter that also stands for its list of values, as in T1's `max(width)`.
+    Parameter(String, Vec<Value>),
+    /// An array that can be read as `name[i]`.
+    Array(String),
+}
+
+impl Term {
+    pub(crate) fn one(self) -> Result<Expr, Invalid> {
+        match self {
+            Self::One(expr) => Ok(expr),
+            Self::Parameter(name, _) => Ok(Expr::Parameter(name)),
+            Self::Array(name) => invalid!("`{name}` is an array; write `{name}[i]`"),
+            Self::List(_) => invalid!("one value is needed here, not a list"),
+        }
+    }
+
+    fn list(self) -> Result<Vec<Self>, Invalid> {
+        match self {
+            Self::List(items) => Ok(items),
+            Self::Parameter(_, values) => {
+                Ok(values.into_iter().map(|value| Self::One(value.into())).collect())
+            }
+            Self::One(_) | Self::Array(_) => {
+                invalid!("a list is needed here, such as [1, 2, 4] or range(1, 9)")
+            }
+        }
+    }
+}
+
+/// The names that expressions may use.
+#[derive(Clone)]
+pub(crate) struct Names {
+    pub size: ProblemSize,
+    pub terms: BTreeMap<String, Term>,
+}
+
+impl Names {
+    pub(crate) fn term(&self, text: &str) -> Result<Term, Invalid> {
+        static OPERATOR: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"[-+*/%@&|^<>(\[]|\.\s*[^\d\s]|\b(if|not|lambda)\b").expect("a valid pattern")
+        });
+        if text.len() > MAX_BYTES
+            || (text.len() > MAX_OPERATORS && OPERATOR.find_iter(text).count() > MAX_OPERATORS)
+        {
+            invalid!("an expression may have {MAX_OPERATORS} operators and 1 MiB");
+        }
+        // The brackets let it span lines, and make `1, 2` a list.
+        let parsed = ruff_python_parser::parse_expression(&format!("({text}\n)")).map_err(|error| {
+            let hint = if text.contains("&&") || text.contains("||") { "; write `and` and `or`" } else { "" };
+            Invalid(format!("`{text:.200}` is not a Python expression: {}{hint}", error.error))
+        })?;
+        Translator::new(self).translate(parsed.expr())
+    }
+
+    pub(crate) fn expression(&self, text: &str) -> Result<Expr, Invalid> {
+        self.term(text)?.one()
+    }
+
+    /// A list of values that depend on no parameter.
+    pub(crate) fn values(&self, text: &str) -> Result<Vec<Value>, Invalid> {
+        self.term(text)?.list()?.into_iter().map(|item| self.constant(&item.one()?)).collect()
+    }
+
+    /// Text in which `{expression}` stands for its value, and `{{` and `}}` for braces.
+    pub(crate) fn template(&self, text: &str) -> Result<Expr, Invalid> {
+        static PIECE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\{\{|\}\}|\{([^{}]+)\}|[^{}]+|[{}]").expect("a valid pattern"));
+        let piece = |found: regex::Captures<'_>| match (&found[0], found.get(1)) {
+            (_, Some(inner)) => Ok(Expr::Call(Function::Str, vec![self.expression(inner.as_str())?])),
+            ("{" | "}", _) => invalid!("`{text:.200}` has a single brace; write it twice"),
+            (braces @ ("{{" | "}}"), _) => Ok(braces[..1].into()),
+            (plain, _) => Ok(plain.into()),
+        };
+        let mut pieces: Vec<Expr> = PIECE.captures_iter(text).map(piece).collect::<Result<_, _>>()?;
+        Ok(if pieces.len() > 1 {
+            Expr::Call(Function::Add, pieces)
+        } else {
+            pieces.pop().unwrap_or("".into())
+        })
+    }
+
+    /// The value of an expression that reads no parameter and nothing of the device.
+    pub(crate) fn constant(&self, expr: &Expr) -> Result<Value, Invalid> {
+        let mut open = None;
+        expr.walk(&mut |node| match node {
+            Expr::Parameter(name) => open = Some(name.clone()),
+            Expr::Device(attribute) => open = Some(format!("device.{attribute}")),
+            _ => {}
+        });
+        if let Some(name) = open {
+            invalid!("this must be known before tuning, so it cannot depend on `{name}`");
+        }
+        expr.evaluate(Scope { parameters: &[], size: self.size, device: &Attributes(BTreeMap::new()) }, &[])
+    }
+}

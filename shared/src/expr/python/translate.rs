@@ -1,0 +1,245 @@
+//! Turns Python's syntax tree into an [`Expr`], unrolling lists on the way.
+
+use ruff_python_ast::{self as ast, BoolOp, CmpOp, Expr as Python, Number, Operator, UnaryOp};
+use strum::IntoEnumIterator;
+
+use super::{Names, Term};
+use crate::device::Attribute;
+use crate::expr::{Binary, Expr, Function, Unary};
+use crate::{Invalid, Value, invalid, unknown};
+
+/// Each level takes three of the 128 that a stored problem's JSON may have.
+const MAX_DEPTH: usize = 36;
+/// Bounds the time and memory that one expression takes to unroll.
+const MAX_STEPS: usize = 2_000_000;
+
+pub(super) struct Translator<'a> {
+    pub names: &'a Names,
+    /// The variables of the comprehensions around here.
+    locals: Vec<(String, Term)>,
+    depth: usize,
+    steps: usize,
+}
+
+impl<'a> Translator<'a> {
+    pub(super) fn new(names: &'a Names) -> Self {
+        Self { names, locals: Vec::new(), depth: 0, steps: 0 }
+    }
+
+    pub(super) fn translate(&mut self, python: &Python) -> Result<Term, Invalid> {
+        self.depth += 1;
+        let term = if self.depth > MAX_DEPTH { Err(too_deep()) } else { self.node(python) }?;
+        self.depth -= 1;
+        let (nodes, depth) = measure(&term);
+        self.spend(nodes)?;
+        if depth > MAX_DEPTH { Err(too_deep()) } else { Ok(term) }
+    }
+
+    pub(super) fn spend(&mut self, steps: usize) -> Result<(), Invalid> {
+        self.steps = self.steps.saturating_add(steps);
+        if self.steps > MAX_STEPS {
+            invalid!("the expression takes more than {MAX_STEPS} steps to unroll");
+        }
+        Ok(())
+    }
+
+    fn one(&mut self, python: &Python) -> Result<Expr, Invalid> {
+        self.translate(python)?.one()
+    }
+
+    pub(super) fn each(&mut self, list: &[Python]) -> Result<Vec<Term>, Invalid> {
+        list.iter().map(|item| self.translate(item)).collect()
+    }
+
+    fn node(&mut self, python: &Python) -> Result<Term, Invalid> {
+        Ok(Term::One(match python {
+            Python::Name(name) => return self.name(&name.id),
+            Python::List(ast::ExprList { elts, .. })
+            | Python::Tuple(ast::ExprTuple { elts, .. })
+            | Python::Set(ast::ExprSet { elts, .. }) => return self.each(elts).map(Term::List),
+            Python::ListComp(ast::ExprListComp { elt, generators, .. })
+            | Python::Generator(ast::ExprGenerator { elt, generators, .. }) => {
+                return self.unroll(elt, generators).map(Term::List);
+            }
+            Python::BinOp(operation) => return self.arithmetic(operation),
+            Python::Call(call) => return self.call(call),
+            Python::Subscript(subscript) => return self.subscript(subscript),
+            Python::NumberLiteral(literal) => number(&literal.value)?.into(),
+            Python::BooleanLiteral(literal) => Value::Bool(literal.value).into(),
+            Python::StringLiteral(literal) => literal.value.to_str().into(),
+            Python::Compare(comparison) => self.compare(comparison)?,
+            Python::BoolOp(ast::ExprBoolOp { op, values, .. }) => {
+                let function = if *op == BoolOp::And { Function::And } else { Function::Or };
+                Expr::Call(function, values.iter().map(|value| self.one(value)).collect::<Result<_, _>>()?)
+            }
+            Python::UnaryOp(ast::ExprUnaryOp { op, operand, .. }) => match (op, self.one(operand)?) {
+                (UnaryOp::Not, operand) => not(operand),
+                (UnaryOp::UAdd, operand) => operand,
+                (UnaryOp::USub, operand) => Expr::Call(Function::Subtract, vec![0.into(), operand]),
+                (UnaryOp::Invert, operand) => Expr::Call(Function::BitXor, vec![(-1).into(), operand]),
+            },
+            Python::If(ast::ExprIf { test, body, orelse, .. }) => {
+                Expr::Select(vec![not(self.one(test)?), self.one(body)?, self.one(orelse)?])
+            }
+            Python::Attribute(ast::ExprAttribute { value, attr, .. }) if is_name(value, "device") => {
+                let unknown = |_| unknown("device attribute", attr, Attribute::iter());
+                Expr::Device(attr.to_uppercase().parse().map_err(unknown)?)
+            }
+            _ => invalid!(
+                "an expression has only numbers, strings, names, operators, lists and calls of built-in functions"
+            ),
+        }))
+    }
+
+    fn name(&self, name: &str) -> Result<Term, Invalid> {
+        let local = self.locals.iter().rfind(|(local, _)| local == name).map(|(_, term)| term);
+        match (local.or_else(|| self.names.terms.get(name)), Value::parse(name)) {
+            (Some(term), _) => Ok(term.clone()),
+            (None, truth @ Value::Bool(_)) => Ok(Term::One(truth.into())),
+            _ => Err(unknown("name", name, self.names.terms.keys())),
+        }
+    }
+
+    /// A chain of one operator becomes one call, so that a long sum does not nest.
+    fn arithmetic(&mut self, mut operation: &ast::ExprBinOp) -> Result<Term, Invalid> {
+        let (op, mut rights) = (operation.op, vec![&*operation.right]);
+        while let Some(left) = operation.left.as_bin_op_expr().filter(|left| left.op == op) {
+            rights.push(&left.right);
+            operation = left;
+        }
+        let operands = [&*operation.left].into_iter().chain(rights.into_iter().rev());
+        let operands: Vec<Term> =
+            operands.map(|operand| self.translate(operand)).collect::<Result<_, _>>()?;
+        let function = match op {
+            Operator::Add if matches!(operands[0], Term::List(_)) => {
+                let lists = operands.into_iter().map(Term::list).collect::<Result<Vec<_>, _>>()?;
+                return Ok(Term::List(lists.into_iter().flatten().collect()));
+            }
+            Operator::Add => Function::Add,
+            Operator::Sub => Function::Subtract,
+            Operator::Mult => Function::Multiply,
+            Operator::Div => Function::Divide,
+            Operator::FloorDiv => Function::FloorDivide,
+            Operator::Mod => Function::Modulo,
+            Operator::Pow => Function::Power,
+            Operator::LShift => Function::ShiftLeft,
+            Operator::RShift => Function::ShiftRight,
+            Operator::BitAnd => Function::BitAnd,
+            Operator::BitOr => Function::BitOr,
+            Operator::BitXor => Function::BitXor,
+            Operator::MatMult => invalid!("there is no operator `@`"),
+        };
+        Ok(Term::One(Expr::Call(function, operands.into_iter().map(Term::one).collect::<Result<_, _>>()?)))
+    }
+
+    fn compare(&mut self, comparison: &ast::ExprCompare) -> Result<Expr, Invalid> {
+        let (mut left, mut tests) = (self.translate(&comparison.left)?, Vec::new());
+        for (op, right) in comparison.ops.iter().zip(self.each(&comparison.comparators)?) {
+            let subject = std::mem::replace(&mut left, right.clone()).one()?;
+            let mut test = |op, other: Term| {
+                self.spend(extent(&subject).0)?;
+                Ok::<_, Invalid>(Expr::Binary(op, subject.clone().into(), other.one()?.into()))
+            };
+            tests.push(match op {
+                CmpOp::Eq | CmpOp::Is => test(Binary::Equal, right)?,
+                CmpOp::NotEq | CmpOp::IsNot => test(Binary::NotEqual, right)?,
+                CmpOp::Lt => test(Binary::Less, right)?,
+                CmpOp::LtE => test(Binary::LessOrEqual, right)?,
+                CmpOp::Gt => test(Binary::Greater, right)?,
+                CmpOp::GtE => test(Binary::GreaterOrEqual, right)?,
+                CmpOp::In | CmpOp::NotIn => {
+                    let options = right.list()?.into_iter().map(|option| test(Binary::Equal, option));
+                    let options = [Ok(Value::Bool(false).into())].into_iter().chain(options);
+                    let any = Expr::Call(Function::Or, options.collect::<Result<_, _>>()?);
+                    if *op == CmpOp::In { any } else { not(any) }
+                }
+            });
+        }
+        Ok(if tests.len() == 1 { tests.remove(0) } else { Expr::Call(Function::And, tests) })
+    }
+
+    fn subscript(&mut self, subscript: &ast::ExprSubscript) -> Result<Term, Invalid> {
+        let mut items = match self.translate(&subscript.value)? {
+            Term::Array(name) if is_name(&subscript.slice, "i") => {
+                return Ok(Term::One(Expr::Parameter(name)));
+            }
+            Term::Array(name) => {
+                invalid!("`{name}` can be read only as `{name}[i]`; use a [reference] for more")
+            }
+            other => other.list()?,
+        };
+        let index = self.one(&subscript.slice)?;
+        let Ok(known) = self.names.constant(&index) else {
+            let operands = [Ok(index)].into_iter().chain(items.into_iter().map(Term::one));
+            return Ok(Term::One(Expr::Select(operands.collect::<Result<_, _>>()?)));
+        };
+        let (index, length) = (known.to_int()?, items.len() as i64);
+        if !(-length..length).contains(&index) {
+            invalid!("a list of {length} has no item {index}");
+        }
+        Ok(items.swap_remove(index.rem_euclid(length) as usize))
+    }
+
+    fn unroll(&mut self, item: &Python, loops: &[ast::Comprehension]) -> Result<Vec<Term>, Invalid> {
+        let Some((outer, inner)) = loops.split_first() else { return Ok(vec![self.translate(item)?]) };
+        let Some(variable) = outer.target.as_name_expr().filter(|_| self.locals.len() < MAX_DEPTH) else {
+            invalid!("a `for` takes one name, and at most {MAX_DEPTH} of them nest");
+        };
+        let mut items = Vec::new();
+        for value in self.translate(&outer.iter)?.list()? {
+            self.locals.push((variable.id.to_string(), value));
+            let mut wanted = true;
+            for condition in &outer.ifs {
+                wanted = wanted && self.names.constant(&self.one(condition)?)?.is_true();
+            }
+            if wanted {
+                items.extend(self.unroll(item, inner)?);
+            }
+            self.locals.pop();
+        }
+        Ok(items)
+    }
+}
+
+pub(super) fn not(operand: Expr) -> Expr {
+    Expr::Unary(Unary::Not, operand.into())
+}
+
+pub(super) fn is_name(python: &Python, name: &str) -> bool {
+    python.as_name_expr().is_some_and(|found| found.id == name)
+}
+
+fn number(number: &Number) -> Result<Value, Invalid> {
+    let value = match number {
+        Number::Int(whole) => whole.as_i64().map(Value::Int),
+        Number::Float(real) => real.is_finite().then_some(Value::Float(*real)),
+        Number::Complex { .. } => None,
+    };
+    value.ok_or_else(|| Invalid("a number must be real, and fit in 64 bits".into()))
+}
+
+fn too_deep() -> Invalid {
+    Invalid(format!("the expression nests deeper than the limit of {MAX_DEPTH}"))
+}
+
+/// How many nodes it has, and how deep they nest.
+fn measure(term: &Term) -> (usize, usize) {
+    match term {
+        Term::One(expr) => extent(expr),
+        Term::List(items) => above(items.iter().map(measure)),
+        Term::Parameter(..) | Term::Array(_) => (1, 1),
+    }
+}
+
+fn extent(expr: &Expr) -> (usize, usize) {
+    match expr {
+        Expr::Unary(_, operand) => above([extent(operand)]),
+        Expr::Binary(_, left, right) => above([extent(left), extent(right)]),
+        Expr::Select(operands) | Expr::Call(_, operands) => above(operands.iter().map(extent)),
+        _ => (1, 1),
+    }
+}
+
+fn above(children: impl IntoIterator<Item = (usize, usize)>) -> (usize, usize) {
+    children.into_iter().fold((1, 1), |(nodes, depth), child| (nodes + child.0, depth.max(child.1 + 1)))
+}

@@ -1,0 +1,163 @@
+//! Reads problems that people write: TOML problem files, and T1 files by way of them.
+
+mod arguments;
+mod code;
+mod kernel;
+mod node;
+mod space;
+mod t1;
+#[cfg(test)]
+mod tests;
+mod types;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use self::node::Node;
+use crate::capture::SearchPaths;
+use crate::expr::Expr;
+use crate::expr::python::{Names, Term};
+use crate::metric::{MEASURED, Metric};
+use crate::problem::{Input, Problem, ProblemSize};
+use crate::text::{self, MIB};
+use crate::{FileError, Invalid};
+
+/// The JSON Schema of a problem file, for editors.
+pub const SCHEMA: &str = include_str!("problem.schema.json");
+
+const MAX_FILE_BYTES: u64 = 4 * MIB;
+const MAX_SIZES: usize = 1000;
+const SETTINGS: [&str; 10] = [
+    "key",
+    "size",
+    "restrictions",
+    "constants",
+    "parameters",
+    "arguments",
+    "kernel",
+    "reference",
+    "checker",
+    "metrics",
+];
+
+/// What a file holds.
+pub struct Declared {
+    /// One for each problem size.
+    pub inputs: Vec<Input>,
+    pub warnings: Vec<String>,
+}
+
+/// Whether it is a problem file or a T1 file, and so no capture.
+pub fn is_one(path: &Path) -> bool {
+    is_toml(path) || text::read_file(path, MAX_FILE_BYTES).is_ok_and(|text| t1::is_one(&text))
+}
+
+fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+}
+
+/// Without `needs_code`, a T1 file whose kernel cannot be read gives its space and a warning.
+pub fn read(path: &Path, paths: &SearchPaths, needs_code: bool) -> Result<Declared, FileError> {
+    let read = || {
+        let (text, file) = (text::read_file(path, MAX_FILE_BYTES)?, File { path, paths });
+        if is_toml(path) {
+            Ok(Declared { inputs: file.inputs(&Node::from_toml(&text)?)?, warnings: Vec::new() })
+        } else {
+            t1::read(&file, &text, needs_code)
+        }
+    };
+    read().map_err(|cause: Invalid| FileError::new(path, cause))
+}
+
+/// The file that is being read.
+struct File<'a> {
+    path: &'a Path,
+    paths: &'a SearchPaths,
+}
+
+impl File<'_> {
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    fn inputs(&self, root: &Node) -> Result<Vec<Input>, Invalid> {
+        root.only(&SETTINGS)?.need("kernel")?;
+        let size = root.need("size")?;
+        let sizes = if size.items().first().is_some_and(Node::is_table) {
+            size.items()
+        } else {
+            std::slice::from_ref(size)
+        };
+        if sizes.len() > MAX_SIZES {
+            return Err(size.error(format_args!("a file may have {MAX_SIZES} sizes")));
+        }
+        let input = |size: &Node| {
+            let (mut input, names) = self.space_only(root, size)?;
+            code::read(self, root, &names, &mut input)?;
+            input.problem.validate()?;
+            input.problem.check_size().map(|()| input)
+        };
+        sizes.iter().map(input).collect()
+    }
+
+    fn space_only(&self, root: &Node, size: &Node) -> Result<(Input, Names), Invalid> {
+        let mut names = read_size(size)?;
+        for (name, node) in root.table("constants")? {
+            let term = node.term(&names)?;
+            declare(&mut names, name, term, node)?;
+        }
+        let space = space::read(root, &mut names)?;
+        let key = match root.get("key") {
+            Some(key) => key.text()?.to_owned(),
+            None => self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+        };
+        let metrics = read_metrics(root, names.clone())?;
+        let problem = Problem { key, size: names.size, space, metrics, ..Problem::default() };
+        problem.validate()?;
+        Ok((Input { path: self.path.to_owned(), problem, data: BTreeMap::new() }, names))
+    }
+}
+
+fn declare(names: &mut Names, name: &str, term: Term, node: &Node) -> Result<(), Invalid> {
+    match names.terms.insert(name.to_owned(), term) {
+        Some(_) => Err(node.error(format_args!("the name `{name}` is taken already"))),
+        None => Ok(()),
+    }
+}
+
+/// A number, a list of up to three, or a table that names them.
+fn read_size(node: &Node) -> Result<Names, Invalid> {
+    let mut names = Names { size: ProblemSize::default(), terms: BTreeMap::new() };
+    let named = if node.is_table() { node.entries()? } else { &[] };
+    let axes: Vec<_> = if node.is_table() {
+        named.iter().map(|(_, axis)| axis).collect()
+    } else {
+        node.items().iter().collect()
+    };
+    if !(1..=3).contains(&axes.len()) {
+        return Err(
+            node.error("a size has one to three numbers; write several sizes as [{ n = 10 }, { n = 20 }]")
+        );
+    }
+    for (position, axis) in axes.into_iter().enumerate() {
+        let extent = u32::try_from(axis.count(&names)?).ok().filter(|&extent| extent > 0);
+        names.size.0[position] = extent.ok_or_else(|| axis.error("a size is from 1 to 2**32 - 1"))?;
+    }
+    let axis = |position| Term::One(Expr::ProblemSize(position));
+    names.terms.insert("problem_size".into(), Term::List((0..3).map(axis).collect()));
+    for (position, (name, node)) in named.iter().enumerate() {
+        declare(&mut names, name, axis(position), node)?;
+    }
+    Ok(names)
+}
+
+/// A metric can use those before it.
+fn read_metrics(root: &Node, mut names: Names) -> Result<Vec<Metric>, Invalid> {
+    names.terms.extend(MEASURED.map(|name| (name.to_owned(), Term::One(Expr::Parameter(name.into())))));
+    let read = |(name, node): &(String, Node)| {
+        let formula = node.expression(&names)?;
+        declare(&mut names, name, Term::One(formula.clone()), node)?;
+        Ok(Metric { name: name.clone(), formula })
+    };
+    root.table("metrics")?.iter().map(read).collect()
+}

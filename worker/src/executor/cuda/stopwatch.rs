@@ -1,0 +1,50 @@
+//! Times work on the device, without the host's launch overhead.
+//!
+//! A kernel holds the stream while the host queues an event, the work and a second event.
+//! The device then runs them back to back.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use tunefleet_cuda::driver::{Context, DriverError, Event, Memory};
+use tunefleet_shared::trial::Millis;
+
+use super::helpers::Helpers;
+use crate::executor::rig::{Stop, wait_until};
+
+/// Waiting spins for this long before it sleeps.
+const SPIN: Duration = Duration::from_millis(5);
+
+pub(super) struct Stopwatch {
+    gate: Memory,
+    ticket: Cell<u32>,
+    start: Event,
+    stop: Event,
+}
+
+impl Stopwatch {
+    pub(super) fn new(context: Context) -> Result<Self, DriverError> {
+        let gate = Memory::on_host(context, 4)?;
+        gate.signal(0);
+        Ok(Self { gate, ticket: Cell::new(0), start: Event::new(context)?, stop: Event::new(context)? })
+    }
+
+    /// What was queued before is not timed, and does not count towards the limit.
+    pub(super) fn time(
+        &self,
+        helpers: &Helpers,
+        limit: Duration,
+        work: impl FnOnce() -> Result<(), Stop>,
+    ) -> Result<Millis, Stop> {
+        self.ticket.set(self.ticket.get().wrapping_add(1));
+        helpers.hold(&self.gate, self.ticket.get())?;
+        self.start.record()?;
+        let queued = work();
+        self.stop.record()?;
+        self.gate.signal(self.ticket.get());
+        wait_until(Duration::MAX, SPIN, || Ok(self.start.is_reached()?))?;
+        wait_until(limit, SPIN, || Ok(self.stop.is_reached()?))?;
+        queued?;
+        Ok(self.stop.since(&self.start)?)
+    }
+}
