@@ -1,56 +1,52 @@
 #!/usr/bin/env python3
-"""Time an exhaustive, verified, cold tuning of sgemm_bench with tunefleet and with Kernel Tuner.
+"""Time exhaustive, verified tuning with tunefleet and with Kernel Tuner.
 
-usage: sgemm_bench.py [TUNEFLEET] [--runs 3] [--no-peer]
+usage: sgemm_bench.py [TUNEFLEET] [--runs 3] [--no-peer] [--timings]
 
 Needs a GPU, and for the peer kernel-tuner and cuda-bindings. tunefleet is timed as a whole process.
 Kernel Tuner is timed around tune_kernel alone, without its imports or reading the data.
 """
 
-import argparse
-import json
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from pathlib import Path
-from typing import Any
 
-HERE = Path(__file__).resolve().parent
-CAPTURE = "sgemm_bench_2048x2048.json"
+import runs
 
-
-def run_json(command: list[str]) -> Any:
-    environment = os.environ | {"CUDA_CACHE_DISABLE": "1"}
-    done = subprocess.run(command, cwd=HERE / "captures", env=environment, stdout=subprocess.PIPE, check=True)
-    return json.loads(done.stdout)
+SGEMM = runs.CAPTURES / "sgemm_bench_2048x2048.json"
+HEAT = runs.CAPTURES / "heat.diffuse_250x200x120.json"
 
 
-def time_tunefleet(binary: Path) -> float:
-    with tempfile.TemporaryDirectory() as empty:
-        start = time.perf_counter()
-        options = ["--strategy", "exhaustive", "--json", "--state", f"{empty}/state", "-o", f"{empty}/wisdom"]
-        [study] = run_json([str(binary), "tune", CAPTURE, *options])
-        wall = time.perf_counter() - start
-    if study["statuses"] != {"ok": 213} or not study["winner"]["verified"]:
-        sys.exit(f"not an exhaustive, verified run: {study['statuses']}")
-    print(f"tunefleet: {wall:.2f} s, winner {study['winner']['time_ms']} ms on {study['device']}", flush=True)
-    return wall
+def only_compile(binary: str) -> float:
+    """From the first compilation to the last, without starting up or reading data."""
+    done = subprocess.run([binary, "check", str(SGEMM), "--compile-all"], capture_output=True, text=True, check=True)
+    return float(done.stderr.split("213 compiled and 0 cached, in ")[1].split()[0])
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("binary", type=Path, nargs="?", default=HERE.parent / "target/release/tunefleet")
+    parser = runs.parser()
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--timings", action="store_true")
     options = parser.parse_args()
-    ours = statistics.median(time_tunefleet(options.binary.resolve()) for _ in range(options.runs))
+    times: dict[str, list[float]] = {"cold": [], "cached": [], "heat, cold": [], "only compiling": []}
+    for _ in range(options.runs):
+        with tempfile.TemporaryDirectory() as sgemm, tempfile.TemporaryDirectory() as heat:
+            for name, capture, folder, count in [("cold", SGEMM, sgemm, 213), ("cached", SGEMM, sgemm, 213), ("heat, cold", HEAT, heat, 1904)]:
+                study, wall = runs.tune(options.binary, capture, folder, "-s", "exhaustive", "--remeasure", *["--timings"] * options.timings)
+                if study["statuses"] != {"ok": count} or study["reused"]:
+                    sys.exit(f"not an exhaustive run: {study['statuses']}")
+                times[name].append(wall)
+        times["only compiling"].append(only_compile(options.binary))
+    medians = {name: statistics.median(own) for name, own in times.items()}
+    for name, own in times.items():
+        print(f"{name}: {medians[name]:.2f} s, the median of {[round(wall, 2) for wall in own]}")
+    print(f"cold takes {medians['cold'] / medians['only compiling']:.2f} times as long as only compiling", flush=True)
     if not options.no_peer:
-        peer = run_json([sys.executable, str(HERE / "kernel_tuner_baseline.py"), CAPTURE])
-        print(f"{peer['peer']}: {peer['wall_s']} s for {peer['configs']} configurations, winner {peer['best_ms']:.4f} ms")
-        print(f"tunefleet's median, {ours:.2f} s, is {peer['wall_s'] / ours:.1f} times faster")
+        peer = runs.kernel_tuner(SGEMM)
+        print(f"{peer['peer']}: {peer['wall_s']} s for {peer['configs']} configurations")
+        print(f"cold is {peer['wall_s'] / medians['cold']:.1f} times faster, and cached {peer['wall_s'] / medians['cached']:.1f}")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ use anyhow::{bail, ensure};
 use rayon::prelude::*;
 use tunefleet_shared::capture::{self, SearchPaths};
 use tunefleet_shared::device::Attributes;
+use tunefleet_shared::metric::Objective;
 use tunefleet_shared::problem::{Checking, Input};
 use tunefleet_shared::space::Count;
 use tunefleet_shared::{FileError, problem_file, wisdom};
@@ -25,6 +26,8 @@ pub(crate) struct Reading {
     pub checking: Checking,
     /// Each is `NAME=VALUE,...`.
     pub pins: Vec<String>,
+    /// Its name, and whether to maximize it.
+    pub objective: Option<(String, bool)>,
     /// Nothing will be compiled.
     pub space_is_enough: bool,
 }
@@ -67,6 +70,10 @@ impl Reading {
                 .space
                 .pin(&self.pins.join(","))
                 .map_err(|cause| FileError::new(path, cause.within("--pin")))?;
+            if let Some((name, maximize)) = &self.objective {
+                problem.objective = Objective::named(problem, name, *maximize)
+                    .map_err(|cause| FileError::new(path, cause))?;
+            }
             self.checking.apply(problem).map_err(|cause| FileError::new(path, cause))?;
         }
         Ok(inputs)

@@ -1,6 +1,6 @@
 //! A coordinator and a worker inside this process, talking over loopback as they would in a fleet.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,13 +12,16 @@ use tokio_util::sync::CancellationToken;
 use tunefleet_client::Client;
 use tunefleet_coordinator::{Coordinator, Location, Settings};
 use tunefleet_shared::Digest;
-use tunefleet_shared::wire::{Entry, JobId, JobSettings, JobState, JobStatus, Submission};
-use tunefleet_worker::{LocalDevice, ReplayDevice, Worker};
+use tunefleet_shared::device::DeviceClass;
+use tunefleet_shared::problem::Input;
+use tunefleet_shared::space::Config;
+use tunefleet_shared::wire::{Entry, JobId, JobSettings, JobState, JobStatus, Selector, Submission};
+use tunefleet_worker::{Ledger, LocalDevice, ReplayDevice, Worker};
 
 use crate::state::{self, State};
 use crate::view::{self, progress::Progress};
 
-const POLL: Duration = Duration::from_millis(40);
+const POLL: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub(crate) struct Devices {
@@ -26,10 +29,18 @@ pub(crate) struct Devices {
     pub real: Vec<LocalDevice>,
 }
 
+/// A problem, and the devices to tune it on.
+pub(crate) struct Item {
+    pub input: Input,
+    pub classes: Vec<DeviceClass>,
+    pub incumbents: BTreeMap<String, Config>,
+}
+
 /// A job that has finished, was interrupted, or has lost its worker.
 pub(crate) struct Ended {
     pub status: JobStatus,
     pub worked: anyhow::Result<()>,
+    pub ledger: Arc<Ledger>,
 }
 
 pub(crate) struct Local {
@@ -45,17 +56,9 @@ impl Local {
         let token = tunefleet_coordinator::new_secret();
         let listener = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
         let client = Client::new(&format!("http://{}", listener.local_addr()?), &token, None)?;
-        let coordinator = Coordinator::open(Settings {
-            database: Location::Path(state::database(&state.folder)),
-            store: Location::Path(state::store(&state.folder)),
-            tls: None,
-            lease: Duration::from_secs(60),
-            allow_replay: true,
-            public_wisdom: false,
-            webhook: None,
-            private_token: Some(token),
-        })
-        .await?;
+        let [database, store] =
+            [state::database, state::store].map(|place| Location::Path(place(&state.folder)));
+        let coordinator = Coordinator::open(Settings::private(database, store, token)).await?;
         Ok(Self { client, server: tokio::spawn(coordinator.clone().serve(listener)), coordinator, state })
     }
 
@@ -63,7 +66,7 @@ impl Local {
     pub(crate) async fn run(
         &self,
         Devices { replays, real }: Devices,
-        entries: Vec<Entry>,
+        items: &[Item],
         settings: JobSettings,
         stop: CancellationToken,
         mut watch: impl FnMut(&mut JobStatus),
@@ -74,6 +77,18 @@ impl Local {
             Some(Digest::of(&devices.map(|device| device.toolchain.to_string()).collect::<BTreeSet<_>>()));
         self.coordinator.forget_workers().await?;
         let mut worker = Worker::new(self.client.clone(), self.downloads(), 0)?;
+        let mut entries = Vec::new();
+        for Item { input, classes, incumbents } in items {
+            let (devices, needs) = (Selector::Classes(classes.clone()), input.problem.needs());
+            entries.push(Entry {
+                problem: self.client.upload(input).await?,
+                devices,
+                incumbents: incumbents.clone(),
+                needs,
+            });
+            worker.know(Arc::new(input.clone().into())).await;
+        }
+        let ledger = worker.ledger();
         worker.add(replays).await?;
         worker.add(real).await?;
         let submitted = self.client.submit(&Submission { entries, settings, priority: 0, scope }).await?;
@@ -99,14 +114,14 @@ impl Local {
                 }
                 anyhow::ensure!(!working.is_finished() || stop.is_cancelled(), "the worker has stopped");
                 // A job of many studies is slow to look at, and the worker needs the database too.
-                tokio::time::sleep(POLL.max(began.elapsed()).min(10 * POLL)).await;
+                tokio::time::sleep(POLL.max(4 * began.elapsed()).min(40 * POLL)).await;
             }
             Ok(())
         };
         let followed = follow.await;
         stop_worker.cancel();
         let worked = working.await?.and(followed);
-        Ok(Ended { status: look().await?, worked })
+        Ok(Ended { status: look().await?, worked, ledger })
     }
 
     fn downloads(&self) -> PathBuf {

@@ -2,12 +2,17 @@
 
 use std::time::Duration;
 
+use reqwest::Method;
+use tunefleet_shared::Digest;
 use tunefleet_shared::wire::{Heartbeat, HeartbeatReply, LeaseRequest, Report, ReportReply, Shard, SlotId};
 
 use crate::{Client, ClientError, TIMEOUT};
 
 /// A heartbeat that is lost on the way must be repeated well within a lease.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Any longer, and compiling would have been quicker.
+const CACHE_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Client {
     pub async fn heartbeat(
@@ -24,6 +29,22 @@ impl Client {
 
     pub async fn report(&self, report: &Report) -> Result<ReportReply, ClientError> {
         self.post("/reports", report, TIMEOUT).await
+    }
+
+    /// An entry of the shared compile cache.
+    pub async fn binary(&self, key: Digest) -> Result<Vec<u8>, ClientError> {
+        let response = self
+            .send(Method::GET, &format!("/binaries/{key}"), |request| request.timeout(CACHE_TIMEOUT))
+            .await?;
+        Ok(response.bytes().await?.into())
+    }
+
+    pub async fn share_binary(&self, key: Digest, entry: &[u8]) -> Result<(), ClientError> {
+        self.send(Method::PUT, &format!("/binaries/{key}"), |request| {
+            request.timeout(CACHE_TIMEOUT).body(entry.to_vec())
+        })
+        .await
+        .map(drop)
     }
 
     /// Hands back all of the slot's shards.

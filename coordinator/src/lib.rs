@@ -4,6 +4,7 @@
 
 mod access;
 mod api;
+mod binaries;
 mod bucket;
 mod catalog;
 mod db;
@@ -28,6 +29,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::access::Access;
 pub use crate::access::new_secret;
+use crate::binaries::Binaries;
 pub use crate::bucket::Bucket;
 use crate::catalog::Catalog;
 use crate::db::Database;
@@ -43,6 +45,7 @@ pub struct Coordinator {
     db: Database,
     store: Store,
     catalog: Catalog,
+    binaries: Binaries,
     access: Access,
     metrics: Metrics,
     tls: Option<RustlsConfig>,
@@ -74,6 +77,7 @@ impl Coordinator {
             db,
             store: Store::open(&settings.store).await.context("cannot open the store")?,
             catalog: Catalog::default(),
+            binaries: Binaries::new(settings.cache_bytes),
             access: Access::new(settings.private_token.as_deref()),
             metrics: Metrics::new(),
             tls,

@@ -14,12 +14,31 @@ pub struct Settings {
     /// How long a silent worker keeps its shards.
     pub lease: Duration,
     pub allow_replay: bool,
+    /// The size of the compile cache that workers share.
+    pub cache_bytes: u64,
     /// Releases can be read without a token.
     pub public_wisdom: bool,
     pub webhook: Option<Url>,
     /// For a coordinator that serves only its own process: the one token, which is not stored.
     /// That process delivers the winners, so no wisdom is published.
     pub private_token: Option<String>,
+}
+
+impl Settings {
+    /// For a coordinator that serves only its own process.
+    pub fn private(database: Location, store: Location, token: String) -> Self {
+        Self {
+            database,
+            store,
+            tls: None,
+            lease: Duration::from_secs(60),
+            allow_replay: true,
+            cache_bytes: 0,
+            public_wisdom: false,
+            webhook: None,
+            private_token: Some(token),
+        }
+    }
 }
 
 /// PEM files.

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use tunefleet_shared::problem::{Build, Language};
-use tunefleet_shared::trial::{Failure, FailureKind};
+use tunefleet_shared::trial::{Failure, FailureKind, Millis};
 
+use crate::headers::Preamble;
 use crate::nvrtc::{Nvrtc, Request};
 use crate::stand_ins::STAND_INS;
 use crate::{Toolkit, Unavailable};
@@ -17,6 +18,9 @@ const MAX_MISSING_HEADERS: usize = 25;
 /// `width` and `depth` are members.
 const MACROS: &str = "tunefleet_macros.h";
 
+/// Making a precompiled header takes about as long as this many compilations without one.
+const PRECOMPILE_AFTER: usize = 3;
+
 /// What to compile to, for a compute capability such as 90.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Target {
@@ -26,13 +30,28 @@ pub enum Target {
     Ptx(i64),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Binary {
     #[serde(with = "serde_bytes")]
     pub image: Vec<u8>,
     pub symbol: String,
     pub options: Vec<String>,
     pub log: String,
+    /// What [`Target::Ptx`] would have given, if this is machine code from NVRTC.
+    #[serde(with = "serde_bytes")]
+    pub ptx: Vec<u8>,
+    pub compile_ms: Millis,
+}
+
+impl Binary {
+    /// What each thread stores to memory for lack of registers, if the log says.
+    pub fn spill_bytes(&self) -> Option<u32> {
+        let stores = self
+            .log
+            .lines()
+            .filter_map(|line| line.split_once(" bytes spill stores")?.0.rsplit(' ').next()?.parse().ok());
+        stores.max()
+    }
 }
 
 pub struct Compiler {
@@ -40,11 +59,57 @@ pub struct Compiler {
     toolkit: Toolkit,
     /// System headers that this machine lacks. Like Kernel Launcher, we take them to be empty.
     empty_headers: BTreeSet<String>,
+    /// The last source, how often it came in a row, and from then on its preamble.
+    streak: (String, usize, Option<Preamble>),
+    /// Holds precompiled headers.
+    folder: Option<std::path::PathBuf>,
 }
 
 impl Compiler {
     pub fn new(toolkit: Toolkit) -> Result<Self, Unavailable> {
-        Ok(Self { nvrtc: Nvrtc::load(&toolkit)?, toolkit, empty_headers: BTreeSet::new() })
+        Ok(Self {
+            nvrtc: Nvrtc::load(&toolkit)?,
+            toolkit,
+            empty_headers: BTreeSet::new(),
+            streak: Default::default(),
+            folder: None,
+        })
+    }
+
+    /// Lets it keep precompiled headers there, where NVRTC can.
+    pub fn precompile_in(&mut self, folder: std::path::PathBuf) {
+        self.folder = self.nvrtc.is_at_least(12, 8).then_some(folder);
+    }
+
+    /// The source and the build with the macros moved below heavy headers, once that pays.
+    fn with_preamble(&mut self, source: &str, build: &Build) -> Option<(String, Build)> {
+        let (folder, (last, count, preamble)) =
+            (self.folder.as_ref().filter(|_| build.pre_includes.is_empty())?, &mut self.streak);
+        if last != source {
+            (*last, *count, *preamble) = (source.to_owned(), 0, None);
+        }
+        *count += 1;
+        if *count == PRECOMPILE_AFTER + 1 {
+            *preamble = Preamble::of(source, &self.toolkit);
+        }
+        let (preamble, mut build) = (preamble.as_ref()?, build.clone());
+        let later = Build {
+            defines: build.defines.extract_if(.., |define| !preamble.names(define)).collect(),
+            ..Build::default()
+        };
+        let (top, rest) = source.split_at(preamble.bytes);
+        let (macros, line) = (later.macro_lines().collect::<String>(), top.lines().count() + 1);
+        build.flags.extend([
+            "--pch".to_owned(),
+            format!("--pch-dir={}", folder.display()),
+            "--pch-messages=false".into(),
+        ]);
+        Some((format!("{top}#pragma nv_hdrstop\n{macros}#line {line}\n{rest}"), build))
+    }
+
+    /// Covers the options that [`Compiler::compile`] would give NVRTC, and the macros.
+    pub fn describe(build: &Build, target: Target) -> impl Serialize {
+        (options(build, target), build)
     }
 
     pub fn version(&self) -> &str {
@@ -57,7 +122,12 @@ impl Compiler {
         build: &Build,
         target: Target,
     ) -> Result<Binary, Failure> {
+        let source = sources.get(&build.source).map_or("", String::as_str);
+        let reordered = self.with_preamble(source, build);
+        let (source, build) = reordered.as_ref().map_or((source, build), |(source, build)| (source, build));
         let mut options = options(build, target);
+        // NVRTC's own cache starts the driver, and returns no log.
+        options.extend(self.nvrtc.is_at_least(12, 9).then(|| "--no-cache".into()));
         options.extend(self.toolkit.include_dirs().map(|dir| format!("-I{}", dir.display())));
         // A header that was missing from another problem must not be taken as empty in this one.
         self.empty_headers.retain(|name| is_system_header(name, sources));
@@ -67,9 +137,10 @@ impl Compiler {
             let mut headers: BTreeMap<&str, &str> = STAND_INS.iter().copied().chain(empty).collect();
             headers.insert(MACROS, &macros);
             headers.extend(sources.iter().map(|(name, text)| (name.as_str(), text.as_str())));
+            headers.remove(build.source.as_str());
             let request = Request {
                 name: &build.source,
-                source: headers.remove(build.source.as_str()).unwrap_or_default(),
+                source,
                 headers: &Vec::from_iter(headers),
                 name_expression: &build.name_expression,
                 options: &options,
@@ -82,6 +153,8 @@ impl Compiler {
                         symbol: output.symbol,
                         options,
                         log: output.log,
+                        ptx: output.ptx,
+                        compile_ms: Millis(0.0),
                     });
                 }
                 Err(log) => log,
@@ -152,6 +225,7 @@ fn options(build: &Build, target: Target) -> Vec<String> {
     if !has(["--device-as-default-execution-space", "-default-device"]) {
         options.push("--device-as-default-execution-space".into());
     }
+    options.extend(matches!(target, Target::MachineCode(_)).then(|| "--ptxas-options=-v".into()));
     options.extend(build.pre_includes.iter().map(|name| format!("--pre-include={name}")));
     options
 }

@@ -5,6 +5,7 @@
 mod compile;
 #[allow(unsafe_code)]
 pub mod driver;
+mod headers;
 #[allow(unsafe_code)]
 mod nvrtc;
 mod stand_ins;

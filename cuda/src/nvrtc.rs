@@ -21,6 +21,7 @@ struct Getter {
 
 pub(crate) struct Nvrtc {
     pub version: String,
+    numbers: (c_int, c_int),
     create: unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts) -> c_int,
     destroy: unsafe extern "C" fn(*mut Program) -> c_int,
     add_name: unsafe extern "C" fn(Program, *const c_char) -> c_int,
@@ -45,6 +46,8 @@ pub(crate) struct Request<'a> {
 pub(crate) struct Output {
     pub image: Vec<u8>,
     pub symbol: String,
+    /// Beside machine code.
+    pub ptx: Vec<u8>,
     pub log: String,
 }
 
@@ -72,6 +75,7 @@ impl Nvrtc {
             );
             Ok(Self {
                 version: format!("{major}.{minor}"),
+                numbers: (major, minor),
                 create: *library.get("nvrtcCreateProgram")?,
                 destroy: *library.get("nvrtcDestroyProgram")?,
                 add_name: *library.get("nvrtcAddNameExpression")?,
@@ -83,6 +87,10 @@ impl Nvrtc {
                 cubin: getter("CUBIN")?,
             })
         }
+    }
+
+    pub(crate) fn is_at_least(&self, major: c_int, minor: c_int) -> bool {
+        self.numbers >= (major, minor)
     }
 
     /// Fails with the compiler's log.
@@ -111,7 +119,8 @@ impl Nvrtc {
                 let mut symbol = ptr::null();
                 self.check((self.lowered_name)(program, expression.as_ptr(), &mut symbol))?;
                 let image = self.get(program, if request.machine_code { &self.cubin } else { &self.ptx })?;
-                Ok(Output { image, symbol: CStr::from_ptr(symbol).to_string_lossy().into_owned(), log })
+                let ptx = if request.machine_code { self.get(program, &self.ptx)? } else { Vec::new() };
+                Ok(Output { image, ptx, symbol: CStr::from_ptr(symbol).to_string_lossy().into_owned(), log })
             };
             let output = build();
             (self.destroy)(&mut program);

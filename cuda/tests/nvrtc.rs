@@ -49,3 +49,33 @@ fn a_missing_system_header_is_empty_and_a_missing_local_one_is_an_error() {
     let failure = compile(&format!("#include \"mine.h\"{kernel}"), "11", Target::Ptx(80)).unwrap_err();
     assert!(failure.headline().contains("mine.h not found: use -I"), "{failure}");
 }
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn machine_code_comes_with_the_ptx_and_precompiled_headers_change_neither() {
+    let source = "// top\n#include <cub/block/block_reduce.cuh>\n__global__ void k(float* x) { *x = cub::BlockReduce<float, WIDTH_OF_BLOCK>().Sum(*x) + __LINE__; }";
+    let (sources, folder) = (BTreeMap::from([("k.cu".into(), source.into())]), tempfile::tempdir().unwrap());
+    let compile = |compiler: &mut Compiler, width: u32, target| {
+        let (flags, defines) = (vec!["-std=c++17".into()], vec![format!("WIDTH_OF_BLOCK={width}")]);
+        compiler
+            .compile(
+                &sources,
+                &Build {
+                    source: "k.cu".into(),
+                    name_expression: "k".into(),
+                    flags,
+                    defines,
+                    ..Build::default()
+                },
+                target,
+            )
+            .unwrap()
+    };
+    let [mut plain, mut precompiling] = [(); 2].map(|()| Compiler::new(Toolkit::find().unwrap()).unwrap());
+    precompiling.precompile_in(folder.path().into());
+    let last = [32, 32, 32, 64, 128].map(|width| compile(&mut precompiling, width, Target::MachineCode(90)))
+        [4]
+    .clone();
+    assert!(last.options.contains(&"--pch".into()) && folder.path().read_dir().unwrap().count() == 1);
+    assert_eq!((&last.ptx, last.spill_bytes()), (&compile(&mut plain, 128, Target::Ptx(90)).image, Some(0)));
+}

@@ -7,6 +7,7 @@ mod data_file;
 pub mod device;
 mod digest;
 mod error;
+mod estimate;
 pub mod expr;
 pub mod metric;
 pub mod npy;
@@ -23,6 +24,7 @@ pub mod wisdom;
 
 pub use digest::{Digest, Digester};
 pub use error::{FileError, Invalid, unknown};
+pub use estimate::Estimate;
 pub use text::read_file as read_text;
 pub use value::Value;
 

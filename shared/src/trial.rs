@@ -7,6 +7,7 @@ use strum::{Display, EnumString};
 use utoipa::ToSchema;
 
 use crate::space::Config;
+use crate::{Estimate, is_default};
 
 /// How much of a reason is kept.
 pub const MAX_REASON_BYTES: usize = 16 << 10;
@@ -20,12 +21,11 @@ pub struct Millis(pub f64);
 impl Millis {
     /// The middle sample, or the lower of the two. Infinite without samples.
     pub fn median(samples: &[Self]) -> Self {
-        let mut sorted: Vec<f64> = samples.iter().map(|sample| sample.0).collect();
-        sorted.sort_by(f64::total_cmp);
-        match sorted.len() {
-            0 => Self(f64::INFINITY),
-            count => Self(sorted[(count - 1) / 2]),
-        }
+        Self(Self::estimate(samples).median)
+    }
+
+    pub fn estimate(samples: &[Self]) -> Estimate {
+        Estimate::of(samples.iter().map(|sample| sample.0))
     }
 
     /// Negative times are zero, and huge ones a year.
@@ -49,12 +49,18 @@ impl std::fmt::Display for Millis {
 }
 
 /// The settings under which times can be compared.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Protocol {
-    /// Timed launches per configuration. By default, slow kernels get fewer.
+    /// Timed launches per configuration. By default, as many as it takes to tell.
     pub iterations: Option<u32>,
     /// The limit for one launch.
     pub timeout_ms: Millis,
+    /// Each launch starts with a cold L2 cache.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flush_l2: bool,
+    /// Energy is measured too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub energy: bool,
 }
 
 /// Why a configuration is being measured.
@@ -113,20 +119,49 @@ impl Failure {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+/// What a kernel takes of a multiprocessor. For a pipeline, the worst of its kernels.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Resources {
+    /// For each thread.
+    pub registers: u32,
+    /// What each thread stores to memory for lack of registers, if the compiler said.
+    pub spill_bytes: Option<u32>,
+    /// For each block, static and dynamic.
+    pub shared_bytes: u32,
+    /// The share of a multiprocessor's threads that can be resident.
+    pub occupancy: f64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Timing {
     pub samples_ms: Vec<Millis>,
     /// The output matched a reference that an idle kernel would not have matched.
     pub verified: bool,
+    /// Joules for one launch, from each reading of the card's counter.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub energy_j: Vec<f64>,
+    /// The time of its shard's yardstick, on the same card.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub yardstick_ms: Option<Millis>,
+    /// What disturbed the card, even when it was measured again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub disturbed: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resources: Option<Resources>,
+    /// When its binaries were first built.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compile_ms: Option<Millis>,
 }
 
 impl Timing {
     /// The median distance of a sample from the median.
     pub fn spread(&self) -> Millis {
-        let median = self.median();
-        Millis::median(
-            &self.samples_ms.iter().map(|sample| Millis((sample.0 - median.0).abs())).collect::<Vec<_>>(),
-        )
+        Millis(Millis::estimate(&self.samples_ms).spread)
+    }
+
+    /// Joules for one launch.
+    pub fn energy(&self) -> Option<f64> {
+        Some(Estimate::of(self.energy_j.iter().copied()).median).filter(|joules| joules.is_finite())
     }
 
     pub fn median(&self) -> Millis {

@@ -2,26 +2,36 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::Device;
 use tunefleet_shared::problem::{Input, Problem};
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Failure, Outcome, Protocol, Stage};
+use tunefleet_shared::wire::Brief;
 
-/// A problem with its data files on this machine.
+/// A problem with its data files on this machine, and what is known of the study that it is for.
+#[derive(Clone)]
 pub struct Task {
-    pub(crate) problem: Problem,
+    pub(crate) problem: Arc<Problem>,
     pub(crate) digest: Digest,
     /// Of the sources alone, which problems of different sizes share.
     pub(crate) sources: Digest,
     pub(crate) data: BTreeMap<Digest, PathBuf>,
+    pub(crate) brief: Brief,
 }
 
 impl Task {
     /// `digest` is that of the encoded problem.
     pub(crate) fn new(digest: Digest, problem: Problem, data: BTreeMap<Digest, PathBuf>) -> Self {
-        Self { digest, sources: Digest::of(&problem.sources), problem, data }
+        Self {
+            digest,
+            sources: Digest::of(&problem.sources),
+            problem: problem.into(),
+            data,
+            brief: Brief::default(),
+        }
     }
 
     /// The same launches and inputs, with nothing to compare.
@@ -70,6 +80,14 @@ pub trait Backend: Send + Sync + 'static {
         config: &Config,
         stage: Stage,
     ) -> impl Future<Output = Result<Self::Built, Setback>> + Send;
+
+    /// Puts the configurations in the order to build and measure them in.
+    fn order(&self, _: &Task, _: &mut [Config]) {}
+
+    /// Gets the device ready for a task, while its first builds run.
+    fn prepare(&self, _: &Task) -> impl Future<Output = anyhow::Result<()>> + Send {
+        async { Ok(()) }
+    }
 
     /// Checks and times the candidates, interleaved, and gives an outcome for each.
     /// An error is the machine's fault.

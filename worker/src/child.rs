@@ -137,6 +137,7 @@ pub(crate) struct Child {
     _group: Group,
     process: tokio::process::Child,
     socket: tokio::net::UnixStream,
+    scratch: tempfile::TempDir,
 }
 
 impl Child {
@@ -155,7 +156,17 @@ impl Child {
             .stderr(output())
             .spawn()
             .with_context(|| format!("cannot start the {role} process"))?;
-        Ok(Self { _group: Group::of(&process), process, socket: tokio::net::UnixStream::from_std(ours)? })
+        Ok(Self {
+            _group: Group::of(&process),
+            process,
+            socket: tokio::net::UnixStream::from_std(ours)?,
+            scratch: tempfile::Builder::new().prefix("tunefleet-").tempdir()?,
+        })
+    }
+
+    /// A folder that lasts as long as the child.
+    pub(crate) fn scratch(&self) -> &std::path::Path {
+        self.scratch.path()
     }
 
     /// If this is cancelled or fails, the child is of no further use.

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::Context;
 use tokio::sync::Mutex;
@@ -15,13 +15,10 @@ use tunefleet_shared::problem::Problem;
 use tunefleet_shared::{Digest, Digester};
 
 use crate::backend::Task;
+use crate::eviction::{PARTIAL, evict};
 
 /// How many tasks stay ready after their last shard.
 const RECENT: usize = 2;
-const PARTIAL: &str = "partial-";
-/// A partial download that has not grown for this long was left by a worker that was killed.
-const ABANDONED: Duration = Duration::from_secs(3600);
-
 pub(crate) struct Downloads {
     folder: PathBuf,
     limit: u64,
@@ -33,6 +30,7 @@ struct Tasks {
     /// Their files are never evicted, even if that leaves the folder over its limit.
     in_use: BTreeMap<Digest, Weak<Task>>,
     recent: Vec<Arc<Task>>,
+    local: BTreeMap<Digest, Arc<Task>>,
 }
 
 impl Downloads {
@@ -41,8 +39,16 @@ impl Downloads {
         Ok(Self { folder: folder.canonicalize()?, limit, tasks: Mutex::default() })
     }
 
+    /// A problem whose files are on this machine need not be downloaded.
+    pub(crate) async fn know(&self, task: Arc<Task>) {
+        self.tasks.lock().await.local.insert(task.digest, task);
+    }
+
     pub(crate) async fn task(&self, client: &Client, digest: Digest) -> anyhow::Result<Arc<Task>> {
         let mut tasks = self.tasks.lock().await;
+        if let Some(task) = tasks.local.get(&digest) {
+            return Ok(task.clone());
+        }
         // Another worker that shares the folder may have evicted a file.
         let whole = |task: &Arc<Task>| task.data.values().all(|path| path.exists());
         if let Some(task) = tasks.in_use.get(&digest).and_then(Weak::upgrade).filter(whole) {
@@ -84,44 +90,4 @@ fn touch_and_hash(path: &Path) -> io::Result<Digest> {
         digester.update(&chunk[..length]);
     }
     Ok(digester.finish())
-}
-
-/// Removes the downloads that were used longest ago until the rest fits.
-fn evict(folder: &Path, limit: u64, kept: &HashSet<PathBuf>) -> io::Result<()> {
-    let is_ours = |entry: &fs::DirEntry| {
-        let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        let name = entry.file_name().to_string_lossy().into_owned();
-        name.parse::<Digest>().is_ok() || (name.starts_with(PARTIAL) && age() > Some(ABANDONED))
-    };
-    let ours = fs::read_dir(folder)?.flatten().filter(is_ours);
-    let describe =
-        |entry: fs::DirEntry| entry.metadata().and_then(|m| Ok((m.modified()?, m.len(), entry.path())));
-    let mut files: Vec<_> = ours.flat_map(describe).collect();
-    files.sort();
-    let mut total: u64 = files.iter().map(|(_, bytes, _)| bytes).sum();
-    for (_, bytes, path) in files.iter().filter(|(_, _, path)| !kept.contains(path)) {
-        if total > limit && fs::remove_file(path).is_ok() {
-            total -= bytes;
-        }
-    }
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_oldest_downloads_go_unless_they_are_in_use() {
-        let dir = tempfile::tempdir().unwrap();
-        let paths = [0u8, 1, 2, 3].map(|age| {
-            let path = dir.path().join(Digest::of(&age).to_string());
-            fs::write(&path, [0; 10]).unwrap();
-            let time = SystemTime::UNIX_EPOCH + Duration::from_secs(age.into());
-            File::open(&path).unwrap().set_modified(time).unwrap();
-            path
-        });
-        evict(dir.path(), 25, &HashSet::from([paths[0].clone()])).unwrap();
-        assert_eq!(paths.map(|path| path.exists()), [true, false, false, true]);
-    }
 }

@@ -5,13 +5,17 @@ mod child;
 mod compile;
 mod device;
 mod downloads;
+mod eviction;
 mod executor;
+mod ledger;
 mod machine;
 mod opencl;
 mod reference;
 mod replay;
+mod sampling;
 mod slot;
 mod supervisor;
+mod watch;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,9 +27,10 @@ use tunefleet_shared::wire::JobId;
 
 pub use crate::backend::{Backend, Setback, Task};
 pub use crate::child::{CHILD_COMMAND, run_child};
-pub use crate::compile::{CompilePool, Listing};
+pub use crate::compile::{CompilePool, Listing, Usage};
 pub use crate::device::{Inspection, LocalDevice};
 use crate::downloads::Downloads;
+pub use crate::ledger::{Activity, Ledger};
 pub use crate::machine::Machine;
 pub use crate::reference::compute_on_host;
 pub use crate::replay::ReplayDevice;
@@ -49,13 +54,23 @@ type Start = Box<dyn FnOnce(Option<JobId>, CancellationToken, &mut Slots) + Send
 struct Shared {
     client: Client,
     downloads: Downloads,
+    ledger: Arc<Ledger>,
 }
 
 impl Worker {
     /// Downloads go into the folder `cache`, which may grow to `cache_bytes`.
     pub fn new(client: Client, cache: PathBuf, cache_bytes: u64) -> anyhow::Result<Self> {
         let downloads = Downloads::open(cache, cache_bytes)?;
-        Ok(Self { shared: Arc::new(Shared { client, downloads }), slots: Vec::new() })
+        Ok(Self { shared: Arc::new(Shared { client, downloads, ledger: Arc::default() }), slots: Vec::new() })
+    }
+
+    pub fn ledger(&self) -> Arc<Ledger> {
+        self.shared.ledger.clone()
+    }
+
+    /// Spares it the download of a problem whose files are on this machine.
+    pub async fn know(&self, task: Arc<Task>) {
+        self.shared.downloads.know(task).await;
     }
 
     /// Announces the devices, waiting for the coordinator if need be.

@@ -110,7 +110,8 @@ impl Machine {
     pub fn open(&self, pool: &Arc<CompilePool>, verbose: bool) -> Vec<LocalDevice> {
         let mut turns = HashMap::new();
         let open = |(found, device): (&Found, Device)| {
-            let turn = found.card.clone().map(|card| Arc::clone(turns.entry(card).or_default()));
+            let turn =
+                found.card.clone().map(|card| (card.clone(), Arc::clone(turns.entry(card).or_default())));
             LocalDevice::new(device, found.engine.clone(), turn, pool.clone(), verbose)
         };
         self.0.iter().zip(self.describe(Some(pool))).map(open).collect()

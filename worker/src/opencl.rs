@@ -133,6 +133,7 @@ impl Compiler {
                 symbol,
                 options,
                 log: log.trim().into(),
+                ..Binary::default()
             }),
         })
     }

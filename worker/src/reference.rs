@@ -33,7 +33,7 @@ impl LocalDevice {
         let mut kept = self.settled.lock().await;
         if !kept.iter().any(|settled| settled.origin == task.digest) {
             let mut input =
-                Input { path: Default::default(), problem: task.problem.clone(), data: task.data.clone() };
+                Input { path: Default::default(), problem: (*task.problem).clone(), data: task.data.clone() };
             let files = tempfile::Builder::new().prefix("tunefleet-").tempdir()?;
             self.run_reference(&mut input, files.path()).await?;
             kept.truncate(KEPT - 1);

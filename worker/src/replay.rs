@@ -1,22 +1,30 @@
 //! A simulated device that answers from recorded measurements.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::{Attributes, BackendKind, Device, DeviceClass, Reach, Toolchain};
 use tunefleet_shared::problem::Problem;
 use tunefleet_shared::recording::Recording;
 use tunefleet_shared::space::Config;
-use tunefleet_shared::trial::{Failure, FailureKind, Outcome, Protocol, Stage};
+use tunefleet_shared::trial::{Failure, FailureKind, Millis, Outcome, Protocol, Stage};
 
 use crate::backend::{Backend, Setback, Task};
+use crate::sampling::Sampling;
 
 pub struct ReplayDevice {
     device: Device,
     /// How long each trial takes.
     pub delay: Duration,
+    /// The relative standard deviation of each sample. With any, the device samples as a real one does.
+    noise: f64,
+    /// How much slower than the recording it is, as a share.
+    slowdown: f64,
+    random: Mutex<ChaCha8Rng>,
     /// Each with the problem that it has come to stand for.
     recordings: Vec<(Recording, OnceLock<String>)>,
 }
@@ -50,12 +58,52 @@ impl ReplayDevice {
         Self {
             device,
             delay: Duration::ZERO,
+            noise: 0.0,
+            slowdown: 0.0,
+            random: Mutex::new(rand::make_rng()),
             recordings: recordings.into_iter().map(|recording| (recording, OnceLock::new())).collect(),
         }
     }
 
     pub fn device(&self) -> &Device {
         &self.device
+    }
+
+    /// Both are shares. Noisy trials are kept apart from exact ones, and a slow card shares its class with the others.
+    pub fn distort(&mut self, noise: f64, slowdown: f64) {
+        (self.noise, self.slowdown) = (noise, slowdown);
+        self.device.toolchain.0.extend((noise > 0.0).then(|| ("noise".into(), noise.to_string())));
+    }
+
+    /// Makes its noise repeatable.
+    pub fn seed(&mut self, seed: u64) {
+        self.random = Mutex::new(ChaCha8Rng::seed_from_u64(seed));
+    }
+
+    fn sample(&self, outcomes: &mut [Outcome], sampling: Sampling) {
+        let mut random = self.random.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open: Vec<(f64, &mut Vec<Millis>)> = Vec::new();
+        for outcome in outcomes {
+            if let Outcome::Ok(timing) = outcome {
+                open.push((
+                    Millis::median(&std::mem::take(&mut timing.samples_ms)).0 * (1.0 + self.slowdown),
+                    &mut timing.samples_ms,
+                ));
+            }
+        }
+        let mut spent = Millis(0.0);
+        while !open.is_empty() {
+            for (time, samples) in &mut open {
+                // Twelve uniform numbers add up to a nearly normal one.
+                let normal = (0..12).map(|_| random.random::<f64>()).sum::<f64>() - 6.0;
+                samples.push(Millis(*time * (self.noise * normal).exp()));
+                spent.0 += *time;
+            }
+            let mut again = sampling
+                .next_round(&Vec::from_iter(open.iter().map(|(_, samples)| &samples[..])), spent)
+                .into_iter();
+            open.retain(|_| again.next() == Some(true));
+        }
     }
 
     pub fn recordings(&self) -> impl Iterator<Item = &Recording> {
@@ -111,13 +159,16 @@ impl Backend for ReplayDevice {
 
     async fn measure(
         &self,
-        _: &Task,
-        candidates: Vec<Outcome>,
-        _: Protocol,
-        _: Stage,
+        task: &Task,
+        mut candidates: Vec<Outcome>,
+        protocol: Protocol,
+        stage: Stage,
     ) -> anyhow::Result<Vec<Outcome>> {
         if !self.delay.is_zero() {
             tokio::time::sleep(self.delay * candidates.len() as u32).await;
+        }
+        if self.noise > 0.0 || self.slowdown > 0.0 {
+            self.sample(&mut candidates, Sampling::new(protocol, stage, &task.brief));
         }
         Ok(candidates)
     }

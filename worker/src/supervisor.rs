@@ -9,12 +9,13 @@ use std::path::PathBuf;
 use tunefleet_cuda::Binary;
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::Device;
-use tunefleet_shared::trial::{Failure, FailureKind, Outcome, Protocol, Stage};
+use tunefleet_shared::trial::{Failure, FailureKind, Outcome, Stage};
 
 use crate::backend::Task;
 use crate::child::{Child, Lost, Role};
-use crate::compile::{CompilePool, Destination};
-use crate::executor::{self, Candidate, Engine, Reply, Request, Rules, sampling};
+use crate::compile::{CompilePool, Destination, TIME_LIMIT};
+use crate::executor::{self, Candidate, Engine, Reply, Request, Rules};
+use crate::sampling::Sampling;
 
 /// For opening the device, uploading data and the driver's compiler.
 const SETUP_TIMEOUT: Duration = Duration::from_secs(600);
@@ -58,19 +59,28 @@ impl Supervisor {
 
     /// Compiles what the executor needs of its own. It must come before any request.
     pub(super) async fn prepare(&mut self) -> anyhow::Result<()> {
-        if let (Engine::Cuda(_), None) = (&self.engine, &self.helpers) {
-            let (sources, build) = executor::helper_build();
-            let to = Destination {
-                attributes: &self.device.class.attributes,
-                opencl: None,
-                stage: Stage::Screening,
-            };
-            let compiled = self.pool.compile((Digest::of(&sources), &sources), &build, to).await?;
-            self.helpers = Some(
-                compiled.with_context(|| format!("NVRTC cannot compile for the {}", self.device.class))?,
-            );
-        }
+        let (Engine::Cuda(_), None) = (&self.engine, &self.helpers) else { return Ok(()) };
+        let (sources, build) = executor::helper_build();
+        let to =
+            Destination { attributes: &self.device.class.attributes, opencl: None, stage: Stage::Screening };
+        // Opening a context takes longer than compiling does.
+        let (compiled, executor) = tokio::join!(
+            self.pool.compile((Digest::of(&sources), &sources), &build, to, TIME_LIMIT),
+            self.start()
+        );
+        self.helpers =
+            Some(compiled?.with_context(|| format!("NVRTC cannot compile for the {}", self.device.class))?);
+        self.executor = Some(executor?);
         Ok(())
+    }
+
+    /// Starts the executor and has it load the task's data, unless it has.
+    pub(super) async fn load(&mut self, task: &Task) -> anyhow::Result<()> {
+        match self.send(task, &Request::Has(task.digest), SETUP_TIMEOUT).await? {
+            // One that has died meanwhile is replaced by the next request.
+            Ok(Reply::Ready) | Err(_) => Ok(()),
+            Ok(other) => Err(unexpected(other)),
+        }
     }
 
     /// A candidate that breaks the executor gets its failure, and the others start over.
@@ -78,8 +88,7 @@ impl Supervisor {
         &mut self,
         task: &Task,
         candidates: Vec<Candidate>,
-        protocol: Protocol,
-        stage: Stage,
+        sampling: Sampling,
     ) -> anyhow::Result<Vec<Outcome>> {
         let mut outcomes: Vec<Option<Outcome>> = vec![None; candidates.len()];
         loop {
@@ -88,7 +97,7 @@ impl Supervisor {
                 return Ok(outcomes.into_iter().flatten().collect());
             }
             let group = open.iter().map(|&at| candidates[at].clone()).collect();
-            match self.attempt(task, group, protocol, stage).await? {
+            match self.attempt(task, group, sampling).await? {
                 Attempt::Measured(measured) => {
                     open.iter().zip(measured).for_each(|(&at, one)| outcomes[at] = Some(one))
                 }
@@ -99,7 +108,7 @@ impl Supervisor {
                     // Something else may have ended the process, so each gets a chance alone.
                     for &at in &open {
                         outcomes[at] =
-                            match self.attempt(task, vec![candidates[at].clone()], protocol, stage).await? {
+                            match self.attempt(task, vec![candidates[at].clone()], sampling).await? {
                                 Attempt::Broke(_, failure) => Some(Outcome::Failed(failure)),
                                 Attempt::Measured(mut alone) => alone.pop().filter(|_| open.len() == 1),
                             };
@@ -132,10 +141,9 @@ impl Supervisor {
         &mut self,
         task: &Task,
         candidates: Vec<Candidate>,
-        protocol: Protocol,
-        stage: Stage,
+        sampling: Sampling,
     ) -> anyhow::Result<Attempt> {
-        let rules = Rules { protocol, stage, may_repeat: !self.unrepeatable.contains(&task.digest) };
+        let rules = Rules { sampling, may_repeat: !self.unrepeatable.contains(&task.digest) };
         let mut reply = self.ask(task, candidates.clone(), rules).await?;
         if let Ok(Reply::Broken { repeating: true, .. }) = reply {
             // A kernel that appends to its output is right, and still overflows when it is repeated.
@@ -163,8 +171,8 @@ impl Supervisor {
         rules: Rules,
     ) -> anyhow::Result<Result<Reply, Lost>> {
         // The executor times each launch itself. This limit is for one that is stuck in the driver.
-        let launches = sampling::most_launches(rules.protocol, rules.stage) * candidates.len() as u32;
-        let limit = SETUP_TIMEOUT + rules.protocol.timeout_ms.to_duration() * launches;
+        let launches = rules.most_launches() * candidates.len() as u32;
+        let limit = SETUP_TIMEOUT + rules.sampling.protocol.timeout_ms.to_duration() * launches;
         let libraries: usize = candidates.iter().map(Candidate::libraries).sum();
         self.libraries += libraries;
         let reply =
@@ -194,8 +202,9 @@ impl Supervisor {
         if let Ok(Reply::NotLoaded) = reply {
             let load = Request::Load {
                 digest: task.digest,
-                problem: task.problem.clone().into(),
+                problem: task.problem.clone(),
                 data: task.data.clone(),
+                helpers: self.helpers.clone(),
             };
             set_up(&mut executor, &load).await.context("cannot load the problem's data")?;
             reply = executor.ask(request, limit).await;
@@ -209,7 +218,7 @@ impl Supervisor {
 
     async fn start(&self) -> anyhow::Result<Child> {
         let mut executor = Child::spawn(Role::Executor, self.verbose)?;
-        let open = Request::Open { engine: self.engine.clone(), helpers: self.helpers.clone() };
+        let open = Request::Open(self.engine.clone());
         set_up(&mut executor, &open).await.with_context(|| format!("cannot open {}", self.device.uuid))?;
         Ok(executor)
     }

@@ -53,7 +53,7 @@ impl Backend for Simulated {
         tokio::time::sleep(TRIAL * candidates.len() as u32).await;
         let sample = |_| Millis(f64::from(rand::random_range(10_000_000..12_000_000)) / 1e6);
         let outcome =
-            |_| Outcome::Ok(Timing { samples_ms: (0..SAMPLES).map(sample).collect(), verified: false });
+            |_| Outcome::Ok(Timing { samples_ms: (0..SAMPLES).map(sample).collect(), ..Timing::default() });
         Ok(candidates.iter().map(outcome).collect())
     }
 }

@@ -9,7 +9,7 @@ use strum::VariantNames;
 use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::Role;
 
-use super::{CheckingArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs, duration};
+use super::{CacheArgs, CheckingArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs, duration};
 use crate::connection::{ConnectionArgs, DEFAULT_ADDRESS};
 use crate::view::results::ResultsFile;
 
@@ -36,6 +36,9 @@ pub(crate) struct Serve {
     /// How long a silent worker keeps its shards
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = duration::parse, env = "TUNEFLEET_LEASE")]
     pub lease: Millis,
+    /// How much of what workers compile is kept for other workers
+    #[arg(long, value_name = "SIZE", default_value = "10GiB", env = "TUNEFLEET_SHARED_CACHE_SIZE")]
+    pub shared_cache_size: ByteSize,
     /// Admit simulated devices
     #[arg(long, env = "TUNEFLEET_ALLOW_REPLAY", value_parser = clap::builder::BoolishValueParser::new())]
     pub allow_replay: bool,
@@ -55,12 +58,14 @@ pub(crate) struct Work {
     /// Also run what executes on this machine's processor: C, C++, Fortran, OpenCL on the CPU, checkers and generators
     #[arg(long, env = "TUNEFLEET_ALLOW_HOST_CODE", value_parser = clap::builder::BoolishValueParser::new())]
     pub allow_host_code: bool,
-    /// The folder of downloads [default: under ~/.local/state/tunefleet]
+    /// The folder of downloads and compiled kernels [default: under ~/.local/state/tunefleet]
     #[arg(long, value_name = "DIR", env = "TUNEFLEET_STATE")]
     pub state: Option<PathBuf>,
     /// How much of the downloads to keep
     #[arg(long, value_name = "SIZE", default_value = "20GiB", env = "TUNEFLEET_CACHE_SIZE")]
     pub cache_size: ByteSize,
+    #[command(flatten)]
+    pub compile_cache: CacheArgs,
     #[command(flatten)]
     pub replay: ReplayArgs,
     #[command(flatten)]

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use strum::VariantNames;
+use tunefleet_client::Client;
 use tunefleet_shared::FileError;
 use tunefleet_shared::capture::SearchPaths;
-use tunefleet_shared::problem::{ArgumentRule, Checking};
+use tunefleet_shared::problem::{ArgumentRule, Checking, Input};
 use tunefleet_shared::recording::Recording;
 use tunefleet_shared::trial::{MAX_SAMPLES, Millis, Protocol};
 use tunefleet_shared::wire::{JobSettings, Search, StrategyName};
-use tunefleet_worker::ReplayDevice;
+use tunefleet_worker::{CompilePool, ReplayDevice};
 
 use super::duration;
 use crate::inputs::Reading;
@@ -37,7 +38,7 @@ fn folder(text: &str) -> Result<PathBuf, String> {
 
 impl PathArgs {
     pub(crate) fn reading(&self, checking: Checking, pins: &[String]) -> Reading {
-        Reading { paths: self.search_paths(), checking, pins: pins.into(), space_is_enough: false }
+        Reading { paths: self.search_paths(), checking, pins: pins.into(), ..Reading::default() }
     }
 
     fn search_paths(&self) -> SearchPaths {
@@ -73,32 +74,55 @@ pub(crate) struct SearchArgs {
     /// Keep these parameters at these values, and tune the others
     #[arg(long, value_name = "NAME=VALUE,...")]
     pub pin: Vec<String>,
+    /// What the winner has least of: time, energy, or a metric of the problem [default: time]
+    #[arg(long, visible_alias = "objective", value_name = "NAME", conflicts_with = "maximize")]
+    minimize: Option<String>,
+    /// A metric of the problem that the winner has most of
+    #[arg(long, value_name = "NAME")]
+    maximize: Option<String>,
 }
 
 impl SearchArgs {
-    pub(crate) fn settings(&self, measuring: &MeasuringArgs) -> JobSettings {
+    pub(crate) fn reading(&self, paths: &PathArgs, checking: &CheckingArgs) -> Reading {
+        let objective = self
+            .minimize
+            .clone()
+            .map(|name| (name, false))
+            .or(self.maximize.clone().map(|name| (name, true)));
+        Reading { objective, ..paths.reading(checking.checking(), &self.pin) }
+    }
+
+    pub(crate) fn settings(&self, protocol: Protocol) -> JobSettings {
         let Self { strategy, time, max_evals, seed, remeasure, .. } = *self;
         let unbounded = max_evals.is_none() && strategy != StrategyName::Exhaustive;
         let search =
             Search { strategy, seed, max_evals, time_ms: time.or(unbounded.then_some(DEFAULT_TIME)) };
-        JobSettings { search, protocol: measuring.protocol(), remeasure }
+        JobSettings { search, protocol, remeasure }
     }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Measuring")]
 pub(crate) struct MeasuringArgs {
-    /// Timed launches for each configuration [default: 7, fewer for slow kernels]
+    /// Timed launches for each configuration [default: as many as it takes to tell]
     #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_SAMPLES)))]
     iterations: Option<u32>,
-    /// The limit for one launch
+    /// The limit for one launch. Without --iterations it falls to 100 times the best, but not below 2 s
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration::parse)]
     timeout: Millis,
+    /// Start each launch with a cold L2 cache (CUDA)
+    #[arg(long)]
+    flush_l2: bool,
+    /// Also measure the energy of a launch, which takes about half a second for each configuration (CUDA)
+    #[arg(long)]
+    energy: bool,
 }
 
 impl MeasuringArgs {
-    pub(crate) fn protocol(&self) -> Protocol {
-        Protocol { iterations: self.iterations, timeout_ms: self.timeout }
+    /// Energy is measured wherever one of the problems reads it.
+    pub(crate) fn protocol<'a>(&self, inputs: impl IntoIterator<Item = &'a Input>) -> Protocol {
+        let energy = self.energy || inputs.into_iter().any(|input| input.problem.needs_energy());
+        Protocol { iterations: self.iterations, timeout_ms: self.timeout, flush_l2: self.flush_l2, energy }
     }
 }
 
@@ -138,6 +162,17 @@ pub(crate) struct ReplayArgs {
     /// Make each simulated trial take this long
     #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     replay_delay: Option<Millis>,
+    /// Give each simulated sample noise of this many percent
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    replay_noise: Option<f64>,
+    /// Make the simulated devices this many percent slower than their recordings
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    replay_slowdown: Option<f64>,
+}
+
+fn percent(text: &str) -> Result<f64, String> {
+    let number = text.trim_end_matches('%').parse().ok().filter(|number| (0.0..=1000.0).contains(number));
+    number.map(|number: f64| number / 100.0).ok_or_else(|| "give a number from 0 to 1000".into())
 }
 
 impl ReplayArgs {
@@ -147,9 +182,28 @@ impl ReplayArgs {
             None => Ok((None, Recording::read(text.as_ref())?)),
         };
         let mut devices = ReplayDevice::group(self.replay.iter().map(read).collect::<Result<_, _>>()?);
-        devices
-            .iter_mut()
-            .for_each(|device| device.delay = self.replay_delay.unwrap_or_default().to_duration());
+        for device in &mut devices {
+            device.delay = self.replay_delay.unwrap_or_default().to_duration();
+            device.distort(self.replay_noise.unwrap_or(0.0), self.replay_slowdown.unwrap_or(0.0));
+        }
         Ok(devices)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct CacheArgs {
+    /// How much of the compiled CUDA kernels to keep in the state folder
+    #[arg(long, value_name = "SIZE", default_value = "2GiB", env = "TUNEFLEET_COMPILE_CACHE_SIZE")]
+    compile_cache_size: bytesize::ByteSize,
+}
+
+impl CacheArgs {
+    pub(crate) fn open(
+        &self,
+        pool: &CompilePool,
+        state: &Path,
+        coordinator: Option<Client>,
+    ) -> anyhow::Result<()> {
+        pool.cache_in(state.join("binaries"), self.compile_cache_size.as_u64(), coordinator)
     }
 }

@@ -15,7 +15,7 @@ use tunefleet_worker::CHILD_COMMAND;
 pub(crate) use self::fleet::{
     Cancel, Devices, JobArgs, Results, Serve, Status, Submit, Token, TokenAction, Work,
 };
-pub(crate) use self::groups::{CheckingArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs};
+pub(crate) use self::groups::{CacheArgs, CheckingArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs};
 pub(crate) use self::settings::parse;
 use crate::view::results::ResultsFile;
 
@@ -88,6 +88,19 @@ pub(crate) struct Check {
     /// Only read and count
     #[arg(long)]
     pub no_compile: bool,
+    /// Compile every configuration, and not only the default
+    #[arg(long, conflicts_with = "no_compile")]
+    pub compile_all: bool,
+    /// Use and fill the compile cache in this state folder
+    #[arg(long, value_name = "DIR")]
+    pub cache_in: Option<PathBuf>,
+    /// Also use and fill the coordinator's compile cache; needs a token with the role `work`
+    #[arg(long, requires = "cache_in")]
+    pub share: bool,
+    #[command(flatten)]
+    pub cache: CacheArgs,
+    #[command(flatten)]
+    pub connection: crate::connection::ConnectionArgs,
     /// Keep these parameters at these values
     #[arg(long, value_name = "NAME=VALUE,...")]
     pub pin: Vec<String>,
@@ -115,7 +128,12 @@ pub(crate) struct Tune {
     /// Write every trial to a .csv, .json or .t4.json file
     #[arg(long, value_name = "FILE")]
     pub results: Option<ResultsFile>,
-    /// The folder of stored trials [default: under ~/.local/state/tunefleet]
+    /// Say where the time went
+    #[arg(long)]
+    pub timings: bool,
+    #[command(flatten)]
+    pub cache: CacheArgs,
+    /// The folder of stored trials and compiled kernels [default: under ~/.local/state/tunefleet]
     #[arg(long, value_name = "DIR", env = "TUNEFLEET_STATE")]
     pub state: Option<PathBuf>,
     /// A device's position, the start of its UUID, or words of its name; repeatable [default: all that suit]

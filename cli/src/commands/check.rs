@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Context;
 use serde::Serialize;
+use tokio::task::JoinSet;
 use tunefleet_shared::FileError;
 use tunefleet_shared::device::{Attributes, BackendKind};
 use tunefleet_shared::problem::{Checking, Input, ProblemSize};
 use tunefleet_shared::space::Count;
-use tunefleet_worker::{CompilePool, Machine, Setback, Task};
+use tunefleet_worker::{CompilePool, Machine, Setback, Task, Usage};
 
 use crate::args::Check;
 use crate::exit::{Exit, OrBadInput};
@@ -57,12 +59,26 @@ pub(super) async fn run(args: Check, output: Output) -> Result<(), Exit> {
     if classes.values().flatten().any(|(device, _)| device.is_none()) {
         view::say(format_args!("no GPU here: counting for {}", Attributes::TYPICAL));
     }
+    let began = Instant::now();
+    if let Some((pool, state)) = pool.as_ref().zip(args.cache_in.as_ref()) {
+        args.cache
+            .open(pool, state, args.share.then(|| args.connection.client()).transpose()?)
+            .or_bad_input()?;
+    }
     let start = |(checked, input, attributes): (Checked, &Input, &Attributes)| {
-        tokio::spawn(compile(checked, pool.clone(), input.clone(), attributes.clone()))
+        tokio::spawn(compile(checked, pool.clone(), input.clone(), attributes.clone(), args.compile_all))
     };
     let mut all = Vec::new();
     for compiling in counted.into_iter().map(start).collect::<Vec<_>>() {
         all.push(compiling.await??);
+    }
+    if let Some(Usage { compiled, cached, .. }) =
+        pool.filter(|_| args.compile_all || args.cache_in.is_some()).map(|pool| pool.usage())
+    {
+        view::say(format_args!(
+            "{compiled} compiled and {cached} cached, in {:.2} s",
+            began.elapsed().as_secs_f64()
+        ));
     }
     let header = ["key", "size", "device", "configurations", "reference", "default"];
     output.print(&all, || view::table(header, all.iter().map(row)));
@@ -105,19 +121,39 @@ async fn compile(
     pool: Option<Arc<CompilePool>>,
     input: Input,
     device: Attributes,
+    all: bool,
 ) -> anyhow::Result<Checked> {
     let Some(pool) = pool else { return Ok(checked) };
-    let default = input.problem.space.default_config();
-    match pool.check(&Task::from(input), &default, &device).await {
-        Ok(()) => Ok(Checked { compiles: Some(true), ..checked }),
-        Err(Setback::Machine(error)) => Err(error),
-        Err(Setback::Config(failure)) => {
-            let file = checked.file.display();
-            view::say(format_args!(
-                "error: {file}: the default configuration does not compile: {}",
-                failure.reason
-            ));
-            Ok(Checked { compiles: Some(false), ..checked })
+    let (default, names) = (input.problem.space.default_config(), input.problem.space.names());
+    let domain = all.then(|| input.problem.domain(&device)).transpose()?;
+    let others = domain
+        .iter()
+        .flat_map(|domain| (0..domain.positions()).filter_map(|at| Some(domain.config(&domain.at(at)?))));
+    let (shared, mut configs) = (
+        Arc::new((pool, Task::from(input), device)),
+        [default.clone()].into_iter().chain(others.filter(|own| *own != default)),
+    );
+    let (mut running, mut compiles) = (JoinSet::new(), true);
+    loop {
+        for config in configs.by_ref().take(2 * shared.0.width() - running.len()) {
+            let shared = shared.clone();
+            running.spawn(async move { (shared.0.check(&shared.1, &config, &shared.2).await, config) });
+        }
+        match running.join_next().await.transpose()? {
+            None => return Ok(Checked { compiles: Some(compiles), ..checked }),
+            Some((Ok(()), _)) => {}
+            Some((Err(Setback::Machine(error)), _)) => return Err(error),
+            Some((Err(Setback::Config(failure)), config)) if config == default => {
+                view::say(format_args!(
+                    "error: {}: the default configuration does not compile: {}",
+                    checked.file.display(),
+                    failure.reason
+                ));
+                compiles = false;
+            }
+            Some((Err(Setback::Config(failure)), config)) => {
+                view::warn(format_args!("{}: {}: {failure}", checked.file.display(), config.describe(&names)))
+            }
         }
     }
 }

@@ -19,8 +19,7 @@ const POLL: Duration = Duration::from_millis(500);
 
 /// Reads and uploads the inputs.
 pub(super) async fn submission(client: &Client, args: &JobArgs) -> Result<Submission, Exit> {
-    let mut inputs =
-        args.paths.reading(args.checking.checking(), &args.search.pin).read(&args.inputs).or_bad_input()?;
+    let mut inputs = args.search.reading(&args.paths, &args.checking).read(&args.inputs).or_bad_input()?;
     let _references = tunefleet_worker::compute_on_host(&mut inputs).await.or_bad_input()?;
     let mut entries = Vec::new();
     for input in &inputs {
@@ -35,7 +34,7 @@ pub(super) async fn submission(client: &Client, args: &JobArgs) -> Result<Submis
     }
     Ok(Submission {
         entries,
-        settings: args.search.settings(&args.measuring),
+        settings: args.search.settings(args.measuring.protocol(&inputs)),
         priority: args.priority,
         scope: None,
     })

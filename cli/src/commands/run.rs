@@ -59,7 +59,7 @@ pub(super) async fn run(args: Run, output: Output) -> Result<(), Exit> {
         )));
     }
     let Inspection { launches, outcome } =
-        device.inspect(&input.clone().into(), &config, args.measuring.protocol()).await?;
+        device.inspect(&input.clone().into(), &config, args.measuring.protocol([input])).await?;
     if let Some(folder) = args
         .save
         .as_ref()
@@ -85,6 +85,7 @@ pub(super) async fn run(args: Run, output: Output) -> Result<(), Exit> {
             timing.samples_ms.len(),
         ),
     });
+    lines.extend(outcome.timing().into_iter().flat_map(view::details));
     let setting = Setting { parameters: &names, size: problem.size, device: &class.attributes };
     let metrics: Vec<_> = problem
         .metrics

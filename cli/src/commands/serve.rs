@@ -33,6 +33,7 @@ pub(super) async fn run(args: Serve) -> Result<(), Exit> {
         tls,
         lease: args.lease.to_duration(),
         allow_replay: args.allow_replay,
+        cache_bytes: args.shared_cache_size.as_u64(),
         public_wisdom: args.public_wisdom,
         webhook: args
             .webhook

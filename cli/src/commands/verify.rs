@@ -3,13 +3,14 @@
 use anyhow::anyhow;
 use serde_json::{Value as Json, json};
 use tunefleet_client::Client;
+use tunefleet_shared::problem::Input;
 use tunefleet_shared::trial::{FailureKind, Protocol, Trial};
-use tunefleet_shared::wire::{Entry, JobSettings, JobState, Search, Selector, StrategyName, StudyStatus};
+use tunefleet_shared::wire::{JobSettings, JobState, Search, StrategyName, StudyStatus};
 use tunefleet_worker::CompilePool;
 
 use crate::args::Verify;
 use crate::exit::{Exit, OrBadInput};
-use crate::local::{Devices, Ended, Local};
+use crate::local::{Devices, Ended, Item, Local};
 use crate::machine;
 use crate::state::State;
 use crate::view::{self, Output, results};
@@ -35,25 +36,21 @@ pub(super) async fn run(args: Verify, output: Output) -> Result<(), Exit> {
     let (_references, state) =
         (tunefleet_worker::compute_on_host(&mut inputs).await.or_bad_input()?, tempfile::tempdir()?);
     let local = Local::start(State::take_now(state.path())?).await?;
-    let mut entries = Vec::new();
-    for input in &inputs {
-        let (problem, needs) = (local.client.upload(input).await?, input.problem.needs());
-        entries.push(Entry {
-            problem,
-            devices: Selector::Named(Vec::new()),
-            incumbents: Default::default(),
-            needs,
-        });
-    }
-    let protocol = args.measuring.protocol();
+    let protocol = args.measuring.protocol(&inputs);
+    let item = |input: Input| {
+        let mut classes = Vec::from_iter(real.iter().map(|own| own.device().class.clone()));
+        classes.retain(|class| class.backend == input.problem.needs().backend);
+        Item { input, classes, incumbents: Default::default() }
+    };
+    let items: Vec<_> = inputs.into_iter().map(item).collect();
     let settings = JobSettings {
         search: Search { strategy: StrategyName::Random, seed: 0, max_evals: args.max_evals, time_ms: None },
         protocol: Protocol { iterations: protocol.iterations.or(Some(1)), ..protocol },
         remeasure: true,
     };
     let devices = Devices { real, ..Devices::default() };
-    let Ended { status, worked } =
-        local.run(devices, entries, settings, super::stop_signal()?, |_| ()).await?;
+    let Ended { status, worked, .. } =
+        local.run(devices, &items, settings, super::stop_signal()?, |_| ()).await?;
     let mut all = Vec::new();
     for study in &status.studies {
         all.push(Verified::collect(&local.client, study).await?);

@@ -13,7 +13,7 @@ use tunefleet_shared::recording::table::{COLUMNS, text_cell};
 use tunefleet_shared::trial::Trial;
 use tunefleet_shared::wire::StudyStatus;
 
-use super::t4;
+use super::{DETAILS, detail_values, t4};
 
 #[derive(Clone, Copy)]
 enum Format {
@@ -77,7 +77,15 @@ async fn write(
                 distinct(studies.iter().flat_map(|study| &study.metrics).map(|metric| &metric.name));
             let cells = |list: &[&String]| list.iter().map(|name| text_cell(name)).collect::<Vec<_>>();
             let mut csv = csv::Writer::from_writer(out);
-            csv.write_record([cells(&names), COLUMNS.map(String::from).into(), cells(&metrics)].concat())?;
+            csv.write_record(
+                [
+                    cells(&names),
+                    COLUMNS.map(String::from).into(),
+                    DETAILS.map(String::from).into(),
+                    cells(&metrics),
+                ]
+                .concat(),
+            )?;
             let write_one = |study: &StudyStatus, trial: &Trial| {
                 let own: Vec<_> = study.metrics_of(trial).collect();
                 let value = |name: &&String| Some(own.iter().find(|(own, _)| own == name)?.1?.to_string());
@@ -133,6 +141,12 @@ fn row(names: &[&String], study: &StudyStatus, trial: &Trial) -> Vec<String> {
             number => Some(number.to_string()),
         };
     let timing = trial.outcome.timing();
+    let cell = |value| match value {
+        serde_json::Value::Null => String::new(),
+        serde_json::Value::String(text) => text_cell(&text),
+        number => number.to_string(),
+    };
+    let details = timing.map(detail_values).unwrap_or_default().map(cell);
     let rest = [
         trial.outcome.status(),
         timing.map(|timing| timing.median().0.to_string()).unwrap_or_default(),
@@ -144,7 +158,7 @@ fn row(names: &[&String], study: &StudyStatus, trial: &Trial) -> Vec<String> {
         text_cell(&study.device.name),
         trial.outcome.failure().map(|failure| text_cell(failure.headline())).unwrap_or_default(),
     ];
-    names.iter().map(|name| value(name).unwrap_or_default()).chain(rest).collect()
+    names.iter().map(|name| value(name).unwrap_or_default()).chain(rest).chain(details).collect()
 }
 
 fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> Vec<&'a String> {

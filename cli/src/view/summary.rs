@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
-use tunefleet_shared::trial::{Outcome, Trial};
-use tunefleet_shared::wire::{Delivery, JobStatus, JobSummary, StudyStatus, Verdict};
+use tunefleet_shared::metric::Objective;
+use tunefleet_shared::trial::{Millis, Outcome, Trial};
+use tunefleet_shared::wire::{Delivery, FrontPoint, JobStatus, JobSummary, StudyStatus, Verdict};
 use tunefleet_shared::wisdom::Merge;
 
-use super::{Output, full_trial_json, metrics_text, outcome_json, say, table, title, warn};
+use super::{Output, config_json, full_trial_json, metrics_text, outcome_json, say, table, title, warn};
 use crate::exit::Exit;
 
 pub(crate) fn print(output: Output, studies: &[StudyStatus]) {
@@ -125,6 +126,24 @@ fn remarks(study: &StudyStatus) {
         _ => {}
     }
     let Some(finals) = study.finals() else { return };
+    if let Some(timing) = finals.winner.outcome.timing().filter(|timing| timing.samples_ms.len() > 5) {
+        let [low, high] = Millis::estimate(&timing.samples_ms).interval.map(Millis);
+        let energy = timing.energy().map(|joules| format!(", and {joules:.4e} J")).unwrap_or_default();
+        say(format_args!("{name}: with 95% confidence the winner takes {low} to {high}{energy}"));
+        timing.disturbed.iter().for_each(|why| warn(format_args!("{name}: during the finals, {why}")));
+    }
+    if tally.disturbed > 0 {
+        warn(format_args!(
+            "{name}: {} trials were measured on a disturbed card, and will not be reused",
+            tally.disturbed
+        ));
+    }
+    for FrontPoint { config, time_ms, energy_j } in &tally.front {
+        say(format_args!(
+            "{name}: on the time-energy front: {time_ms}, {energy_j:.4e} J, {}",
+            config.describe(&study.parameters)
+        ));
+    }
     if let Some(text) = metrics_text(study.metrics_of(&finals.winner)) {
         say(format_args!("{name}: the winner has {text}"));
     }
@@ -153,6 +172,7 @@ fn document(study: &StudyStatus) -> Json {
         .delivery
         .as_ref()
         .filter(|delivery| matches!(delivery.merge, Merge::Written(_) | Merge::Unchanged));
+    let on_front = |own: &FrontPoint| json!({"config": config_json(&study.parameters, &own.config), "time_ms": own.time_ms, "energy_j": own.energy_j});
     let trial = |trial| full_trial_json(study, trial);
     json!({
         "key": study.key,
@@ -169,6 +189,9 @@ fn document(study: &StudyStatus) -> Json {
         "winner": study.finals().map(|finals| trial(&finals.winner)),
         "finalists": study.finals().iter().flat_map(|finals| &finals.others).map(trial).collect::<Json>(),
         "speedup": study.speedup(),
+        "objective": Objective::label(study.objective.as_ref()),
+        "disturbed": study.tally.disturbed,
+        "front": study.tally.front.iter().map(on_front).collect::<Json>(),
         "wisdom": wisdom.map(|delivery| &delivery.file),
         "error": study.error(),
     })

@@ -19,15 +19,18 @@ pub(super) fn result(study: &StudyStatus, trial: &Trial) -> Json {
         Some(FailureKind::WrongOutput) => "correctness",
     };
     let time = timing.map(|timing| json!({"name": "time", "value": timing.median(), "unit": "ms"}));
+    let energy = timing
+        .and_then(|timing| timing.energy())
+        .map(|joules| json!({"name": "energy", "value": joules, "unit": "J"}));
     let metrics = study
         .metrics_of(trial)
         .filter_map(|(name, value)| Some(json!({"name": name, "value": value?, "unit": ""})));
     json!({
-        "configuration": super::trial_json(&study.parameters, trial)["config"],
+        "configuration": super::config_json(&study.parameters, &trial.config),
         "times": {"runtimes": timing.map_or(&[][..], |timing| &timing.samples_ms)},
         "invalidity": invalidity,
         "correctness": u8::from(failure.is_none()),
-        "measurements": time.into_iter().chain(metrics).collect::<Json>(),
-        "objectives": ["time"],
+        "measurements": time.into_iter().chain(energy).chain(metrics).collect::<Json>(),
+        "objectives": [study.objective.as_ref().map_or("time", |own| &own.metric.name)],
     })
 }

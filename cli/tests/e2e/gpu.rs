@@ -250,3 +250,72 @@ fn a_problem_file_with_the_wrong_arguments_is_told_so() {
     scratch.write("p.toml", text.replace("2 * i + 2'", "2 * i + 2', range = [1, 63]"));
     assert_outcomes(&crate::host::outcomes(&scratch, ""), &["ok", "ok", "launch_error"]);
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn trials_record_what_a_kernel_uses_and_a_cold_cache_is_slower() {
+    let (scratch, example) = (
+        Scratch::new(),
+        crate::gallery::examples("cuda")
+            .into_iter()
+            .find(|path| path.ends_with("stencil_cuda.toml"))
+            .unwrap(),
+    );
+    let run = |options: &str| {
+        Ran::from(scratch.command(&format!("run --json {options}")).arg(&example).output().unwrap())
+            .exits(0)
+            .json()
+    };
+    let (warm, cold) = (run("--config block_size_y=8"), run("--config block_size_y=8 --flush-l2"));
+    println!("{} ms warm, {} ms cold, {} registers", warm["time_ms"], cold["time_ms"], warm["registers"]);
+    assert!(cold["time_ms"].as_f64() > warm["time_ms"].as_f64() && warm["registers"].as_u64() > Some(4));
+    assert_eq!(
+        (&warm["spill_bytes"], &warm["shared_bytes"], &warm["occupancy"]),
+        (&json!(0), &json!(0), &json!(1.0))
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn equal_machine_code_is_measured_once() {
+    let (scratch, mut capture) = (Scratch::new(), capture("k", 1, [2, 3]));
+    capture["kernel"]["source"] =
+        json!("__global__ void k() { for (long start = clock64(); clock64() - start < 9000 + A;) {} }");
+    scratch.write("k.json", capture.to_string());
+    scratch.run("tune k.json -s exhaustive -i 50 --results r.json").exits(0);
+    let trials: Vec<Json> = serde_json::from_str(&scratch.read("r.json")).unwrap();
+    assert_eq!(
+        std::collections::BTreeSet::from_iter(trials.iter().map(|trial| trial["samples_ms"].to_string()))
+            .len(),
+        2
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs a GPU with NVML"]
+async fn a_second_worker_compiles_nothing_and_another_process_is_noticed() {
+    use crate::fleet::rig::{Rig, Storage};
+    let rig = Rig::serving(Storage::Embedded, "").await;
+    for state in ["first", "second"] {
+        let mut worker = rig.work(&format!("--device 0 --state {state}"));
+        let study = &rig.finished(rig.submit("k", 5, "--remeasure")).await.studies[0];
+        assert_eq!((study.tally.ok, study.tally.disturbed), (5, 0));
+        if state == "second" {
+            // This worker still holds its context.
+            let ran = rig
+                .scratch
+                .run("tune job.json -i 2000 --json")
+                .exits(0)
+                .says("another process was on the card");
+            assert_eq!(ran.json()[0]["statuses"]["ok"], 5);
+        }
+        worker.signal(rustix::process::Signal::TERM);
+        worker.0.wait().unwrap();
+    }
+    assert!(
+        rig.scratch.read("log").contains("compiled=6 cached=0")
+            && rig.scratch.read("log").contains("compiled=0 cached=6"),
+        "{}",
+        rig.scratch.read("log")
+    );
+}

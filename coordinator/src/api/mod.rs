@@ -1,5 +1,6 @@
 //! The HTTP API. This list of routes makes both the router and the OpenAPI document.
 
+mod binaries;
 mod blobs;
 mod fleet;
 mod guard;
@@ -71,6 +72,7 @@ pub(crate) fn router(coordinator: Arc<Coordinator>) -> Router {
         .routes(routes!(schedules::run));
     let working = Routes::new()
         .routes(routes!(blobs::download))
+        .routes(routes!(binaries::fetch, binaries::share))
         .routes(routes!(slots::heartbeat))
         .routes(routes!(slots::lease))
         .routes(routes!(slots::report))

@@ -31,7 +31,7 @@ pub(crate) type Transaction = sqlx::Transaction<'static, Any>;
 
 const MIGRATIONS: [(i64, &str, &str); 2] = [
     (1, "studies", include_str!("../../migrations/0001_studies.sql")),
-    (2, "reach", include_str!("../../migrations/0002_reach.sql")),
+    (2, "reach and costs", include_str!("../../migrations/0002_reach_and_costs.sql")),
 ];
 
 /// What differs between SQLite and PostgreSQL. The queries do not.

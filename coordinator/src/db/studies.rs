@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use sqlx::{query, query_as, query_scalar};
-use tunefleet_shared::Digest;
 use tunefleet_shared::device::{DeviceClass, Reach, Toolchain};
-use tunefleet_shared::metric::Metric;
+use tunefleet_shared::metric::{Metric, Objective, Setting};
 use tunefleet_shared::problem::ProblemSize;
+use tunefleet_shared::space::Config;
 use tunefleet_shared::space::Count;
 use tunefleet_shared::trial::Trial;
 use tunefleet_shared::wire::{Delivery, JobId, JobSettings, Phase, StudyId, StudyStatus, Tally, Verdict};
+use tunefleet_shared::{Digest, Estimate};
 
 use super::slots::Asker;
 use super::{Connection, json, parse};
@@ -35,6 +36,19 @@ pub(crate) struct Spec {
     pub reach: Reach,
     #[serde(default)]
     pub metrics: Vec<Metric>,
+    #[serde(default)]
+    pub objective: Option<Objective>,
+}
+
+impl Spec {
+    /// A trial's value of the objective, of which lower is better.
+    pub(crate) fn cost(&self, trial: &Trial) -> Option<Estimate> {
+        let setting =
+            Setting { parameters: &self.parameters, size: self.size, device: &self.class.attributes };
+        let costs =
+            Objective::costs(self.objective.as_ref(), setting, &trial.config, trial.outcome.timing()?);
+        (!costs.is_empty()).then(|| Estimate::of(costs))
+    }
 }
 
 /// What changes, always under the study's lock.
@@ -49,6 +63,8 @@ pub(crate) struct Progress {
     pub open_shards: u64,
     pub waiting_shards: u64,
     pub out_of_time: bool,
+    /// Set if the default, which is the usual yardstick, has failed.
+    pub yardstick: Option<Config>,
     /// By device UUID: how many shards it gave up since its last trial, and why.
     pub faults: BTreeMap<String, (u32, String)>,
     /// By device UUID: the weight of its failures that another device did not have.
@@ -214,6 +230,7 @@ pub(crate) fn status(job: JobId, id: StudyId, entry: usize, spec: Spec, progress
         verdict: progress.verdict,
         delivery: progress.delivery,
         metrics: spec.metrics,
+        objective: spec.objective,
     }
 }
 

@@ -8,6 +8,7 @@ use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::Trial;
 use tunefleet_shared::wire::{StoredTrial, StudyId};
 
+use super::studies::Spec;
 use super::{Connection, json};
 use crate::error::Result;
 
@@ -24,28 +25,43 @@ pub(crate) fn identity(context: Digest, config: &Config) -> String {
     format!("{:.32}", Digest::of(&(context, config)))
 }
 
+fn cost(spec: &Spec, trial: &Trial) -> Option<f64> {
+    spec.objective.as_ref().and_then(|_| spec.cost(trial)).map(|cost| cost.median)
+}
+
+fn against_yardstick(trial: &Trial) -> Option<f64> {
+    let timing = trial.outcome.timing()?;
+    Some(timing.median().0 / timing.yardstick_ms?.0).filter(|ratio| ratio.is_finite())
+}
+
 /// Stores those trials that the study lacks, and returns them.
 pub(crate) async fn insert<'a>(
     db: &mut Connection,
     study: StudyId,
-    context: Digest,
+    spec: &Spec,
     device: &str,
     trials: &'a [Trial],
 ) -> Result<Vec<&'a Trial>> {
     let mut added = Vec::new();
     for batch in trials.chunks(BATCH) {
         let rows: Vec<_> = (0..batch.len())
-            .map(|n| format!("($1, $2, ${}, ${}, ${})", 3 * n + 3, 3 * n + 4, 3 * n + 5))
+            .map(|n| {
+                format!(
+                    "($1, $2, {})",
+                    [3, 4, 5, 6, 7].map(|column| format!("${}", 5 * n + column)).join(", ")
+                )
+            })
             .collect();
         let sql = format!(
-            "INSERT INTO trials (study_id, device, identity, time_ms, trial) VALUES {}
+            "INSERT INTO trials (study_id, device, identity, time_ms, trial, cost, against_yardstick) VALUES {}
              ON CONFLICT DO NOTHING RETURNING identity",
             rows.join(", ")
         );
-        let identities: Vec<_> = batch.iter().map(|trial| identity(context, &trial.config)).collect();
+        let identities: Vec<_> = batch.iter().map(|trial| identity(spec.context, &trial.config)).collect();
         let mut insert = query_scalar(AssertSqlSafe(sql)).bind(study.0).bind(device);
         for (trial, identity) in batch.iter().zip(&identities) {
             insert = insert.bind(identity).bind(trial.outcome.time().map(|time| time.0)).bind(json(trial)?);
+            insert = insert.bind(cost(spec, trial)).bind(against_yardstick(trial));
         }
         let mut new: HashSet<String> = insert.fetch_all(&mut *db).await?.into_iter().collect();
         added.extend(
@@ -60,7 +76,7 @@ pub(crate) async fn insert<'a>(
 }
 
 /// The newest trial that any study has for each of these configurations, in their order.
-/// Failures on a device that has been quarantined do not count.
+/// Failures on a device that has been quarantined do not count, nor do times from a disturbed one.
 pub(crate) async fn newest(db: &mut Connection, context: Digest, configs: &[Config]) -> Result<Vec<Trial>> {
     let mut found = Vec::new();
     for batch in configs.chunks(BATCH) {
@@ -76,7 +92,10 @@ pub(crate) async fn newest(db: &mut Connection, context: Digest, configs: &[Conf
             identities.iter().fold(query_as(AssertSqlSafe(sql)), |select, identity| select.bind(identity));
         let rows: HashMap<String, String> = select.fetch_all(&mut *db).await?.into_iter().collect();
         for text in identities.iter().filter_map(|identity| rows.get(identity)) {
-            found.push(serde_json::from_str(text)?);
+            let trial: Trial = serde_json::from_str(text)?;
+            found.extend(
+                trial.outcome.timing().is_none_or(|timing| timing.disturbed.is_none()).then_some(trial),
+            );
         }
     }
     Ok(found)
@@ -117,26 +136,47 @@ pub(crate) async fn recovered(db: &mut Connection, study: StudyId, since: &Store
     Ok(query(sql).bind(study.0).bind(since.number).bind(&since.device).fetch_optional(db).await?.is_some())
 }
 
-pub(crate) async fn replace(db: &mut Connection, number: i64, device: &str, trial: &Trial) -> Result<()> {
-    let update = query("UPDATE trials SET device = $2, time_ms = $3, trial = $4 WHERE id = $1")
+pub(crate) async fn replace(
+    db: &mut Connection,
+    spec: &Spec,
+    number: i64,
+    device: &str,
+    trial: &Trial,
+) -> Result<()> {
+    let update = query("UPDATE trials SET device = $2, time_ms = $3, trial = $4, cost = $5, against_yardstick = $6 WHERE id = $1")
         .bind(number)
         .bind(device);
-    update.bind(trial.outcome.time().map(|time| time.0)).bind(json(trial)?).execute(db).await?;
+    update
+        .bind(trial.outcome.time().map(|time| time.0))
+        .bind(json(trial)?)
+        .bind(cost(spec, trial))
+        .bind(against_yardstick(trial))
+        .execute(db)
+        .await?;
     Ok(())
 }
 
-/// The fastest configurations after the first `skip`. Ties do not depend on the order of arrival.
-pub(crate) async fn fastest(
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Ranking {
+    TimeMs,
+    Cost,
+    AgainstYardstick,
+}
+
+/// The trials with the lowest values. Ties do not depend on the order of arrival.
+pub(crate) async fn best(
     db: &mut Connection,
     study: StudyId,
-    skip: usize,
+    by: Ranking,
     count: usize,
-) -> Result<Vec<Config>> {
-    let sql = "SELECT trial FROM trials WHERE study_id = $1 AND time_ms IS NOT NULL
-        ORDER BY time_ms, identity LIMIT $2 OFFSET $3";
+) -> Result<Vec<Trial>> {
+    let sql = format!(
+        "SELECT trial FROM trials WHERE study_id = $1 AND {by} IS NOT NULL ORDER BY {by}, identity LIMIT $2"
+    );
     let rows: Vec<String> =
-        query_scalar(sql).bind(study.0).bind(count as i64).bind(skip as i64).fetch_all(db).await?;
-    rows.iter().map(|text| Ok(serde_json::from_str::<Trial>(text)?.config)).collect()
+        query_scalar(AssertSqlSafe(sql)).bind(study.0).bind(count as i64).fetch_all(db).await?;
+    rows.iter().map(|text| Ok(serde_json::from_str(text)?)).collect()
 }
 
 pub(crate) async fn page(db: &mut Connection, study: StudyId, after: i64) -> Result<Vec<StoredTrial>> {

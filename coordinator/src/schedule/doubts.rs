@@ -77,7 +77,7 @@ impl Study<'_> {
         failed.entry(failure.kind).and_modify(|count| *count -= 1);
         failed.retain(|_, count| *count > 0);
         self.count(second);
-        trials::replace(&mut self.tx, first.number, device, second).await
+        trials::replace(&mut self.tx, &self.plan.spec, first.number, device, second).await
     }
 
     /// Counts a failure that a peer did not have. Returns whether the device is still trusted.

@@ -1,27 +1,58 @@
 //! Sets up a study's finals, and gives the verdict.
 
+use tunefleet_shared::Estimate;
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Stage, Trial};
 use tunefleet_shared::wire::{Finals, Report, Verdict};
 
 use super::study::Study;
+use crate::db::jobs;
 use crate::db::shards::{self, Row, State};
-use crate::db::{jobs, trials};
+use crate::db::trials::{self, Ranking};
 use crate::error::Result;
 use crate::policy::blame;
 use crate::policy::failures::Causes;
-use crate::policy::finals::{self, CONTENDERS, MAX_ROUNDS};
+use crate::policy::finals::{self, Finalist, MAX_ROUNDS, Screened};
 
 impl Study<'_> {
     pub(super) async fn start_finals(&mut self) -> Result<()> {
-        let skip = self.progress.finals_rounds * CONTENDERS;
-        let contenders = trials::fastest(&mut self.tx, self.plan.id, skip, CONTENDERS).await?;
+        let mut contenders = Vec::new();
+        // A slow card's best is among the best only against its own yardstick.
+        let rankings = if self.plan.spec.objective.is_some() {
+            &[Ranking::Cost][..]
+        } else {
+            &[Ranking::TimeMs, Ranking::AgainstYardstick]
+        };
+        for &by in rankings {
+            contenders.extend(finals::contenders(self.ranked(by).await?));
+        }
         let field = finals::field(self.standing().await?, contenders, &self.progress.disqualified);
         if field.is_empty() {
             return self.end_without_winner().await;
         }
         self.progress.finals_rounds += 1;
         self.add_shard(Stage::Finals, field, None).await.map(drop)
+    }
+
+    /// The best that have not failed in the finals.
+    async fn ranked(&mut self, by: Ranking) -> Result<Vec<Screened>> {
+        let (spec, out) = (&self.plan.spec, &self.progress.disqualified);
+        let best = trials::best(&mut self.tx, self.plan.id, by, 4 * finals::MOST + out.len()).await?;
+        let screened = |trial: Trial| {
+            let timing = trial.outcome.timing()?;
+            let cost = match (by, timing.yardstick_ms) {
+                (Ranking::AgainstYardstick, Some(unit)) => {
+                    Estimate::of(timing.samples_ms.iter().map(|time| time.0 / unit.0))
+                }
+                _ => spec.cost(&trial)?,
+            };
+            Some(Screened { is_disturbed: timing.disturbed.is_some(), config: trial.config, cost })
+        };
+        Ok(best
+            .into_iter()
+            .filter(|trial| out.iter().all(|other| other.config != trial.config))
+            .filter_map(screened)
+            .collect())
     }
 
     async fn incumbent(&mut self) -> Result<Option<Config>> {
@@ -75,7 +106,8 @@ impl Study<'_> {
 
         // If only the default or the incumbent is left, the next fastest may still beat it.
         let (rounds, standing) = (self.progress.finals_rounds, self.standing().await?);
-        let more = rounds < MAX_ROUNDS && self.progress.tally.ok > (rounds * CONTENDERS) as u64;
+        let more = rounds < MAX_ROUNDS
+            && self.progress.tally.ok > (self.progress.disqualified.len() + field.len()) as u64;
         let mut challengers = field.iter().filter(|trial| !standing.contains(&trial.config));
         if more && challengers.all(|trial| trial.outcome.failure().is_some()) {
             self.progress
@@ -83,7 +115,20 @@ impl Study<'_> {
                 .extend(field.into_iter().filter(|trial| trial.outcome.failure().is_some()));
             return self.start_finals().await;
         }
-        let Some(position) = finals::winner(&field, self.incumbent().await?.as_ref()) else {
+        let (plan, incumbent) = (self.plan, self.incumbent().await?);
+        let finalist = |trial: &Trial| {
+            Some(Finalist {
+                point: plan.domain.locate(&trial.config),
+                cost: plan.spec.cost(trial)?,
+                is_incumbent: incumbent.as_ref() == Some(&trial.config),
+            })
+        };
+        let Some(position) = finals::winner(&field.iter().map(finalist).collect::<Vec<_>>()) else {
+            if field.iter().any(|trial| trial.outcome.timing().is_some()) {
+                return self
+                    .end(Verdict::NoWinner("the objective has no value for any finalist".into()))
+                    .await;
+            }
             self.progress.disqualified.append(&mut field);
             return self.end_without_winner().await;
         };

@@ -3,7 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use tunefleet_shared::Digest;
-use tunefleet_shared::trial::MAX_SAMPLES;
+use tunefleet_shared::device::{BackendKind, Needs, Reach};
+use tunefleet_shared::metric::Objective;
+use tunefleet_shared::problem::Problem;
+use tunefleet_shared::trial::{MAX_SAMPLES, Protocol};
 use tunefleet_shared::wire::{JobId, JobSettings, JobState, Submission, Submitted};
 use tunefleet_shared::wisdom::{WisdomFile, file_name};
 
@@ -13,6 +16,15 @@ use crate::error::{Error, Result};
 use crate::store::paths;
 
 const MAX_PROBLEMS: usize = 10_000;
+
+/// A worker that reaches only captures would measure under another protocol, and not say so.
+pub(super) fn needs(problem: &Problem, protocol: Protocol) -> Needs {
+    let is_usual = !protocol.energy && !protocol.flush_l2;
+    Needs {
+        reach: problem.needs().reach.max(if is_usual { Reach::Captures } else { Reach::Kernels }),
+        ..problem.needs()
+    }
+}
 
 impl Coordinator {
     /// Checks a submission, and adds what its problems need.
@@ -32,7 +44,20 @@ impl Coordinator {
         self.check_file_names(submission).await?;
         let mut accepted = submission.clone();
         for entry in &mut accepted.entries {
-            entry.needs = self.problem(entry.problem).await?.needs();
+            let problem = self.problem(entry.problem).await?;
+            entry.needs = needs(&problem, protocol);
+            if (protocol.energy || protocol.flush_l2) && entry.needs.backend != BackendKind::Cuda {
+                return Err(Error::invalid(format!(
+                    "{}: energy and a cold cache are measured only with CUDA",
+                    problem.title()
+                )));
+            }
+            if problem.needs_energy() && !protocol.energy {
+                return Err(Error::invalid(format!(
+                    "{} reads the energy, which the job does not measure",
+                    problem.title()
+                )));
+            }
         }
         Ok(accepted)
     }
@@ -94,7 +119,8 @@ impl Coordinator {
             let problem = self.problem(entry.problem).await?;
             let (key, name) = (&problem.key, file_name(&problem.key));
             let text = wisdom::read(&mut *self.db.connection().await?, &name).await?;
-            WisdomFile::parse(&text, key, &problem.space).map_err(|error| error.within(&name))?;
+            WisdomFile::parse_for(&text, key, &problem.space, &Objective::label(problem.objective.as_ref()))
+                .map_err(|error| error.within(&name))?;
             if let Some(other) = keys.insert(name.clone(), key.clone()).filter(|other| other != key) {
                 return Err(Error::invalid(format!(
                     "the keys `{other}` and `{key}` both need {name}; rename one"

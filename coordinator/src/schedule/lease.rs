@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
-use tunefleet_shared::trial::Stage;
-use tunefleet_shared::wire::{LeaseRequest, Shard, SlotId, StudyId};
+use tunefleet_shared::trial::{Outcome, Stage};
+use tunefleet_shared::wire::{Brief, LeaseRequest, Shard, SlotId, StudyId};
 
 use super::study::Study;
 use crate::Coordinator;
 use crate::db::shards::{self, Held, Row, State};
 use crate::db::slots::{self, Asker};
-use crate::db::studies;
+use crate::db::studies::{self, Progress};
 use crate::error::Result;
 use crate::policy::blame::LOST_BEFORE_ALONE;
 use crate::policy::{shard_size, turns};
@@ -157,6 +157,27 @@ impl Study<'_> {
             configs: row.missing.iter().map(|&position| row.configs[position].clone()).collect(),
             alone: row.lost >= LOST_BEFORE_ALONE,
             report_ms: shard_size::report_interval(asker.devices),
+            brief: self.brief(asker),
         })
+    }
+
+    fn brief(&mut self, asker: &Asker) -> Brief {
+        let (plan, Progress { tally, yardstick, .. }) = (self.plan, &mut self.progress);
+        let default_runs =
+            plan.domain.point(&plan.default).is_some() && !matches!(tally.default, Some(Outcome::Failed(_)));
+        if !default_runs && yardstick.is_none() {
+            *yardstick = tally.best.as_ref().map(|best| best.config.clone());
+        }
+        let is_race = plan.spec.objective.is_none();
+        Brief {
+            study: Some(plan.id),
+            best_ms: tally.best.as_ref().map(|best| best.time_ms),
+            is_race,
+            yardstick: yardstick
+                .as_ref()
+                .or(default_runs.then_some(&plan.default))
+                .filter(|_| is_race && asker.devices > 1)
+                .cloned(),
+        }
     }
 }

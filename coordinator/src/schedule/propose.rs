@@ -87,7 +87,11 @@ impl Study<'_> {
         }
         while search.searcher.learns() {
             let page = trials::page(&mut self.tx, plan.id, search.last_trial).await?;
-            page.iter().for_each(|stored| search.searcher.tell_result(&stored.trial));
+            page.iter().for_each(|stored| {
+                search
+                    .searcher
+                    .tell_result(&stored.trial.config, plan.spec.cost(&stored.trial).map(|cost| cost.median))
+            });
             let Some(last) = page.last() else { break };
             search.last_trial = last.number;
         }

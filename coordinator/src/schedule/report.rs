@@ -74,6 +74,8 @@ fn is_sound(trial: &Trial) -> bool {
         Outcome::Ok(timing) => {
             (1..=MAX_SAMPLES as usize).contains(&timing.samples_ms.len())
                 && timing.samples_ms.iter().all(|sample| sample.0 >= 0.0)
+                && timing.energy_j.len() <= MAX_SAMPLES as usize
+                && timing.disturbed.as_ref().is_none_or(|why| why.len() <= MAX_REASON_BYTES)
         }
     }
 }

@@ -6,6 +6,7 @@ use tunefleet_shared::device::Device;
 use tunefleet_shared::space::Count;
 use tunefleet_shared::wire::{JobId, JobSettings, JobState, StudyId, StudyStatus, Verdict};
 
+use super::jobs::needs;
 use super::study::Study;
 use crate::Coordinator;
 use crate::db::jobs;
@@ -117,7 +118,8 @@ impl Coordinator {
             context,
             space,
             settings,
-            reach: problem.needs().reach,
+            reach: needs(&problem, settings.protocol).reach,
+            objective: problem.objective.clone(),
             metrics: problem.metrics.clone(),
             reuses: !settings.remeasure && studies::any_in_context(&mut db, context).await?,
         };

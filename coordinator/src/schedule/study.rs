@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use tokio::sync::MutexGuard;
 use tunefleet_shared::space::Config;
-use tunefleet_shared::trial::{Millis, Outcome, Stage, Trial};
-use tunefleet_shared::wire::{Best, Lease, Verdict};
+use tunefleet_shared::trial::{Millis, Stage, Trial};
+use tunefleet_shared::wire::{Lease, Verdict};
 
 use super::SyncedSearch;
 use crate::Coordinator;
@@ -125,8 +125,7 @@ impl<'a> Study<'a> {
         device: &str,
         reported: &'t [Trial],
     ) -> Result<Vec<&'t Trial>> {
-        let added =
-            trials::insert(&mut self.tx, self.plan.id, self.plan.spec.context, device, reported).await?;
+        let added = trials::insert(&mut self.tx, self.plan.id, &self.plan.spec, device, reported).await?;
         added.iter().for_each(|trial| self.count(trial));
         let answered: HashSet<_> = reported.iter().map(|trial| &trial.config).collect();
         shard.missing.retain(|&position| !answered.contains(&shard.configs[position]));
@@ -139,15 +138,7 @@ impl<'a> Study<'a> {
 
     pub(super) fn count(&mut self, trial: &Trial) {
         let tally = &mut self.progress.tally;
-        match &trial.outcome {
-            Outcome::Failed(failure) => *tally.failed.entry(failure.kind).or_default() += 1,
-            Outcome::Ok(timing) => {
-                tally.ok += 1;
-                if tally.best.as_ref().is_none_or(|best| timing.median() < best.time_ms) {
-                    tally.best = Some(Best { config: trial.config.clone(), time_ms: timing.median() });
-                }
-            }
-        }
+        tally.add(trial);
         if trial.config == self.plan.default && self.progress.verdict.is_none() {
             tally.default = Some(trial.outcome.clone());
         }

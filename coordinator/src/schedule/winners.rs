@@ -1,6 +1,7 @@
 //! Merges winners into the wisdom files that the next release will hold.
 
 use tunefleet_shared::Invalid;
+use tunefleet_shared::metric::Objective;
 use tunefleet_shared::space::Config;
 use tunefleet_shared::wire::Delivery;
 use tunefleet_shared::wisdom::{Merge, Record, WisdomFile, file_name};
@@ -12,7 +13,12 @@ use crate::store::paths;
 
 impl Study<'_> {
     fn parse_wisdom(&self, text: &str) -> Result<WisdomFile, Invalid> {
-        WisdomFile::parse(text, &self.plan.spec.key, &self.plan.space)
+        WisdomFile::parse_for(
+            text,
+            &self.plan.spec.key,
+            &self.plan.space,
+            &Objective::label(self.plan.spec.objective.as_ref()),
+        )
     }
 
     pub(super) async fn published_incumbent(&mut self) -> Result<Option<Config>> {

@@ -14,7 +14,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use tunefleet_shared::space::{Config, Domain, Point};
-use tunefleet_shared::trial::{Millis, Trial};
+use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::{Search, StrategyName};
 
 use self::bayes::Bayes;
@@ -135,9 +135,10 @@ impl Searcher {
         }
     }
 
-    pub(crate) fn tell_result(&mut self, trial: &Trial) {
-        let Some(point) = self.knowledge.domain.locate(&trial.config) else { return };
-        let result = (point, trial.outcome.time());
+    /// A failure has no cost.
+    pub(crate) fn tell_result(&mut self, config: &Config, cost: Option<f64>) {
+        let Some(point) = self.knowledge.domain.locate(config) else { return };
+        let result = (point, cost.map(Millis));
         self.knowledge.answered += 1;
         self.groups.iter_mut().for_each(|groups| groups.results.push(result.clone()));
         if self.groups.is_none() || self.knowledge.domain.contains(&result.0) {

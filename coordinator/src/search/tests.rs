@@ -1,7 +1,7 @@
 use tunefleet_shared::device::Attributes;
 use tunefleet_shared::problem::{Problem, ProblemSize};
 use tunefleet_shared::space::{Parameter, Space};
-use tunefleet_shared::trial::{Outcome, Timing};
+use tunefleet_shared::trial::{Outcome, Timing, Trial};
 
 use super::*;
 
@@ -29,7 +29,7 @@ fn trial(config: &Config) -> Trial {
     let time = 1 + config.0.iter().map(|value| (value.to_int().unwrap() - 4).abs()).sum::<i64>();
     Trial {
         config: config.clone(),
-        outcome: Outcome::Ok(Timing { samples_ms: vec![Millis(time as f64)], verified: true }),
+        outcome: Outcome::Ok(Timing { samples_ms: vec![Millis(time as f64)], ..Timing::default() }),
     }
 }
 
@@ -38,7 +38,7 @@ fn run(searcher: &mut Searcher, limit: usize) -> Vec<Trial> {
     while trials.len() < limit {
         let batch = searcher.ask(8);
         for config in &batch.configs {
-            searcher.tell_result(&trial(config));
+            tell(searcher, &trial(config));
             trials.push(trial(config));
         }
         if batch.last {
@@ -70,7 +70,7 @@ fn a_rebuilt_search_goes_on_as_the_first_would_have() {
         let mut rebuilt = searcher(strategy, 3);
         for trial in run(&mut first, 40) {
             rebuilt.tell_proposed(&trial.config);
-            rebuilt.tell_result(&trial);
+            tell(&mut rebuilt, &trial);
         }
         assert_eq!(run(&mut rebuilt, 24), run(&mut first, 24), "{strategy}");
     }
@@ -99,8 +99,12 @@ fn groups_are_tuned_one_after_another_and_share_the_budget() {
         let mut rebuilt = new(None);
         trials[..told]
             .iter()
-            .for_each(|trial| (rebuilt.tell_proposed(&trial.config), rebuilt.tell_result(trial)).0);
+            .for_each(|trial| (rebuilt.tell_proposed(&trial.config), tell(&mut rebuilt, trial)).0);
         assert_eq!(run(&mut rebuilt, usize::MAX), trials[told..]);
     }
     assert_eq!(run(&mut new(Some(30)), usize::MAX).len(), 10 + 5 + 5);
+}
+
+fn tell(searcher: &mut Searcher, trial: &Trial) {
+    searcher.tell_result(&trial.config, trial.outcome.time().map(|time| time.0));
 }

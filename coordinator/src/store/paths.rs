@@ -24,3 +24,10 @@ pub(crate) fn manifest(release: Option<i64>) -> Path {
 pub(crate) fn latest(name: &str) -> Path {
     Path::from(format!("latest/{name}"))
 }
+
+pub(crate) const BINARIES: &str = "binaries";
+
+/// An entry of the shared compile cache.
+pub(crate) fn binary(key: Digest) -> Path {
+    Path::from(format!("{BINARIES}/{key}"))
+}

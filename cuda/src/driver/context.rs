@@ -173,3 +173,11 @@ pub fn uuid_text(bytes: [u8; 16]) -> String {
     let hex = format!("{:032x}", u128::from_be_bytes(bytes));
     format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
 }
+
+impl Gpu {
+    pub fn l2_bytes(&self) -> Result<usize, DriverError> {
+        let attribute = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE;
+        // SAFETY: the handle came from the driver, and the call writes its output.
+        Ok(unsafe { output(|value| sys::cuDeviceGetAttribute(value, attribute, self.handle)) }? as usize)
+    }
+}

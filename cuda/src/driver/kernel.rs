@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUjit_option};
 use tunefleet_shared::problem::Geometry;
+use tunefleet_shared::trial::Resources;
 
 use super::{Context, DriverError, check, output};
 
@@ -124,6 +125,34 @@ impl Kernel {
         unsafe {
             sys::culib().get::<unsafe extern "C" fn()>("cuFuncGetParamInfo").ok()?;
             output(|size| sys::cuFuncGetParamInfo(self.function, position, &mut offset, size)).ok()
+        }
+    }
+
+    /// What it takes of a multiprocessor that holds `threads`. The driver does not know of spills.
+    pub fn resources(&self, geometry: Geometry, threads: u32) -> Result<Resources, DriverError> {
+        use sys::CUfunction_attribute::*;
+        let block = geometry.block.iter().fold(1, |all: u32, &side| all.saturating_mul(side)).min(1 << 20);
+        // SAFETY: the function is alive, and the calls write their outputs.
+        unsafe {
+            let get = |attribute| {
+                output(|value| sys::cuFuncGetAttribute(value, attribute, self.function))
+                    .map(|value| value as u32)
+            };
+            let blocks = output(|blocks| {
+                sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    blocks,
+                    self.function,
+                    block as i32,
+                    geometry.shared_memory as usize,
+                )
+            })?;
+            Ok(Resources {
+                registers: get(CU_FUNC_ATTRIBUTE_NUM_REGS)?,
+                spill_bytes: None,
+                shared_bytes: get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?
+                    .saturating_add(geometry.shared_memory),
+                occupancy: f64::from(blocks) * f64::from(block.next_multiple_of(32)) / f64::from(threads),
+            })
         }
     }
 

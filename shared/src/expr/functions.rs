@@ -103,15 +103,25 @@ impl Function {
     }
 
     fn of_integers(self, a: i64, b: i64) -> Option<Value> {
+        match self {
+            Self::Divide => self.of_floats(a as f64, b as f64),
+            Self::Power if b < 0 => self.of_floats(a as f64, b as f64),
+            _ => self.of_whole(a, b).map(Int),
+        }
+    }
+
+    /// `None` unless the result is an integer.
+    #[inline]
+    pub(super) fn of_whole(self, a: i64, b: i64) -> Option<i64> {
         // Python rounds a quotient down, where Rust rounds it towards zero.
         let rounds_up = || a.checked_rem(b).map(|rest| rest != 0 && (rest < 0) != (b < 0));
-        Some(Int(match self {
+        Some(match self {
             Self::Add => a.checked_add(b)?,
             Self::Subtract => a.checked_sub(b)?,
             Self::Multiply => a.checked_mul(b)?,
             Self::FloorDivide => a.checked_div(b)? - i64::from(rounds_up()?),
             Self::Modulo => a.checked_rem(b)? + if rounds_up()? { b } else { 0 },
-            Self::Power if b >= 0 => a.checked_pow(b.try_into().ok()?)?,
+            Self::Power => a.checked_pow(b.try_into().ok()?)?,
             Self::ShiftLeft => a.checked_mul(2i64.checked_pow(b.try_into().ok()?)?)?,
             Self::ShiftRight => a >> u64::try_from(b).ok()?.min(63),
             Self::BitAnd => a & b,
@@ -119,8 +129,8 @@ impl Function {
             Self::BitXor => a ^ b,
             Self::Min => a.min(b),
             Self::Max => a.max(b),
-            _ => return self.of_floats(a as f64, b as f64),
-        }))
+            _ => return None,
+        })
     }
 
     fn of_floats(self, a: f64, b: f64) -> Option<Value> {

@@ -174,6 +174,41 @@ impl Bound {
 
     /// Whether a restriction holds. One that cannot be evaluated does not.
     pub(crate) fn holds(&self, values: &[Value]) -> bool {
-        self.evaluate(values).is_ok_and(|value| value.is_true())
+        self.whole(values)
+            .map_or_else(|| self.evaluate(values).is_ok_and(|value| value.is_true()), |number| number != 0)
+    }
+
+    /// The value with a bool as 0 or 1, if integers alone give it. This is several times quicker than
+    /// [`Bound::evaluate`], which decides wherever it gives `None`.
+    #[inline(always)]
+    fn whole(&self, values: &[Value]) -> Option<i64> {
+        let value = match self {
+            Self::Literal(value) => value,
+            Self::Parameter(position) => values.get(*position)?,
+            _ => return self.whole_result(values),
+        };
+        match value {
+            Value::Int(number) => Some(*number),
+            Value::Bool(truth) => Some((*truth).into()),
+            _ => None,
+        }
+    }
+
+    fn whole_result(&self, values: &[Value]) -> Option<i64> {
+        match self {
+            Self::Unary(Unary::Not, operand) => Some((operand.whole(values)? == 0).into()),
+            Self::Binary(op, left, right) => {
+                op.compare_whole(left.whole(values)?, right.whole(values)?).map(i64::from)
+            }
+            Self::Call(function, first, rest) if !rest.is_empty() => {
+                rest.iter().try_fold(first.whole(values)?, |result, operand| match function {
+                    Function::And if result == 0 => Some(result),
+                    Function::Or if result != 0 => Some(result),
+                    Function::And | Function::Or => operand.whole(values),
+                    _ => function.of_whole(result, operand.whole(values)?),
+                })
+            }
+            _ => None,
+        }
     }
 }

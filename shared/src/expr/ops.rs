@@ -74,6 +74,19 @@ impl Unary {
 }
 
 impl Binary {
+    /// `None` unless this is a comparison.
+    pub(super) fn compare_whole(self, a: i64, b: i64) -> Option<bool> {
+        Some(match self {
+            Self::Equal => a == b,
+            Self::NotEqual => a != b,
+            Self::Less => a < b,
+            Self::Greater => a > b,
+            Self::LessOrEqual => a <= b,
+            Self::GreaterOrEqual => a >= b,
+            _ => return None,
+        })
+    }
+
     pub(super) fn apply(self, a: &Value, b: &Value) -> Result<Value, Invalid> {
         let result = match (self, a, b) {
             (Self::Equal, ..) => Some(Bool(a.equals(b))),

@@ -31,7 +31,7 @@ pub use self::launch::{Build, Geometry, Launch};
 pub use self::reference::Reference;
 use crate::device::{Attributes, Needs, Reach};
 use crate::expr::Scope;
-use crate::metric::Metric;
+use crate::metric::{Metric, Objective};
 use crate::space::{Domain, Space};
 use crate::{Digest, Invalid, invalid, is_default};
 
@@ -101,6 +101,8 @@ pub struct Problem {
     pub checker: Option<Launch>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub metrics: Vec<Metric>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub objective: Option<Objective>,
 }
 
 /// A problem as read from a user's file, with the data files that go with it.
@@ -119,8 +121,7 @@ struct Stored<P> {
 
 impl Problem {
     pub fn encode(&self) -> Vec<u8> {
-        let is_plain =
-            self.needs().reach == Reach::Captures && self.metrics.is_empty() && self.space.is_plain();
+        let is_plain = self.needs().reach == Reach::Captures;
         serde_json::to_vec(&Stored { format: if is_plain { 1 } else { FORMAT }, problem: self })
             .expect("a problem has text keys")
     }
@@ -173,20 +174,26 @@ impl Problem {
             .chain(&self.checker)
     }
 
+    /// Whether its objective or a metric reads the energy.
+    pub fn needs_energy(&self) -> bool {
+        self.metrics.iter().chain(self.objective.iter().map(|own| &own.metric)).any(Metric::needs_energy)
+    }
+
     pub fn language(&self) -> Language {
         self.launches.first().map(|launch| launch.language).unwrap_or_default()
     }
 
     /// What a device must offer to run it.
     pub fn needs(&self) -> Needs {
+        let has_plain_space = self.metrics.is_empty() && self.objective.is_none() && self.space.is_plain();
         let reach = |launch: &Launch| match launch.language {
             language if language.is_host_code() || !launch.generator.is_empty() => Reach::HostCode,
-            Language::Captured => Reach::Captures,
+            Language::Captured if has_plain_space => Reach::Captures,
             _ => Reach::Kernels,
         };
         Needs {
             backend: self.language().backend(),
-            reach: self.all_launches().map(reach).max().unwrap_or_default(),
+            reach: self.all_launches().map(reach).max().unwrap_or(reach(&Launch::default())),
         }
     }
 

@@ -66,7 +66,7 @@ pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
             time => match time.and_then(|time| time.to_float().ok()) {
                 Some(1e20..) => failed(FailureKind::LaunchError, "a failure"),
                 Some(time) if time > 0.0 => {
-                    Outcome::Ok(Timing { samples_ms: vec![Millis(time)], verified: false })
+                    Outcome::Ok(Timing { samples_ms: vec![Millis(time)], ..Timing::default() })
                 }
                 _ => invalid!("result {number} has no time above 0"),
             },

@@ -93,7 +93,7 @@ fn read_rows(header: &StringRecord, rows: Vec<StringRecord>) -> Result<Contents,
             },
             None => match get(time).map(|time| value(time).to_float()) {
                 Some(Ok(time)) if time > 0.0 => {
-                    Outcome::Ok(Timing { samples_ms: vec![Millis(time)], verified: false })
+                    Outcome::Ok(Timing { samples_ms: vec![Millis(time)], ..Timing::default() })
                 }
                 _ => invalid!(
                     "line {line}: `time_ms` must be a number above 0, not `{}`",

@@ -5,7 +5,7 @@
 //! the diagram instead of multiplying it. Each restriction prunes at the layer that assigns
 //! the last parameter it reads.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::{Parameter, Point};
 use crate::Value;
@@ -133,7 +133,7 @@ impl Step<'_> {
     ) -> Option<(Vec<u32>, Vec<u128>)> {
         let radix = |parameter: usize| self.parameters[parameter].values.len() as u128;
         let mut positions = vec![0; self.parameters.len()];
-        let mut numbers: HashMap<u128, u32> = HashMap::new();
+        let mut numbers: FxHashMap<u128, u32> = FxHashMap::default();
         let (mut edges, mut next) = (Vec::new(), Vec::new());
         for &node in self.nodes {
             let mut rest = node;

@@ -13,8 +13,9 @@ use crate::problem::ProblemSize;
 use crate::{Invalid, invalid};
 
 const EDGE_BUDGET: usize = 4_000_000;
-/// How many positions are tried to estimate a count.
+/// How many positions are tried to estimate a count: a tenth of these, and more until enough are valid.
 const PROBES: u128 = 1_000_000;
+const ENOUGH_HITS: u32 = 100;
 
 /// A configuration as the position of each value in its parameter's list.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -143,9 +144,14 @@ impl Domain {
         if !matches!(&self.index, Index::Diagram(diagram) if !diagram.left_out.is_empty()) {
             return Count { configurations: positions, exact: true };
         }
-        let (probes, shuffle) = (positions.min(PROBES), Shuffle::new(positions, 0));
-        let hits = (0..probes).filter(|&step| self.at(shuffle.at(step)).is_some()).count();
-        let configurations = (hits as f64 * (positions as f64 / probes.max(1) as f64)) as u128;
+        let (shuffle, mut probes, mut hits) = (Shuffle::new(positions, 0), 0, 0);
+        while probes < positions.min(PROBES)
+            && (positions <= PROBES || hits < ENOUGH_HITS || probes < PROBES / 10)
+        {
+            hits += u32::from(self.at(shuffle.at(probes)).is_some());
+            probes += 1;
+        }
+        let configurations = (f64::from(hits) * (positions as f64 / probes.max(1) as f64)) as u128;
         Count { configurations, exact: probes == positions }
     }
 

@@ -7,13 +7,13 @@ use strum::{Display, EnumString, VariantNames};
 use utoipa::ToSchema;
 
 use super::{JobId, StudyId};
-use crate::Digest;
 use crate::device::{Device, DeviceClass, Needs, Toolchain};
-use crate::metric::{Metric, Setting};
+use crate::metric::{Metric, Objective, Setting};
 use crate::problem::ProblemSize;
 use crate::space::{Config, Count};
 use crate::trial::{FailureKind, Millis, Outcome, Protocol, Trial};
 use crate::wisdom::Merge;
+use crate::{Digest, Estimate};
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema, Display, EnumString, VariantNames,
@@ -180,16 +180,25 @@ pub struct StudyStatus {
     pub delivery: Option<Delivery>,
     #[serde(default)]
     pub metrics: Vec<Metric>,
+    #[serde(default)]
+    pub objective: Option<Objective>,
 }
 
 impl StudyStatus {
+    fn setting(&self) -> Setting<'_> {
+        Setting { parameters: &self.parameters, size: self.problem_size, device: &self.device.attributes }
+    }
+
+    /// Its value of the objective, of which lower is better.
+    pub fn cost(&self, trial: &Trial) -> Option<Estimate> {
+        let costs =
+            Objective::costs(self.objective.as_ref(), self.setting(), &trial.config, trial.outcome.timing()?);
+        (!costs.is_empty()).then(|| Estimate::of(costs))
+    }
+
     /// The name and value of each metric, for a trial that is ok.
     pub fn metrics_of(&self, trial: &Trial) -> impl Iterator<Item = (&str, Option<f64>)> {
-        let setting = Setting {
-            parameters: &self.parameters,
-            size: self.problem_size,
-            device: &self.device.attributes,
-        };
+        let setting = self.setting();
 
         self.metrics
             .iter()
@@ -241,6 +250,13 @@ pub struct Best {
     pub time_ms: Millis,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FrontPoint {
+    pub config: Config,
+    pub time_ms: Millis,
+    pub energy_j: f64,
+}
+
 /// A study's screening trials, summed up.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
@@ -251,11 +267,36 @@ pub struct Tally {
     pub reused: u64,
     pub spent_ms: Millis,
     pub best: Option<Best>,
+    /// How many of those that are ok were measured on a disturbed card.
+    pub disturbed: u64,
+    /// Where energy is measured: the trials that no other beats in both time and energy, the fastest first.
+    pub front: Vec<FrontPoint>,
     /// Of the default configuration. The finals replace it.
     pub default: Option<Outcome>,
 }
 
 impl Tally {
+    /// Counts a trial.
+    pub fn add(&mut self, Trial { config, outcome }: &Trial) {
+        let timing = match outcome {
+            Outcome::Failed(failure) => return *self.failed.entry(failure.kind).or_default() += 1,
+            Outcome::Ok(timing) => timing,
+        };
+        let time_ms = timing.median();
+        self.ok += 1;
+        self.disturbed += u64::from(timing.disturbed.is_some());
+        if self.best.as_ref().is_none_or(|best| time_ms < best.time_ms) {
+            self.best = Some(Best { config: config.clone(), time_ms });
+        }
+        if let Some(energy_j) = timing.energy()
+            && self.front.iter().all(|other| other.time_ms > time_ms || other.energy_j > energy_j)
+        {
+            self.front.retain(|other| other.time_ms < time_ms || other.energy_j < energy_j);
+            let place = self.front.partition_point(|other| other.time_ms < time_ms);
+            self.front.insert(place, FrontPoint { config: config.clone(), time_ms, energy_j });
+        }
+    }
+
     pub fn trials(&self) -> u64 {
         self.ok + self.failed.values().sum::<u64>()
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{JobId, ShardId};
+use super::{JobId, ShardId, StudyId};
 use crate::Digest;
 use crate::device::Device;
 use crate::space::Config;
@@ -60,6 +60,20 @@ pub struct Shard {
     pub alone: bool,
     /// How long a trial may wait before it is reported.
     pub report_ms: Millis,
+    #[serde(default)]
+    pub brief: Brief,
+}
+
+/// What a worker should know of a shard's study.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Brief {
+    pub study: Option<StudyId>,
+    /// The best time so far.
+    pub best_ms: Option<Millis>,
+    /// Time is the objective, so slow configurations need few samples.
+    pub is_race: bool,
+    /// Timed with the shard, to tell a slow card from slow configurations.
+    pub yardstick: Option<Config>,
 }
 
 /// Sending a report twice changes nothing.

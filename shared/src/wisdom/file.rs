@@ -14,7 +14,6 @@ use crate::space::{Config, Space};
 use crate::{Invalid, Value, invalid};
 
 const VERSION: &str = "1.0";
-const OBJECTIVE: &str = "time";
 
 #[derive(Deserialize)]
 struct Header {
@@ -71,12 +70,17 @@ impl WisdomFile {
 
     /// Reads the file that winners of this key go into. Text without a header or a record is a new file.
     pub fn parse(text: &str, key: &str, space: &Space) -> Result<Self, Invalid> {
+        Self::parse_for(text, key, space, "time")
+    }
+
+    /// Like [`WisdomFile::parse`], for winners under any objective.
+    pub fn parse_for(text: &str, key: &str, space: &Space, objective: &str) -> Result<Self, Invalid> {
         if trimmed_lines(text).all(|line| line.starts_with('#')) {
-            let header = json!({"version": VERSION, "objective": OBJECTIVE, "key": key, "tunable_parameters": space.names()});
+            let header = json!({"version": VERSION, "objective": objective, "key": key, "tunable_parameters": space.names()});
             return Self::open(&format!("{header}\n{text}"));
         }
         let file = Self::open(text)?;
-        file.check_kind(key, OBJECTIVE).map(|()| file)
+        file.check_kind(key, objective).map(|()| file)
     }
 
     pub(super) fn check_kind(&self, key: &str, objective: &str) -> Result<(), Invalid> {
@@ -84,7 +88,10 @@ impl WisdomFile {
             invalid!("it holds the key `{}`, and `{key}` needs the same file name; rename one key", self.key);
         }
         if self.objective != objective {
-            invalid!("its objective is `{}`, not `{objective}`; write to another folder", self.objective);
+            invalid!(
+                "its objective is `{}`, not `{objective}`; write to another folder, or use another key",
+                self.objective
+            );
         }
         Ok(())
     }
@@ -141,7 +148,7 @@ impl WisdomFile {
         let mut remarks: Vec<_> = reshaped.then(|| self.reshape(space)).into_iter().collect();
         let value = |name: &String| record.config.0.get(names.iter().position(|own| own == name)?).cloned();
         let config = Config(self.parameters.iter().filter_map(value).collect());
-        self.lines.insert(place, Line::new(record.to_json(&config).to_string(), OBJECTIVE));
+        self.lines.insert(place, Line::new(record.to_json(&config).to_string(), &self.objective));
 
         let outside = |other: &&Listing| {
             let values = self.in_order_of(space, other).0;
@@ -213,7 +220,7 @@ impl WisdomFile {
                     removed.insert(name.clone(), json!(value));
                 }
             }
-            self.lines[position] = Line::new(Json::Object(record).to_string(), OBJECTIVE);
+            self.lines[position] = Line::new(Json::Object(record).to_string(), &self.objective);
         }
         let mut header: Map<String, Json> = serde_json::from_str(&self.header).unwrap_or_default();
         header.insert("tunable_parameters".into(), json!(names));

@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{Merge, Record, WisdomFile, file_name};
+use crate::metric::Objective;
 use crate::problem::Problem;
 use crate::text::{self, MIB};
 use crate::{FileError, Invalid};
@@ -26,7 +27,12 @@ impl Folder {
         let read = || {
             let text =
                 if path.try_exists()? { text::read_file(&path, MAX_WISDOM_BYTES)? } else { String::new() };
-            WisdomFile::parse(&text, &problem.key, &problem.space)
+            WisdomFile::parse_for(
+                &text,
+                &problem.key,
+                &problem.space,
+                &Objective::label(problem.objective.as_ref()),
+            )
         };
         read().map_err(|cause: Invalid| FileError::new(&path, cause))
     }

@@ -15,6 +15,7 @@ pub use self::file::{Merge, WisdomFile};
 pub use self::folder::{Folder, read_file};
 pub use self::line::Listing;
 pub use self::lookup::Match;
+use crate::metric::Objective;
 use crate::problem::ProblemSize;
 use crate::space::Config;
 use crate::trial::Millis;
@@ -37,6 +38,8 @@ pub struct Record {
     pub config: Config,
     pub size: ProblemSize,
     pub time: Millis,
+    /// The name and value of the objective, if that is not time.
+    pub score: Option<(String, f64)>,
     pub device_name: String,
     pub simulated: bool,
     pub verified: bool,
@@ -59,17 +62,27 @@ impl Record {
             ("job", json!(study.job)),
             ("samples", json!(timing.samples_ms.len())),
             ("spread_ms", json!(rounded(timing.spread().0, 1e6))),
+            ("interval_ms", json!(Millis::estimate(&timing.samples_ms).interval)),
             ("speedup", json!(study.speedup().map(|factor| rounded(factor, 1e3)))),
         ];
         Some(Self {
             config: finals.winner.config.clone(),
             size: study.problem_size,
             time: timing.median(),
+            score: study
+                .objective
+                .as_ref()
+                .zip(study.cost(&finals.winner))
+                .map(|(own, cost)| (Objective::label(Some(own)), cost.median)),
             device_name: study.device.name.clone(),
             simulated: study.device.is_simulated(),
             verified: timing.verified,
             origin: versions.chain([("problem".to_owned(), json!(study.problem))]).collect(),
-            provenance: provenance.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+            provenance: provenance
+                .into_iter()
+                .chain(timing.disturbed.iter().map(|why| ("disturbed", json!(why))))
+                .map(|(name, value)| (name.to_owned(), value))
+                .collect(),
         })
     }
 
@@ -82,6 +95,9 @@ impl Record {
         let mut environment = Map::from_iter([("device_name".to_owned(), json!(self.device_name))]);
         environment.extend(self.origin.clone().into_iter().chain(self.provenance.clone()));
         let mut line = json!({"config": config, "problem_size": self.size, "time": self.time, "verified": self.verified, "environment": environment});
+        if let Some((objective, value)) = &self.score {
+            line[objective] = json!(value);
+        }
         if self.simulated {
             line["simulated"] = json!(true);
         }

@@ -23,6 +23,7 @@ fn record(device: &str, values: &[i64]) -> Record {
         time: Millis(1.0),
         device_name: device.into(),
         simulated: false,
+        score: None,
         verified: true,
         origin: Map::new(),
         provenance: Map::new(),

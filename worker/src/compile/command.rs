@@ -15,7 +15,7 @@ use tunefleet_shared::trial::{Failure, FailureKind};
 use super::{Sources, compile_error};
 use crate::child::{Group, confined};
 
-pub(super) const TIME_LIMIT: Duration = Duration::from_secs(300);
+pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(300);
 
 pub(super) struct Printed {
     pub output: String,
@@ -39,7 +39,11 @@ pub(crate) fn write_sources(sources: &Sources) -> io::Result<TempDir> {
 }
 
 /// The words go to the program as they are: there is no shell. An outer error is the machine's fault.
-pub(super) async fn run(words: &[String], folder: &Path) -> io::Result<Result<Printed, Failure>> {
+pub(super) async fn run(
+    words: &[String],
+    folder: &Path,
+    limit: Duration,
+) -> io::Result<Result<Printed, Failure>> {
     let program = words.first().map_or("", String::as_str);
     let failed =
         |what: String| Ok(Err(Failure::new(FailureKind::CompileError, format!("`{program}` {what}"))));
@@ -53,8 +57,8 @@ pub(super) async fn run(words: &[String], folder: &Path) -> io::Result<Result<Pr
     };
     let (_group, output, log) = (Group::of(&process), process.stdout.take(), process.stderr.take());
     let all = async { tokio::try_join!(process.wait(), text_of(output), text_of(log)) };
-    match tokio::time::timeout(TIME_LIMIT, all).await {
-        Err(_) => failed(format!("gave no answer in {} s", TIME_LIMIT.as_secs())),
+    match tokio::time::timeout(limit, all).await {
+        Err(_) => failed(format!("gave no answer in {} s", limit.as_secs())),
         Ok(Err(error)) => failed(error.to_string()),
         Ok(Ok((status, output, log))) if status.success() => Ok(Ok(Printed { output, log })),
         Ok(Ok((status, _, log))) if log.trim().is_empty() => failed(format!("failed ({status})")),

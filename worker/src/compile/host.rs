@@ -18,7 +18,11 @@ const COMPILERS: [&str; 12] =
 
 pub(crate) async fn toolchain() -> Toolchain {
     let version = async |name: &str| {
-        let printed = command::run(&[name.into(), "--version".into()], Path::new("/tmp")).await.ok()?.ok()?;
+        let printed =
+            command::run(&[name.into(), "--version".into()], Path::new("/tmp"), command::TIME_LIMIT)
+                .await
+                .ok()?
+                .ok()?;
         let line = printed.output.lines().find(|line| !line.trim().is_empty())?;
         let number =
             line.split_whitespace().find(|word| word.contains('.') && word.starts_with(char::is_numeric))?;
@@ -36,6 +40,7 @@ pub(super) async fn compile(
     sources: &Sources,
     build: &Build,
     nvcc: Option<(Option<PathBuf>, i64)>,
+    limit: std::time::Duration,
 ) -> anyhow::Result<Compiled> {
     let (usual, unit, options) = match build.language {
         Language::C => {
@@ -75,14 +80,20 @@ pub(super) async fn compile(
         ["-lm", "-Xlinker", "-Bsymbolic", "-Xlinker", "--no-undefined", "-o", LIBRARY].map(String::from),
     );
 
-    let log = match command::run(&words, folder.path()).await? {
+    let log = match command::run(&words, folder.path(), limit).await? {
         Ok(printed) => printed.output + &printed.log,
         Err(failure) => return Ok(Err(failure)),
     };
     let Ok(image) = std::fs::read(folder.path().join(LIBRARY)) else {
         return Ok(Err(super::compile_error("with these flags the compiler writes no library")));
     };
-    Ok(Ok(Arc::new(Binary { image, symbol: build.name_expression.clone(), options: words, log })))
+    Ok(Ok(Arc::new(Binary {
+        image,
+        symbol: build.name_expression.clone(),
+        options: words,
+        log,
+        ..Binary::default()
+    })))
 }
 
 fn entry(build: &Build) -> String {

@@ -1,29 +1,38 @@
 //! Turns configurations into binaries, on all cores, and compiles equal inputs once.
 
+mod cache;
 mod command;
+mod history;
 mod host;
+mod listing;
 mod process;
 
 use std::collections::BTreeMap;
 use std::num::NonZero;
-use std::sync::{Arc, OnceLock};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use quick_cache::Weighter;
-use quick_cache::sync::Cache;
-use serde::{Deserialize, Serialize};
+use quick_cache::sync::Cache as Memo;
+use serde::Serialize;
 use tokio::sync::{RwLock, Semaphore};
-use tunefleet_cuda::{Binary, Compiler, Toolkit, Unavailable};
+use tunefleet_client::Client;
+use tunefleet_cuda::{Binary, Compiler, Target, Toolkit, Unavailable};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::{Attributes, Toolchain};
 use tunefleet_shared::problem::{Build, Language, Launch};
 use tunefleet_shared::space::Config;
-use tunefleet_shared::trial::{Failure, FailureKind, Stage};
+use tunefleet_shared::trial::{Failure, FailureKind, Millis, Stage};
 
-pub(crate) use self::command::write_sources;
+use self::cache::Cache;
+pub(crate) use self::command::{TIME_LIMIT, write_sources};
+use self::history::History;
 pub(crate) use self::host::{ENTRY, toolchain as host_toolchain};
+pub use self::listing::Listing;
 use self::process::{Job, Processes};
-pub(crate) use self::process::{opencl_devices, serve};
+pub(crate) use self::process::{OPENCL_COMPILERS, opencl_devices, serve};
 use crate::backend::{Setback, Task};
 use crate::opencl::Address;
 
@@ -40,13 +49,14 @@ pub(crate) struct Destination<'a> {
     pub stage: Stage,
 }
 
-/// What the compiler gets for one launch.
-#[derive(Serialize, Deserialize)]
-pub struct Listing {
-    pub kernel: String,
-    pub flags: Vec<String>,
-    /// Its macros and its files, as one text.
-    pub source: String,
+/// What a pool has done.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Usage {
+    pub compiled: u64,
+    /// From the disk or the coordinator.
+    pub cached: u64,
+    /// Summed over cores.
+    pub compile_ms: Millis,
 }
 
 #[derive(Clone)]
@@ -54,7 +64,9 @@ struct ByImage;
 
 impl Weighter<Digest, Compiled> for ByImage {
     fn weight(&self, _: &Digest, compiled: &Compiled) -> u64 {
-        1024 + compiled.as_ref().map_or_else(|failure| failure.reason.len(), |b| b.image.len() + b.log.len())
+        1024 + compiled
+            .as_ref()
+            .map_or_else(|failure| failure.reason.len(), |b| b.image.len() + b.ptx.len() + b.log.len())
             as u64
     }
 }
@@ -66,7 +78,12 @@ pub struct CompilePool {
     /// Shared by all that keeps the processor busy, and held alone while code is timed on it.
     pub(crate) processor: RwLock<()>,
     processes: Processes,
-    memo: Cache<Digest, Compiled, ByImage>,
+    memo: Memo<Digest, Compiled, ByImage>,
+    cache: OnceLock<Cache>,
+    /// Both by the digest of the sources.
+    fingerprints: Memo<Digest, Digest>,
+    histories: Memo<Digest, Arc<Mutex<History>>>,
+    usage: Mutex<Usage>,
 }
 
 impl CompilePool {
@@ -89,7 +106,11 @@ impl CompilePool {
             turns: Semaphore::new(width),
             processor: RwLock::default(),
             processes: Processes::default(),
-            memo: Cache::with_weighter(256, MEMO_BYTES, ByImage),
+            memo: Memo::with_weighter(256, MEMO_BYTES, ByImage),
+            cache: OnceLock::new(),
+            fingerprints: Memo::new(64),
+            histories: Memo::new(64),
+            usage: Mutex::default(),
         })
     }
 
@@ -103,7 +124,37 @@ impl CompilePool {
         self.nvrtc.get_or_init(find).as_ref().map_err(Clone::clone)
     }
 
-    pub(crate) fn width(&self) -> usize {
+    /// Keeps up to `bytes` of what NVRTC compiles in a folder, and shares it through a coordinator.
+    pub fn cache_in(&self, folder: PathBuf, bytes: u64, coordinator: Option<Client>) -> anyhow::Result<()> {
+        self.cache
+            .set(Cache::open(folder, bytes, coordinator)?)
+            .map_err(|_| anyhow!("the pool has a cache already"))
+    }
+
+    pub fn usage(&self) -> Usage {
+        *self.usage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn count(&self, change: impl FnOnce(&mut Usage)) {
+        change(&mut self.usage.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+
+    fn history<T>(&self, task: &Task, look: impl FnOnce(&mut History) -> T) -> T {
+        let Ok(history) = self
+            .histories
+            .get_or_insert_with(&task.sources, || Ok::<_, std::convert::Infallible>(Arc::default()));
+        look(&mut history.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(crate) fn order(&self, task: &Task, configs: &mut [Config]) {
+        self.history(task, |history| history.order(configs));
+    }
+
+    pub(crate) fn has_used_opencl(&self) -> bool {
+        self.processes.has_used_opencl()
+    }
+
+    pub fn width(&self) -> usize {
         self.width
     }
 
@@ -123,31 +174,6 @@ impl CompilePool {
         Ok(())
     }
 
-    /// Runs generators, but no compiler.
-    pub async fn list(
-        &self,
-        task: &Task,
-        config: &Config,
-        device: &Attributes,
-    ) -> anyhow::Result<Vec<Listing>> {
-        let mut listings = Vec::new();
-        for launch in &task.problem.launches {
-            let build = launch.build(task.problem.scope(device), config)?;
-            let generated = self.generate(task, &build).await??;
-            let (sources, main) = (generated.as_ref().unwrap_or(&task.problem.sources), &build.source);
-            let files = build.pre_includes.iter().chain([main]);
-            let others = sources.iter().filter(|(name, _)| !files.clone().any(|own| own == *name));
-            let macros = build.macro_lines();
-            let texts =
-                files.clone().map(|name| format!("#line 1 \"{name}\"\n{}\n", sources[name].trim_end()));
-            let rest =
-                others.map(|(name, text)| format!("#if 0 /* {name} */\n{}\n#endif\n", text.trim_end()));
-            let source = macros.chain(texts).chain(rest).collect();
-            listings.push(Listing { kernel: build.name_expression, flags: build.flags, source });
-        }
-        Ok(listings)
-    }
-
     pub(crate) async fn build(
         &self,
         task: &Task,
@@ -160,10 +186,11 @@ impl CompilePool {
         let generated = self.generate(task, &build).await.map_err(Setback::Machine)??;
         let sources =
             generated.as_ref().map_or((task.sources, &task.problem.sources), |own| (Digest::of(own), own));
-        Ok(self
-            .compile(sources, &Build { generator: Vec::new(), ..build }, to)
-            .await
-            .map_err(Setback::Machine)??)
+        let (build, limit) =
+            (Build { generator: Vec::new(), ..build }, self.history(task, |history| history.limit()));
+        let binary = self.compile(sources, &build, to, limit).await.map_err(Setback::Machine)??;
+        self.history(task, |history| history.add(config, binary.compile_ms));
+        Ok(binary)
     }
 
     /// The sources with the generator's output among them, if the build has a generator.
@@ -174,7 +201,7 @@ impl CompilePool {
         let (_turn, _busy) = (self.turns.acquire().await?, self.processor.read().await);
         let folder = write_sources(&task.problem.sources)?;
         let mut sources = task.problem.sources.clone();
-        Ok(command::run(&build.generator, folder.path()).await?.map(|printed| {
+        Ok(command::run(&build.generator, folder.path(), command::TIME_LIMIT).await?.map(|printed| {
             sources.insert(build.source.clone(), printed.output);
             Some(sources)
         }))
@@ -185,9 +212,12 @@ impl CompilePool {
         sources: (Digest, &Sources),
         build: &Build,
         to: Destination<'_>,
+        limit: Duration,
     ) -> anyhow::Result<Compiled> {
         let job = match build.language {
-            Language::Captured | Language::Cuda => Some(Job::nvrtc(self.nvrtc()?.0.clone(), to)?),
+            Language::Captured | Language::Cuda => {
+                Some(Job::Nvrtc(self.nvrtc()?.0.clone(), Target::MachineCode(to.attributes.architecture()?)))
+            }
             Language::Opencl => {
                 Some(Job::Opencl(to.opencl.ok_or_else(|| anyhow!("this is no OpenCL device"))?))
             }
@@ -195,18 +225,76 @@ impl CompilePool {
         };
         let architecture =
             (build.language == Language::CudaHost).then(|| to.attributes.architecture()).transpose()?;
-        let compile = async {
-            let (_turn, _busy) = (self.turns.acquire().await?, self.processor.read().await);
-            match &job {
-                Some(job) => self.processes.compile(job, sources, build).await,
+        let obtain = async {
+            let cached = self.cache.get().zip(self.cache_key(sources, build, job.as_ref()).await?);
+            // The turn comes first, so that builds end in the order that the device wants them.
+            let (turn, busy) = (self.turns.acquire().await?, self.processor.read().await);
+            if let Some((cache, key)) = cached
+                && let Some(compiled) = cache.get(key).await
+            {
+                self.count(|usage| usage.cached += 1);
+                return Ok(compiled);
+            }
+            let began = Instant::now();
+            let mut compiled = match &job {
+                Some(job) => match self.processes.compile(job, sources, build, limit).await? {
+                    Ok(compiled) => compiled,
+                    Err(lost) => {
+                        return Ok(Err(Failure::new(
+                            FailureKind::CompileError,
+                            format!("the compiler {lost}"),
+                        )));
+                    }
+                },
                 None => {
                     let nvcc = architecture
                         .map(|number| (self.nvrtc().ok().and_then(|(own, _)| own.nvcc()), number));
-                    host::compile(sources.1, build, nvcc).await
+                    host::compile(sources.1, build, nvcc, limit).await?
                 }
+            };
+            let time = Millis(began.elapsed().as_millis() as f64);
+            drop((turn, busy));
+            self.count(|usage| {
+                (usage.compiled, usage.compile_ms.0) = (usage.compiled + 1, usage.compile_ms.0 + time.0)
+            });
+            compiled.iter_mut().for_each(|binary| Arc::make_mut(binary).compile_ms = time);
+            if let Some((cache, key)) = cached {
+                cache.put(key, &compiled).await;
             }
+            anyhow::Ok(compiled)
         };
-        self.memo.get_or_insert_async(&Digest::of(&(sources.0, build, &job, architecture)), compile).await
+        let compiled = self
+            .memo
+            .get_or_insert_async(&Digest::of(&(sources.0, build, &job, architecture)), obtain)
+            .await?;
+        Ok(compiled.map(|binary| match to.stage {
+            Stage::Finals if !binary.ptx.is_empty() => {
+                Arc::new(Binary { image: binary.ptx.clone(), ..Binary::clone(&binary) })
+            }
+            _ => binary,
+        }))
+    }
+
+    /// Other compilers read system headers and libraries that nothing here can account for.
+    async fn cache_key(
+        &self,
+        sources: (Digest, &Sources),
+        build: &Build,
+        job: Option<&Job>,
+    ) -> anyhow::Result<Option<Digest>> {
+        let (Some(Job::Nvrtc(toolkit, target)), Some(_)) = (job, self.cache.get()) else { return Ok(None) };
+        let read = async {
+            let (toolkit, sources) = (toolkit.clone(), sources.1.clone());
+            tokio::task::spawn_blocking(move || toolkit.fingerprint(&sources)).await
+        };
+        let fingerprint = self.fingerprints.get_or_insert_async(&sources.0, read).await?;
+        Ok(Some(Digest::of(&(
+            cache::VERSION,
+            &self.nvrtc()?.1,
+            fingerprint,
+            sources.0,
+            Compiler::describe(build, *target),
+        ))))
     }
 }
 

@@ -1,7 +1,9 @@
 //! Child processes for the compilers that are libraries: NVRTC and OpenCL's.
 
 use std::borrow::Cow;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -10,27 +12,18 @@ use tokio::sync::{Mutex, Semaphore};
 use tunefleet_cuda::{Compiler, Target, Toolkit};
 use tunefleet_shared::Digest;
 use tunefleet_shared::problem::Build;
-use tunefleet_shared::trial::{Failure, FailureKind, Stage};
 
-use super::command::TIME_LIMIT;
-use super::{Compiled, Destination, Sources};
+use super::{Compiled, Sources};
 use crate::child::{Child, Lost, Parent, Role};
 use crate::opencl::{self, Address, Found};
 
 /// Each OpenCL compiler holds a context, and with it memory on the device.
-const OPENCL_COMPILERS: usize = 4;
+pub(crate) const OPENCL_COMPILERS: usize = 4;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Job {
     Nvrtc(Toolkit, Target),
     Opencl(Address),
-}
-
-impl Job {
-    pub(super) fn nvrtc(toolkit: Toolkit, to: Destination<'_>) -> anyhow::Result<Self> {
-        let target = if to.stage == Stage::Finals { Target::Ptx } else { Target::MachineCode };
-        Ok(Self::Nvrtc(toolkit, target(to.attributes.architecture()?)))
-    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +33,8 @@ enum Request<'a> {
         job: Cow<'a, Job>,
         sources: Option<Cow<'a, Sources>>,
         build: Box<Cow<'a, Build>>,
+        /// A folder of the process's own, which its parent removes.
+        scratch: PathBuf,
     },
     ListOpencl,
 }
@@ -57,7 +52,7 @@ pub(crate) fn serve(parent: Parent) -> anyhow::Result<()> {
     let _ = rustix::process::nice(10);
     let (mut nvrtc, mut contexts, mut known) = (None, opencl::Compiler::default(), Sources::new());
     let mut answer = |request: Request<'static>| {
-        let Request::Compile { job, sources, build } = request else {
+        let Request::Compile { job, sources, build, scratch } = request else {
             return Ok(Reply::Devices(opencl::devices()));
         };
         if let Some(new) = sources {
@@ -69,7 +64,9 @@ pub(crate) fn serve(parent: Parent) -> anyhow::Result<()> {
                 let compiler = nvrtc.get_or_insert_with(|| {
                     // NVRTC looks for headers in the working folder, and only the problem's may count.
                     drop(std::env::set_current_dir("/"));
-                    Compiler::new(toolkit)
+                    let mut compiler = Compiler::new(toolkit)?;
+                    compiler.precompile_in(scratch);
+                    Ok::<_, tunefleet_cuda::Unavailable>(compiler)
                 });
                 compiler.as_mut().map_err(|error| error.clone())?.compile(&known, &build, target)
             }
@@ -92,21 +89,32 @@ pub(super) struct Processes {
     /// For NVRTC and for OpenCL. Each with the digest of the sources that it has.
     idle: [Mutex<Vec<(Child, Digest)>>; 2],
     opencl_turns: Semaphore,
+    has_used_opencl: AtomicBool,
 }
 
 impl Default for Processes {
     fn default() -> Self {
-        Self { idle: Default::default(), opencl_turns: Semaphore::new(OPENCL_COMPILERS) }
+        Self {
+            idle: Default::default(),
+            opencl_turns: Semaphore::new(OPENCL_COMPILERS),
+            has_used_opencl: false.into(),
+        }
     }
 }
 
 impl Processes {
+    pub(super) fn has_used_opencl(&self) -> bool {
+        self.has_used_opencl.load(Ordering::Relaxed)
+    }
+
     pub(super) async fn compile(
         &self,
         job: &Job,
         sources: (Digest, &Sources),
         build: &Build,
-    ) -> anyhow::Result<Compiled> {
+        limit: Duration,
+    ) -> anyhow::Result<Result<Compiled, Lost>> {
+        self.has_used_opencl.fetch_or(matches!(job, Job::Opencl(_)), Ordering::Relaxed);
         let (idle, _turn) = match job {
             Job::Nvrtc(..) => (&self.idle[0], None),
             Job::Opencl(_) => (&self.idle[1], Some(self.opencl_turns.acquire().await?)),
@@ -120,8 +128,9 @@ impl Processes {
                 job: Cow::Borrowed(job),
                 sources: (!has_sources).then_some(Cow::Borrowed(sources.1)),
                 build: Cow::Borrowed(build).into(),
+                scratch: child.scratch().into(),
             };
-            match child.ask(&request, TIME_LIMIT).await {
+            match child.ask(&request, limit).await {
                 Ok(Reply::Compiled(compiled)) => {
                     idle.lock().await.push((child, sources.0));
                     Ok(Ok(compiled))
@@ -132,13 +141,10 @@ impl Processes {
             }
         };
         let waiting = idle.lock().await.pop();
-        let answer = match ask(waiting).await? {
+        match ask(waiting).await? {
             // Something else may have ended it, such as a shortage of memory.
-            Err(Lost::Died(_)) => ask(None).await?,
-            answer => answer,
-        };
-        Ok(answer.unwrap_or_else(|lost| {
-            Err(Failure::new(FailureKind::CompileError, format!("the compiler {lost}")))
-        }))
+            Err(Lost::Died(_)) => ask(None).await,
+            answer => Ok(answer),
+        }
     }
 }

@@ -12,7 +12,7 @@ use tunefleet_shared::{Digest, Invalid};
 
 use super::Step;
 use super::native::Function;
-use super::rig::{Driver, Expected, Restore, Rig, Stop};
+use super::rig::{Expected, Restore, Rig, Stop};
 
 /// Arrays are unpacked side by side, as many as fit in this much memory.
 const BATCH_BYTES: u64 = 1 << 30;
@@ -24,6 +24,8 @@ pub(super) struct Bench {
     expected: BTreeMap<usize, (Buffer, Vec<u8>, Option<Tolerance>)>,
     /// A kernel that does nothing fails the check. Known after the first use.
     verifies: Cell<Option<bool>>,
+    /// Without a flush of the cache, and with one.
+    set_up_joules: [Cell<Option<f64>>; 2],
 }
 
 /// The user's function that judges the outputs.
@@ -37,7 +39,7 @@ impl Checker {
 
 impl Bench {
     pub(super) fn set_up(
-        driver: &dyn Driver,
+        rig: Box<dyn Rig>,
         problem: &Problem,
         data: &BTreeMap<Digest, PathBuf>,
     ) -> anyhow::Result<Self> {
@@ -51,8 +53,12 @@ impl Bench {
             let expected = reference.map(with_tolerance).map(|(tolerance, bytes)| (bytes, tolerance));
             Ok((initial, expected))
         };
-        let mut this =
-            Self { rig: driver.allocate(problem)?, expected: BTreeMap::new(), verifies: Cell::new(None) };
+        let mut this = Self {
+            rig,
+            expected: BTreeMap::new(),
+            verifies: Cell::new(None),
+            set_up_joules: Default::default(),
+        };
         let largest = problem.buffers.iter().map(|buffer| buffer.initial.bytes()).max().unwrap_or(0);
         let numbered: Vec<_> = problem.buffers.iter().enumerate().collect();
         for batch in numbered.chunks((BATCH_BYTES / largest.max(1)).max(1) as usize) {
@@ -77,6 +83,16 @@ impl Bench {
             self.verifies.set(Some(self.find_fault(checker)?.is_some()));
         }
         Ok(self.verifies.get() == Some(true))
+    }
+
+    /// What it costs to ready the arrays for a launch, which is measured once.
+    pub(super) fn set_up_joules(
+        &self,
+        flushes: bool,
+        measure: impl FnOnce() -> Result<f64, Stop>,
+    ) -> Result<f64, Stop> {
+        let known = &self.set_up_joules[usize::from(flushes)];
+        known.get().map_or_else(measure, Ok).inspect(|&joules| known.set(Some(joules)))
     }
 
     pub(super) fn check(&self, checker: Option<&Checker>) -> Result<(), Stop> {

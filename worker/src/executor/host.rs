@@ -5,6 +5,7 @@ use std::time::Duration;
 use std::{ptr, slice};
 
 use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
+use tunefleet_cuda::Binary;
 use tunefleet_shared::problem::{Buffer, Passed, Problem};
 use tunefleet_shared::trial::{Failure, Millis};
 
@@ -24,7 +25,7 @@ impl Driver for Processor {
         bytes < 1 << 30
     }
 
-    fn allocate(&self, _: &Problem) -> anyhow::Result<Box<dyn Rig>> {
+    fn allocate(&self, _: &Problem, _: Option<&Binary>) -> anyhow::Result<Box<dyn Rig>> {
         Ok(Box::new(Arrays(Vec::new())))
     }
 }

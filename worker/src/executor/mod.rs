@@ -1,8 +1,10 @@
 //! The process that holds a device's context and buffers, and runs users' kernels.
 
 mod bench;
+mod burst;
 mod contest;
 mod cuda;
+mod energy;
 #[allow(unsafe_code)]
 mod host;
 #[allow(unsafe_code)]
@@ -10,7 +12,6 @@ mod native;
 #[allow(unsafe_code)]
 mod opencl;
 mod rig;
-pub(crate) mod sampling;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -22,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use tunefleet_cuda::Binary;
 use tunefleet_shared::Digest;
 use tunefleet_shared::problem::{Geometry, Language, Passed, Problem};
-use tunefleet_shared::trial::{Failure, Outcome, Protocol, Stage};
+use tunefleet_shared::trial::{Failure, Outcome};
 
 use self::bench::Bench;
 use self::contest::Contest;
@@ -30,6 +31,7 @@ pub(crate) use self::cuda::helper_build;
 use self::rig::{Driver, Restore, Stop};
 use crate::child::Parent;
 use crate::opencl::Address;
+use crate::sampling::Sampling;
 
 /// One study's finals often come after the next study's first shards.
 const LOADED_PROBLEMS: usize = 3;
@@ -62,6 +64,20 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    /// Equal for candidates that do the very same on the device.
+    pub(crate) fn identity(&self) -> Digest {
+        let steps = self.steps.iter().chain(&self.checker);
+        Digest::of(&Vec::from_iter(steps.map(|step| {
+            (
+                Digest::of_bytes(&step.binary.image),
+                &step.binary.symbol,
+                step.geometry,
+                &step.arguments,
+                &step.symbols,
+            )
+        })))
+    }
+
     pub(crate) fn libraries(&self) -> usize {
         self.steps.iter().chain(&self.checker).filter(|step| step.language.is_host_code()).count()
     }
@@ -69,18 +85,40 @@ impl Candidate {
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Rules {
-    pub protocol: Protocol,
-    pub stage: Stage,
+    pub sampling: Sampling,
     /// A kernel may be launched on its own output.
     pub may_repeat: bool,
 }
 
+impl Rules {
+    /// For one candidate, with its checked launches.
+    pub(crate) fn most_launches(self) -> u32 {
+        self.sampling.most_rounds() as u32 * burst::LAUNCHES + 8
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    Open { engine: Engine, helpers: Option<Arc<Binary>> },
-    Load { digest: Digest, problem: Box<Problem>, data: BTreeMap<Digest, PathBuf> },
-    Measure { problem: Digest, candidates: Vec<Candidate>, rules: Rules },
-    Save { problem: Digest, candidate: Candidate, files: Vec<(usize, PathBuf)>, limit: Duration },
+    Open(Engine),
+    /// Asks whether a problem is loaded.
+    Has(Digest),
+    Load {
+        digest: Digest,
+        problem: Arc<Problem>,
+        data: BTreeMap<Digest, PathBuf>,
+        helpers: Option<Arc<Binary>>,
+    },
+    Measure {
+        problem: Digest,
+        candidates: Vec<Candidate>,
+        rules: Rules,
+    },
+    Save {
+        problem: Digest,
+        candidate: Candidate,
+        files: Vec<(usize, PathBuf)>,
+        limit: Duration,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -115,20 +153,23 @@ impl Executor {
     fn answer(&mut self, request: Request) -> anyhow::Result<Reply> {
         let bench = |digest| self.loaded.iter().find(|(loaded, _)| *loaded == digest).map(|(_, bench)| bench);
         match request {
-            Request::Open { engine, helpers } => {
+            Request::Has(problem) if bench(problem).is_none() => return Ok(Reply::NotLoaded),
+            Request::Has(_) => {}
+            Request::Open(engine) => {
                 self.driver = Some(match engine {
-                    Engine::Cuda(uuid) => {
-                        Box::new(cuda::Gpu::open(&uuid, &*helpers.context("the helpers are missing")?)?)
-                    }
+                    Engine::Cuda(uuid) => Box::new(cuda::Gpu::open(&uuid)?),
                     Engine::Opencl(address) => Box::new(opencl::Queue::open(address)?),
                     Engine::Host => Box::new(host::Processor),
                 });
             }
-            Request::Load { digest, problem, data } => {
+            Request::Load { digest, problem, data, helpers } => {
                 let driver = self.driver.as_deref().context("no device is open")?;
                 let bytes = problem.buffers.iter().map(|buffer| 3 * buffer.initial.bytes()).sum();
                 self.loaded.truncate(if driver.has_room_to_spare(bytes) { LOADED_PROBLEMS - 1 } else { 0 });
-                self.loaded.insert(0, (digest, Bench::set_up(driver, &problem, &data)?));
+                self.loaded.insert(
+                    0,
+                    (digest, Bench::set_up(driver.allocate(&problem, helpers.as_deref())?, &problem, &data)?),
+                );
             }
             Request::Measure { problem, candidates, rules } => {
                 return Ok(bench(problem)

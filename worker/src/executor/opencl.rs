@@ -15,6 +15,7 @@ use opencl3::kernel::{Kernel, set_kernel_arg};
 use opencl3::memory::{Buffer as Memory, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
 use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_mem_flags};
+use tunefleet_cuda::Binary;
 use tunefleet_shared::problem::{Buffer, Geometry, Passed, Problem};
 use tunefleet_shared::trial::{Failure, FailureKind, Millis};
 
@@ -52,7 +53,7 @@ impl Driver for Queue {
         Device::new(self.0.1.default_device()).global_mem_size().is_ok_and(|total| bytes < total / 8)
     }
 
-    fn allocate(&self, _: &Problem) -> anyhow::Result<Box<dyn Rig>> {
+    fn allocate(&self, _: &Problem, _: Option<&Binary>) -> anyhow::Result<Box<dyn Rig>> {
         Ok(Box::new(Arrays { queue: self.clone(), arrays: Vec::new() }))
     }
 }

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
+use tunefleet_cuda::Binary;
 use tunefleet_shared::problem::{Buffer, Problem, Tolerance};
-use tunefleet_shared::trial::{Failure, FailureKind, Millis};
+use tunefleet_shared::trial::{Failure, FailureKind, Millis, Resources};
 
 use super::Candidate;
 
@@ -27,8 +28,8 @@ pub(super) trait Driver {
     /// Whether this much more memory leaves plenty.
     fn has_room_to_spare(&self, bytes: u64) -> bool;
 
-    /// The problem's arrays, not yet filled.
-    fn allocate(&self, problem: &Problem) -> anyhow::Result<Box<dyn Rig>>;
+    /// The problem's arrays, not yet filled. CUDA needs its helper kernels for them.
+    fn allocate(&self, problem: &Problem, helpers: Option<&Binary>) -> anyhow::Result<Box<dyn Rig>>;
 }
 
 /// What an array must hold afterwards, if not its initial contents.
@@ -48,16 +49,53 @@ pub(super) trait Rig {
         false
     }
 
+    /// Brings an idle device up to speed.
+    fn warm_up(&self) -> Result<(), Stop> {
+        Ok(())
+    }
+
+    fn flush_cache(&self) -> Result<(), Stop> {
+        Err(only_cuda())
+    }
+
+    /// The UUID under which NVML knows the device.
+    fn card(&self) -> Result<&str, Stop> {
+        Err(only_cuda())
+    }
+
+    /// Waits for all that is queued.
+    fn finish(&self) -> Result<(), Stop> {
+        Ok(())
+    }
+
     /// What is wrong with the guards, or with an array that it compares.
     fn check(&self) -> Result<Option<String>, Stop>;
 
     fn read(&self, buffer: usize) -> Result<Cow<'_, [u8]>, Stop>;
 }
 
+fn only_cuda() -> Stop {
+    Stop::Fault("energy and a cold cache are measured only with CUDA".into())
+}
+
 /// A candidate, ready to go.
 pub(super) trait Loaded {
     /// Runs all its launches.
     fn time(&self, limit: Duration) -> Result<Millis, Stop>;
+
+    /// Runs all its launches, with as little of the host in between as it can.
+    fn queue(&self, limit: Duration) -> Result<(), Stop> {
+        self.time(limit).map(drop)
+    }
+
+    /// Whether the last time holds nothing of the host's, or of a driver that was setting up.
+    fn was_exact(&self) -> bool {
+        false
+    }
+
+    fn resources(&self) -> Option<Resources> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -81,7 +119,10 @@ pub(super) enum Stop {
 
 impl Stop {
     pub(super) fn timeout(limit: Duration) -> Self {
-        let reason = format!("a launch ran past the limit of {} s (--timeout)", limit.as_secs_f64());
+        let reason = format!(
+            "a launch ran past the limit of {:.1} s (--timeout, or 100 times the best)",
+            limit.as_secs_f64()
+        );
         Self::Fatal(Failure::new(FailureKind::Timeout, reason))
     }
 

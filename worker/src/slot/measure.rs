@@ -1,16 +1,21 @@
 //! Takes a shard through its builds and onto the device.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use tunefleet_shared::trial::{Outcome, Stage, Trial};
-use tunefleet_shared::wire::Shard;
+use tunefleet_shared::space::Config;
+use tunefleet_shared::trial::{Millis, Outcome, Protocol, Stage, Trial};
+use tunefleet_shared::wire::{Brief, Shard, StudyId};
 
 use super::Slot;
 use crate::backend::{Backend, Setback, Task};
+use crate::ledger::Activity;
+
+/// Shards that follow each other within this time share one timing of the yardstick.
+const YARDSTICK_LIFE: Duration = Duration::from_secs(1);
 
 type Build<B> = AbortOnDropHandle<Result<<B as Backend>::Built, Setback>>;
 
@@ -18,28 +23,52 @@ type Build<B> = AbortOnDropHandle<Result<<B as Backend>::Built, Setback>>;
 pub(super) struct Work<B: Backend> {
     shard: Shard,
     revoked: CancellationToken,
-    started: anyhow::Result<(Arc<Task>, Vec<Build<B>>)>,
+    started: anyhow::Result<Started<B>>,
+}
+
+struct Started<B: Backend> {
+    /// Keeps its files from eviction.
+    task: Arc<Task>,
+    yardstick: Option<Build<B>>,
+    builds: Vec<Build<B>>,
+}
+
+/// What the device has found in its current study, which the coordinator may not know yet.
+#[derive(Default)]
+struct Recent {
+    study: Option<StudyId>,
+    best: Option<Millis>,
+    yardstick: Option<(Config, Instant, Option<Millis>)>,
 }
 
 impl<B: Backend> Slot<B> {
-    pub(super) async fn prepare(&self, shard: Shard, revoked: CancellationToken) -> Work<B> {
+    pub(super) async fn prepare(&self, mut shard: Shard, revoked: CancellationToken) -> Work<B> {
         let started = self.shared.downloads.task(&self.shared.client, shard.problem).await.map(|task| {
-            let start = |config| {
-                let (backend, task, stage) = (self.backend.clone(), task.clone(), shard.stage);
+            let stage = shard.stage;
+            let start = |config: &Config| {
+                let (backend, task, config) = (self.backend.clone(), task.clone(), config.clone());
                 AbortOnDropHandle::new(tokio::spawn(
                     async move { backend.build(&task, &config, stage).await },
                 ))
             };
-            let builds = shard.configs.iter().cloned().map(start).collect();
-            (task, builds)
+            let yardstick = shard.brief.yardstick.as_ref().filter(|_| stage == Stage::Screening).map(start);
+            self.backend.order(&task, &mut shard.configs);
+            let builds = shard.configs.iter().map(start).collect();
+            Started { task, yardstick, builds }
         });
         Work { shard, revoked, started }
     }
 
     pub(super) async fn keep_measuring(&self, mut queued: UnboundedReceiver<Work<B>>) {
-        while let Some(Work { shard, revoked, started }) = queued.recv().await {
+        let mut recent = Recent::default();
+        while let Some(Work { shard, revoked, started }) =
+            self.shared.ledger.time(Activity::Idle, queued.recv()).await
+        {
+            if recent.study != shard.brief.study {
+                recent = Recent { study: shard.brief.study, ..Recent::default() };
+            }
             let result = match started {
-                Ok((task, builds)) => self.measure_shard(&shard, &task, builds, &revoked).await,
+                Ok(started) => self.measure_shard(&shard, started, &revoked, &mut recent).await,
                 Err(error) => Err(error),
             };
             let fault = result.err().map(|error| format!("{error:#}"));
@@ -53,29 +82,55 @@ impl<B: Backend> Slot<B> {
     async fn measure_shard(
         &self,
         shard: &Shard,
-        task: &Task,
-        builds: Vec<Build<B>>,
+        Started { task: kept, yardstick, builds }: Started<B>,
         revoked: &CancellationToken,
+        recent: &mut Recent,
     ) -> anyhow::Result<()> {
+        let mut task = Task { brief: shard.brief.clone(), ..Task::clone(&kept) };
+        self.shared.ledger.time(Activity::Loading, self.backend.prepare(&task)).await?;
+        let is_fresh = |(config, when, _): &(Config, Instant, _)| {
+            Some(config) == shard.brief.yardstick.as_ref() && when.elapsed() < YARDSTICK_LIFE
+        };
+        recent.yardstick = recent.yardstick.take().filter(is_fresh);
+        if let (Some(build), Some(config), None) = (yardstick, &shard.brief.yardstick, &recent.yardstick) {
+            // In full and anew, however slow it is and whatever was measured before.
+            let alone = Task { brief: Brief::default(), ..task.clone() };
+            let outcomes = self
+                .run_group(
+                    &alone,
+                    vec![build],
+                    Protocol { energy: false, ..shard.protocol },
+                    shard.stage,
+                    revoked,
+                )
+                .await?;
+            recent.yardstick =
+                Some((config.clone(), Instant::now(), outcomes.first().and_then(Outcome::time)));
+        }
+
         let together = if shard.stage == Stage::Finals { shard.configs.len().max(1) } else { 1 };
         let mut builds = builds.into_iter();
         for group in shard.configs.chunks(together) {
             let start = Instant::now();
-            let (mut candidates, mut failures) = (Vec::new(), Vec::new());
-            for build in builds.by_ref().take(together) {
-                let Some(built) = revoked.run_until_cancelled(build).await else { return Ok(()) };
-                failures.push(match built? {
-                    Ok(candidate) => {
-                        candidates.push(candidate);
-                        None
-                    }
-                    Err(Setback::Config(failure)) => Some(Outcome::Failed(failure)),
-                    Err(Setback::Machine(error)) => return Err(error),
-                });
+            task.brief.best_ms = lowest(task.brief.best_ms, recent.best);
+            let mut outcomes = self
+                .run_group(
+                    &task,
+                    builds.by_ref().take(together).collect(),
+                    shard.protocol,
+                    shard.stage,
+                    revoked,
+                )
+                .await?;
+            if outcomes.is_empty() {
+                break;
             }
-            let mut measured =
-                self.backend.measure(task, candidates, shard.protocol, shard.stage).await?.into_iter();
-            let outcomes = failures.into_iter().filter_map(|failure| failure.or_else(|| measured.next()));
+            for outcome in &mut outcomes {
+                recent.best = lowest(recent.best, outcome.time());
+                if let (Outcome::Ok(timing), Stage::Screening) = (outcome, shard.stage) {
+                    timing.yardstick_ms = recent.yardstick.as_ref().and_then(|(_, _, time)| *time);
+                }
+            }
             let trials =
                 group.iter().cloned().zip(outcomes).map(|(config, outcome)| Trial { config, outcome });
             self.outbox.add(shard, trials.collect(), start.elapsed().into());
@@ -85,4 +140,38 @@ impl<B: Backend> Slot<B> {
         }
         Ok(())
     }
+
+    /// An outcome for each build, or none if the shard is revoked.
+    async fn run_group(
+        &self,
+        task: &Task,
+        builds: Vec<Build<B>>,
+        protocol: Protocol,
+        stage: Stage,
+        revoked: &CancellationToken,
+    ) -> anyhow::Result<Vec<Outcome>> {
+        let (ledger, mut candidates, mut failures) = (&self.shared.ledger, Vec::new(), Vec::new());
+        for build in builds {
+            let Some(built) = ledger.time(Activity::Compiling, revoked.run_until_cancelled(build)).await
+            else {
+                return Ok(Vec::new());
+            };
+            failures.push(match built? {
+                Ok(candidate) => {
+                    candidates.push(candidate);
+                    None
+                }
+                Err(Setback::Config(failure)) => Some(Outcome::Failed(failure)),
+                Err(Setback::Machine(error)) => return Err(error),
+            });
+        }
+        let activity = if stage == Stage::Finals { Activity::Finals } else { Activity::Screening };
+        let mut measured =
+            ledger.time(activity, self.backend.measure(task, candidates, protocol, stage)).await?.into_iter();
+        Ok(failures.into_iter().filter_map(|failure| failure.or_else(|| measured.next())).collect())
+    }
+}
+
+fn lowest(a: Option<Millis>, b: Option<Millis>) -> Option<Millis> {
+    a.into_iter().chain(b).min_by(|a, b| a.0.total_cmp(&b.0))
 }

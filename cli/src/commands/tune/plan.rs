@@ -1,26 +1,21 @@
 //! Works out what to tune on which device, and finds every fault in the input before anything runs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use tempfile::TempDir;
 use tokio::task::block_in_place;
 use tunefleet_shared::device::DeviceClass;
 use tunefleet_shared::problem::Input;
-use tunefleet_shared::space::Config;
+
 use tunefleet_shared::wisdom::Folder;
 use tunefleet_worker::{CompilePool, LocalDevice, Machine, ReplayDevice};
 
 use crate::args::{Conflict, Tune};
 use crate::inputs::{self, Reading};
-use crate::local::Devices;
+use crate::local::{Devices, Item};
 use crate::{machine, view};
-
-pub(super) struct Item {
-    pub input: Input,
-    pub classes: Vec<DeviceClass>,
-    pub incumbents: BTreeMap<String, Config>,
-}
 
 pub(super) struct Plan {
     pub items: Vec<Item>,
@@ -30,15 +25,17 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub(super) async fn make(args: &Tune, folder: &Folder) -> anyhow::Result<Self> {
+    pub(super) async fn make(args: &Tune, folder: &Folder, pool: &Arc<CompilePool>) -> anyhow::Result<Self> {
         let replays = args.replay.devices()?;
         let reading = Reading {
             space_is_enough: !replays.is_empty(),
-            ..args.paths.reading(args.checking.checking(), &args.search.pin)
+            ..args.search.reading(&args.paths, &args.checking)
         };
-        // Starting the driver takes about as long as checking a capture's data files.
+        // The driver and NVRTC each take about as long to start as a capture's data files take to check.
         if replays.is_empty() {
             std::thread::spawn(Machine::find);
+            let pool = pool.clone();
+            std::thread::spawn(move || pool.require_nvrtc());
         }
         let mut inputs = block_in_place(|| match args.inputs.as_slice() {
             [] => recorded_problems(&replays, &args.search.pin),
@@ -46,7 +43,7 @@ impl Plan {
         })?;
         let (mut real, mut files) = (Vec::new(), None);
         if replays.is_empty() {
-            real = machine::open_for(&inputs, &args.device, &CompilePool::open(), false).await?;
+            real = machine::open_for(&inputs, &args.device, pool, false).await?;
             files = tunefleet_worker::compute_on_host(&mut inputs).await?;
         }
         folder.check_writable()?;

@@ -18,7 +18,9 @@ super::on_both![
 ];
 
 /// Who may use each route, besides an admin.
-const ROUTES: [(&str, &str); 34] = [
+const ROUTES: [(&str, &str); 36] = [
+    ("get /api/v1/binaries/{key}", "work"),
+    ("put /api/v1/binaries/{key}", "work"),
     ("get /healthz", "anyone"),
     ("get /readyz", "anyone"),
     ("get /metrics", "read submit"),

@@ -1,6 +1,7 @@
 //! `serve` as a process of its own, with real workers and with scripted ones.
 
 mod access;
+mod fairness;
 mod faults;
 mod operating;
 mod proxy;

@@ -8,7 +8,7 @@ use tunefleet_shared::wire::*;
 use super::rig::{Rig, eventually};
 
 pub(super) fn ok(time: i64) -> Outcome {
-    Outcome::Ok(Timing { samples_ms: vec![Millis(time as f64)], verified: true })
+    Outcome::Ok(Timing { samples_ms: vec![Millis(time as f64)], verified: true, ..Timing::default() })
 }
 
 pub(super) fn failed(kind: FailureKind) -> Outcome {

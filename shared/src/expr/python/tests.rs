@@ -85,3 +85,27 @@ fn what_is_not_arithmetic_is_refused_with_the_cause() {
         assert!(error.contains(cause), "{text:.40}: {error}");
     }
 }
+
+#[test]
+fn the_quick_test_of_a_restriction_agrees_with_its_value() {
+    let (parameters, device) = ([crate::space::Parameter::named("tile_size")], Attributes::typical());
+    let operands = ["tile_size", "-3", "0", "True", "2.0", "2**62", "(tile_size > 1)"];
+    for op in ["+", "-", "*", "/", "//", "%", "**", "<<", ">>", "&", "and", "or", "<", "==", ">="] {
+        for (a, b) in operands.iter().flat_map(|a| operands.map(|b| (a, b))) {
+            let text = format!("(({a}) {op} ({b})) > 0 or not ({b})");
+            let bound = names()
+                .expression(&text)
+                .unwrap()
+                .bind(Scope { parameters: &parameters, size: names().size, device: &device })
+                .unwrap();
+            for value in [-7, 0, 5].map(Value::Int) {
+                let values = [value];
+                assert_eq!(
+                    bound.holds(&values),
+                    bound.evaluate(&values).is_ok_and(|own| own.is_true()),
+                    "{text}"
+                );
+            }
+        }
+    }
+}

@@ -8,7 +8,7 @@ use tunefleet_cuda::driver::{Address, Context, DriverError, Memory};
 use tunefleet_shared::problem::{Buffer, Check, Method, Problem, Tolerance};
 use tunefleet_shared::trial::{Failure, FailureKind};
 
-use super::{Gpu, loading};
+use super::{Gpu, Helpers, loading};
 use crate::executor::Candidate;
 use crate::executor::rig::{Expected, GUARD, Loaded, Restore, Rig, Stop, overrun, pattern};
 
@@ -28,6 +28,7 @@ struct Array {
 
 pub(super) struct Arrays {
     pub gpu: Gpu,
+    pub helpers: Helpers,
     arrays: Vec<Array>,
     /// The memory of the arrays that are not filled yet, the last first.
     unfilled: Vec<Memory>,
@@ -39,7 +40,7 @@ pub(super) struct Arrays {
 
 impl Arrays {
     /// The live arrays must be on the device, so they get their memory before any copy.
-    pub(super) fn allocate(gpu: Gpu, problem: &Problem) -> anyhow::Result<Self> {
+    pub(super) fn allocate(gpu: Gpu, helpers: Helpers, problem: &Problem) -> anyhow::Result<Self> {
         let allocate = |buffer: &Buffer| {
             let place = if buffer.on_host { Memory::on_host } else { Memory::on_device };
             place(gpu.context, buffer.initial.bytes() as usize + 2 * GUARD)
@@ -52,7 +53,7 @@ impl Arrays {
             .collect::<Result<_, _>>()
             .context("the arrays do not fit")?;
         let findings = Memory::on_device(gpu.context, 8 * (3 * unfilled.len() + 1))?;
-        Ok(Self { gpu, arrays: Vec::new(), unfilled, findings, checksum: OnceCell::new() })
+        Ok(Self { gpu, helpers, arrays: Vec::new(), unfilled, findings, checksum: OnceCell::new() })
     }
 
     pub(super) fn address(&self, buffer: usize) -> Address {
@@ -65,8 +66,7 @@ impl Arrays {
     }
 
     fn inspect(&self) -> Result<Vec<u64>, DriverError> {
-        let (helpers, slot) =
-            (&self.gpu.helpers, |number: usize| self.findings.address() + 8 * number as u64);
+        let (helpers, slot) = (&self.helpers, |number: usize| self.findings.address() + 8 * number as u64);
         self.findings.fill(0..self.findings.bytes(), 0xff)?;
         for (position, array) in self.arrays.iter().enumerate() {
             let (expected, tolerance) = array.expected();
@@ -129,7 +129,7 @@ impl Rig for Arrays {
                 array.live.fill(array.live.bytes() - GUARD..array.live.bytes(), pattern(position))?;
             }
             if how == Restore::All || array.buffer.is_written() {
-                self.gpu.helpers.restore(array.address(), &array.initial, how)?;
+                self.helpers.restore(array.address(), &array.initial, how)?;
             }
         }
         Ok(())
@@ -137,6 +137,22 @@ impl Rig for Arrays {
 
     fn can_feign(&self) -> bool {
         true
+    }
+
+    fn warm_up(&self) -> Result<(), Stop> {
+        self.gpu.warm_up(&self.helpers)
+    }
+
+    fn flush_cache(&self) -> Result<(), Stop> {
+        self.gpu.flush_cache(&self.helpers)
+    }
+
+    fn card(&self) -> Result<&str, Stop> {
+        Ok(&self.gpu.card.uuid)
+    }
+
+    fn finish(&self) -> Result<(), Stop> {
+        Ok(self.gpu.context.synchronize()?)
     }
 
     fn check(&self) -> Result<Option<String>, Stop> {

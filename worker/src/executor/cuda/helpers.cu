@@ -22,6 +22,16 @@ extern "C" __global__ void hold(const volatile unsigned* gate, unsigned ticket) 
     while (*gate != ticket && nanoseconds() - start < 20000000) {}
 }
 
+extern "C" __global__ void spin(long long cycles) {
+    for (const long long start = clock64(); clock64() - start < cycles;) {}
+}
+
+// Pushes everything else out of the L2 cache.
+extern "C" __global__ void read_through(const ulonglong2* data, u64 bytes) {
+    u64 x, y;
+    FOR_EACH(i, bytes / 16) asm volatile("ld.volatile.global.v2.u64 {%0, %1}, [%2];" : "=l"(x), "=l"(y) : "l"(data + i));
+}
+
 // With `keep` all ones it changes nothing, yet moves the same data through the caches.
 // Streaming loads make the source the first thing that the L2 cache drops.
 extern "C" __global__ void restore(ulonglong2* to, const ulonglong2* from, u64 bytes, u64 keep) {

@@ -20,6 +20,8 @@ pub(crate) fn build() -> (BTreeMap<String, String>, Build) {
 
 pub(super) struct Helpers {
     hold: Kernel,
+    spin: Kernel,
+    read_through: Kernel,
     restore: Kernel,
     find_other_byte: Kernel,
     checksum: Kernel,
@@ -33,6 +35,8 @@ impl Helpers {
         let module = Module::load(context, &binary.image).map_err(|error| anyhow!(error))?;
         Ok(Self {
             hold: module.kernel("hold")?,
+            spin: module.kernel("spin")?,
+            read_through: module.kernel("read_through")?,
             restore: module.kernel("restore")?,
             find_other_byte: module.kernel("find_other_byte")?,
             checksum: module.kernel("checksum")?,
@@ -42,6 +46,15 @@ impl Helpers {
 
     pub(super) fn hold(&self, gate: &Memory, ticket: u32) -> Queued {
         launch(&self.hold, 1, &[gate.address(), ticket.into()])
+    }
+
+    /// A fixed number of cycles on every multiprocessor.
+    pub(super) fn spin(&self) -> Queued {
+        launch(&self.spin, 256 * BLOCK as usize, &[1_000_000])
+    }
+
+    pub(super) fn read_through(&self, data: &Memory) -> Queued {
+        launch(&self.read_through, data.bytes() / 16, &[data.address(), data.bytes() as u64])
     }
 
     pub(super) fn restore(&self, to: Address, from: &Memory, how: Restore) -> Queued {

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tunefleet_cuda::driver::{DriverError, Kernel, Module};
+use tunefleet_shared::device::Attribute;
 use tunefleet_shared::problem::{Geometry, Passed};
-use tunefleet_shared::trial::{Failure, FailureKind, Millis};
+use tunefleet_shared::trial::{Failure, FailureKind, Millis, Resources};
 
 use super::arrays::Arrays;
 use crate::executor::native::Function;
@@ -111,6 +112,25 @@ struct Kernels<'a>(&'a Arrays, Vec<Launch>);
 
 impl Loaded for Kernels<'_> {
     fn time(&self, limit: Duration) -> Result<Millis, Stop> {
+        self.0.gpu.stopwatch.time(&self.0.helpers, limit, || self.queue(limit))
+    }
+
+    fn was_exact(&self) -> bool {
+        self.0.gpu.stopwatch.was_exact()
+    }
+
+    fn resources(&self) -> Option<Resources> {
+        let threads = self.0.gpu.card.attributes.get(Attribute::MaxThreadsPerMultiprocessor).ok()? as u32;
+        let each = self.1.iter().filter_map(|one| one.kernel.resources(one.geometry, threads).ok());
+        each.reduce(|a, b| Resources {
+            registers: a.registers.max(b.registers),
+            spill_bytes: None,
+            shared_bytes: a.shared_bytes.max(b.shared_bytes),
+            occupancy: a.occupancy.min(b.occupancy),
+        })
+    }
+
+    fn queue(&self, _: Duration) -> Result<(), Stop> {
         let gpu = &self.0.gpu;
         let refused = |error: DriverError, geometry| {
             // If another process has filled the device, any configuration would fail.
@@ -125,7 +145,7 @@ impl Loaded for Kernels<'_> {
 
             unsafe { one.kernel.launch(one.geometry, &one.arguments) }.map_err(|e| refused(e, one.geometry))
         };
-        gpu.stopwatch.time(&gpu.helpers, limit, || self.1.iter().try_for_each(launch))
+        self.1.iter().try_for_each(launch)
     }
 }
 

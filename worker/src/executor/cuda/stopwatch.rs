@@ -4,7 +4,7 @@
 //! The device then runs them back to back.
 
 use std::cell::Cell;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tunefleet_cuda::driver::{Context, DriverError, Event, Memory};
 use tunefleet_shared::trial::Millis;
@@ -18,6 +18,8 @@ const SPIN: Duration = Duration::from_millis(5);
 pub(super) struct Stopwatch {
     gate: Memory,
     ticket: Cell<u32>,
+    /// When it was last used, and whether the stream was still held once all was queued.
+    last: Cell<Option<(Instant, bool)>>,
     start: Event,
     stop: Event,
 }
@@ -26,7 +28,22 @@ impl Stopwatch {
     pub(super) fn new(context: Context) -> Result<Self, DriverError> {
         let gate = Memory::on_host(context, 4)?;
         gate.signal(0);
-        Ok(Self { gate, ticket: Cell::new(0), start: Event::new(context)?, stop: Event::new(context)? })
+        Ok(Self {
+            gate,
+            ticket: Cell::new(0),
+            last: Cell::new(None),
+            start: Event::new(context)?,
+            stop: Event::new(context)?,
+        })
+    }
+
+    pub(super) fn last_use(&self) -> Option<Instant> {
+        self.last.get().map(|(when, _)| when)
+    }
+
+    /// Whether the last time is the device's alone.
+    pub(super) fn was_exact(&self) -> bool {
+        self.last.get().is_some_and(|(_, was_held)| was_held)
     }
 
     /// What was queued before is not timed, and does not count towards the limit.
@@ -41,9 +58,11 @@ impl Stopwatch {
         self.start.record()?;
         let queued = work();
         self.stop.record()?;
+        let was_held = !self.start.is_reached()?;
         self.gate.signal(self.ticket.get());
         wait_until(Duration::MAX, SPIN, || Ok(self.start.is_reached()?))?;
         wait_until(limit, SPIN, || Ok(self.stop.is_reached()?))?;
+        self.last.set(Some((Instant::now(), was_held)));
         queued?;
         Ok(self.stop.since(&self.start)?)
     }

@@ -3,3 +3,8 @@ ALTER TABLE slots ADD COLUMN reach BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE studies ADD COLUMN reach BIGINT NOT NULL DEFAULT 0;
 DROP VIEW healthy_slots;
 CREATE VIEW healthy_slots AS SELECT * FROM slots WHERE uuid NOT IN (SELECT uuid FROM quarantine);
+
+-- The value of the study's objective, if that is not time. Lower is better.
+ALTER TABLE trials ADD COLUMN cost DOUBLE PRECISION;
+-- The time over that of the yardstick on the same card.
+ALTER TABLE trials ADD COLUMN against_yardstick DOUBLE PRECISION;

@@ -1,0 +1,63 @@
+#!/usr/bin/env python3
+"""Judge tunefleet's winners, and Kernel Tuner's, by a separate, long, interleaved measurement.
+
+usage: winners.py [TUNEFLEET] [--runs 10] [--only time|energy]
+
+Needs an H100, kernel-tuner and cuda-bindings. All tuning comes first, so that the judge does not disturb it.
+"""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import runs
+from capture import Capture, Config
+from judge import Judge
+
+VECTOR_ADD = runs.HERE.parent / "kernels/vector_add/vector_add_float_1000000.json"
+SGEMM = runs.CAPTURES / "sgemm_bench_2048x2048.json"
+
+
+def tune(binary: str, capture: Path, count: int, *options: str) -> list[Any]:
+    """Each run measures everything anew. Only the binaries are kept."""
+    with tempfile.TemporaryDirectory() as folder:
+        return [runs.tune(binary, capture, folder, "--remeasure", "--seed", str(seed), *options)[0] for seed in range(count)]
+
+
+def report(path: Path, results: dict[str, list[tuple[Config, float]]]) -> None:
+    capture = Capture(path)
+    times, best = Judge(capture).rank(capture.configs(), [config for own in results.values() for config, _ in own])
+    for tuner, own in results.items():
+        judged, times = times[: len(own)], times[len(own) :]
+        losses = [100 * (time / best - 1) for time in judged]
+        errors = [100 * (said / time - 1) for (_, said), time in zip(own, judged)]
+        print(
+            f"{path.stem}, {tuner}: {len(own)} runs, {len({str(config) for config, _ in own})} winners,"
+            f" {min(losses):.2f}% to {max(losses):.2f}% over the best, {best:.5f} ms;"
+            f" reported times {min(errors):+.1f}% to {max(errors):+.1f}% from the judge's",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = runs.parser()
+    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--only", choices=["time", "energy"])
+    options = parser.parse_args()
+    results: dict[Path, dict[str, list[tuple[Config, float]]]] = {}
+    if options.only != "energy":
+        for path in [VECTOR_ADD, runs.CAPTURES / "reduce_16777216.json", SGEMM]:
+            winners = [study["winner"] for study in tune(options.binary, path, options.runs)]
+            results[path] = {"tunefleet": [(winner["config"], winner["time_ms"]) for winner in winners]}
+        peers = [runs.kernel_tuner(VECTOR_ADD) for _ in range(options.runs)]
+        results[VECTOR_ADD]["Kernel Tuner"] = [(peer["best"], peer["best_ms"]) for peer in peers]
+    if options.only != "time":
+        [study] = tune(options.binary, SGEMM, 1, "--minimize", "energy", "--max-evals", "48")
+        said, direct = study["winner"]["energy_j"], Judge(Capture(SGEMM)).joules(study["winner"]["config"], 15)
+        print(f"energy of {study['winner']['config']}: {said:.4f} J tuned, {direct:.4f} J read directly, {100 * (said / direct - 1):+.1f}%")
+    for path, own in results.items():
+        report(path, own)
+
+
+if __name__ == "__main__":
+    main()
