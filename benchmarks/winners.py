@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Judge tunefleet's winners, and Kernel Tuner's, by a separate, long, interleaved measurement.
 
-usage: winners.py [TUNEFLEET] [--runs 10] [--only time|energy]
+usage: winners.py [TUNEFLEET] [--runs 10] [--only time|energy|search]
 
 Needs an H100, kernel-tuner and cuda-bindings. All tuning comes first, so that the judge does not disturb it.
 """
@@ -16,12 +16,28 @@ from judge import Judge
 
 VECTOR_ADD = runs.HERE.parent / "kernels/vector_add/vector_add_float_1000000.json"
 SGEMM = runs.CAPTURES / "sgemm_bench_2048x2048.json"
+LARGE, SMALL = runs.CAPTURES / "sgemm_2048x2048.json", runs.CAPTURES / "sgemm_512x512.json"
+# The fastest of all 5,112 configurations, in a recording of each space on an H100.
+NAMES = ["BLOCK_M", "BLOCK_N", "BLOCK_K", "THREAD_M", "THREAD_N", "PAD", "UNROLL", "TRANSPOSE_A"]
+RECORDED_BEST = {LARGE: dict(zip(NAMES, [128, 128, 32, 8, 8, 1, 4, 0])), SMALL: dict(zip(NAMES, [32, 32, 32, 2, 2, 4, 32, 0]))}
 
 
 def tune(binary: str, capture: Path, count: int, *options: str) -> list[Any]:
     """Each run measures everything anew. Only the binaries are kept."""
     with tempfile.TemporaryDirectory() as folder:
         return [runs.tune(binary, capture, folder, "--remeasure", "--seed", str(seed), *options)[0] for seed in range(count)]
+
+
+def search(binary: str, count: int) -> dict[Path, list[Config]]:
+    """From empty caches: a few seconds for the large size, and then 100 trials for the small one."""
+    winners: dict[Path, list[Config]] = {LARGE: [], SMALL: []}
+    for seed in range(count):
+        with tempfile.TemporaryDirectory() as folder:
+            for path, budget in [(LARGE, ["--time", "9"]), (SMALL, ["--max-evals", "100"])]:
+                study, wall = runs.tune(binary, path, folder, "--seed", str(seed), *budget)
+                print(f"{path.stem}, seed {seed}: {study['trials']} trials in {wall:.1f} s", flush=True)
+                winners[path].append(study["winner"]["config"])
+    return winners
 
 
 def report(path: Path, results: dict[str, list[tuple[Config, float]]]) -> None:
@@ -42,21 +58,25 @@ def report(path: Path, results: dict[str, list[tuple[Config, float]]]) -> None:
 def main() -> None:
     parser = runs.parser()
     parser.add_argument("--runs", type=int, default=10)
-    parser.add_argument("--only", choices=["time", "energy"])
+    parser.add_argument("--only", choices=["time", "energy", "search"])
     options = parser.parse_args()
     results: dict[Path, dict[str, list[tuple[Config, float]]]] = {}
-    if options.only != "energy":
+    if options.only in (None, "time"):
         for path in [VECTOR_ADD, runs.CAPTURES / "reduce_16777216.json", SGEMM]:
             winners = [study["winner"] for study in tune(options.binary, path, options.runs)]
             results[path] = {"tunefleet": [(winner["config"], winner["time_ms"]) for winner in winners]}
         peers = [runs.kernel_tuner(VECTOR_ADD) for _ in range(options.runs)]
         results[VECTOR_ADD]["Kernel Tuner"] = [(peer["best"], peer["best_ms"]) for peer in peers]
-    if options.only != "time":
+    if options.only in (None, "energy"):
         [study] = tune(options.binary, SGEMM, 1, "--minimize", "energy", "--max-evals", "48")
         said, direct = study["winner"]["energy_j"], Judge(Capture(SGEMM)).joules(study["winner"]["config"], 15)
         print(f"energy of {study['winner']['config']}: {said:.4f} J tuned, {direct:.4f} J read directly, {100 * (said / direct - 1):+.1f}%")
+    searched = search(options.binary, options.runs) if options.only in (None, "search") else {}
     for path, own in results.items():
         report(path, own)
+    for path, winners in searched.items():
+        times, best = Judge(Capture(path)).rank([RECORDED_BEST[path]], winners)
+        print(f"{path.stem}: percent over the best, {best:.5f} ms: {[round(100 * (time / best - 1), 1) for time in times]}")
 
 
 if __name__ == "__main__":

@@ -67,8 +67,9 @@ async fn loss(file: &str, seed: u64) -> anyhow::Result<f64> {
         devices: Selector::Named(Vec::new()),
         incumbents: Default::default(),
         needs: Default::default(),
+        priors: Vec::new(),
     };
-    let search = Search { strategy: StrategyName::Random, seed, max_evals: None, time_ms: None };
+    let search = Search { strategy: StrategyName::Random, seed, ..Search::default() };
     let settings = JobSettings {
         search,
         protocol: Protocol { timeout_ms: Millis(1e4), ..Protocol::default() },

@@ -14,6 +14,7 @@ use tunefleet_coordinator::{Coordinator, Location, Settings};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::DeviceClass;
 use tunefleet_shared::problem::Input;
+use tunefleet_shared::recording::Prior;
 use tunefleet_shared::space::Config;
 use tunefleet_shared::wire::{Entry, JobId, JobSettings, JobState, JobStatus, Selector, Submission};
 use tunefleet_worker::{Ledger, LocalDevice, ReplayDevice, Worker};
@@ -34,6 +35,7 @@ pub(crate) struct Item {
     pub input: Input,
     pub classes: Vec<DeviceClass>,
     pub incumbents: BTreeMap<String, Config>,
+    pub priors: Vec<Prior>,
 }
 
 /// A job that has finished, was interrupted, or has lost its worker.
@@ -78,13 +80,14 @@ impl Local {
         self.coordinator.forget_workers().await?;
         let mut worker = Worker::new(self.client.clone(), self.downloads(), 0)?;
         let mut entries = Vec::new();
-        for Item { input, classes, incumbents } in items {
+        for Item { input, classes, incumbents, priors } in items {
             let (devices, needs) = (Selector::Classes(classes.clone()), input.problem.needs());
             entries.push(Entry {
                 problem: self.client.upload(input).await?,
                 devices,
                 incumbents: incumbents.clone(),
                 needs,
+                priors: self.client.upload_priors(priors).await?,
             });
             worker.know(Arc::new(input.clone().into())).await;
         }

@@ -10,6 +10,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
 use tunefleet_shared::problem::Input;
+use tunefleet_shared::recording::Prior;
 use tunefleet_shared::{Digest, Digester};
 
 use crate::{Client, ClientError, TIMEOUT};
@@ -33,7 +34,15 @@ impl Client {
                 self.put(blob.digest, || Body::wrap_stream(chunks())).await?;
             }
         }
-        let encoded = input.problem.encode();
+        self.upload_bytes(input.problem.encode()).await
+    }
+
+    pub async fn upload_priors(&self, priors: &[Prior]) -> Result<Vec<Digest>, ClientError> {
+        futures_util::future::try_join_all(priors.iter().map(|prior| self.upload_bytes(prior.encode()))).await
+    }
+
+    /// Unless the coordinator has them.
+    async fn upload_bytes(&self, encoded: Vec<u8>) -> Result<Digest, ClientError> {
         let digest = Digest::of_bytes(&encoded);
         if !self.has(digest).await? {
             self.put(digest, || encoded.clone().into()).await?;

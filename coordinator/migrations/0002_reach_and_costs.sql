@@ -8,3 +8,7 @@ CREATE VIEW healthy_slots AS SELECT * FROM slots WHERE uuid NOT IN (SELECT uuid 
 ALTER TABLE trials ADD COLUMN cost DOUBLE PRECISION;
 -- The time over that of the yardstick on the same card.
 ALTER TABLE trials ADD COLUMN against_yardstick DOUBLE PRECISION;
+
+-- The digest of the key and the parameters' names. Studies that share it steer each other's searches.
+ALTER TABLE studies ADD COLUMN kernel TEXT NOT NULL DEFAULT '';
+CREATE INDEX studies_by_kernel ON studies (kernel);

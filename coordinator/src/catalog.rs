@@ -5,13 +5,16 @@ use std::sync::Arc;
 use quick_cache::sync::Cache;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
+use tunefleet_search::Results;
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::Attributes;
 use tunefleet_shared::problem::{MAX_PROBLEM_BYTES, Problem};
+use tunefleet_shared::recording::Prior;
 use tunefleet_shared::space::{Config, Domain, Space};
 use tunefleet_shared::wire::{JobId, StudyId};
 
 use crate::Coordinator;
+use crate::db::jobs;
 use crate::db::studies::{self, Spec};
 use crate::error::Result;
 use crate::schedule::SyncedSearch;
@@ -38,6 +41,8 @@ pub(crate) struct Plan {
     /// Only the parameters.
     pub space: Space,
     pub default: Config,
+    /// What the job brought to steer the search.
+    pub priors: Vec<Results>,
     /// The parameters that set the block size.
     pub block_parameters: Vec<usize>,
     /// Held through each transaction on the study, so that requests queue here and not on
@@ -54,6 +59,10 @@ impl Coordinator {
         self.catalog.problems.get_or_insert_async(&digest, load).await
     }
 
+    pub(crate) async fn prior(&self, digest: Digest) -> Result<Prior> {
+        Ok(Prior::decode(&self.store.read(digest, MAX_PROBLEM_BYTES).await?)?)
+    }
+
     pub(crate) async fn domain(&self, digest: Digest, device: &Attributes) -> Result<Arc<Domain>> {
         let build = async {
             let (problem, device) = (self.problem(digest).await?, device.clone());
@@ -66,6 +75,18 @@ impl Coordinator {
         let load = async {
             let (job, entry, spec) = studies::spec(&mut *self.db.connection().await?, id).await?;
             let problem = self.problem(spec.problem).await?;
+            let submission = jobs::submission(&mut *self.db.connection().await?, job).await?;
+            let mut priors = Vec::new();
+            for &digest in &submission.entries[entry].priors {
+                // They are only hints, and are removed once their job has ended.
+                let prior = self
+                    .prior(digest)
+                    .await
+                    .inspect_err(|error| tracing::debug!(%error, "a prior is left out"));
+                priors.extend(prior.map(|own| {
+                    own.results.into_iter().map(|(config, time)| (config, time.map(|time| time.0))).collect()
+                }));
+            }
             let block = problem.launches.iter().flat_map(|launch| &launch.block);
             Ok(Arc::new(Plan {
                 id,
@@ -74,6 +95,7 @@ impl Coordinator {
                 domain: self.domain(spec.problem, &spec.class.attributes).await?,
                 space: Space { parameters: problem.space.parameters.clone(), ..Space::default() },
                 default: problem.space.default_config(),
+                priors,
                 block_parameters: block.flat_map(|size| size.reads(&problem.space.parameters)).collect(),
                 spec,
                 search: Mutex::new(None),

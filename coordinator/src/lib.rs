@@ -13,7 +13,7 @@ mod metrics;
 mod policy;
 mod release;
 mod schedule;
-mod search;
+
 mod settings;
 mod store;
 

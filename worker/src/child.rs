@@ -43,6 +43,10 @@ const INHERITED: &[&str] = &[
     "PYTHONPATH",
 ];
 
+/// Has a compiler keep its freed memory, in huge pages. Faulting it in anew takes a tenth of NVRTC's time.
+const KEEP_MEMORY: &str = "glibc.malloc.trim_threshold=536870912:glibc.malloc.mmap_threshold=33554432:\
+    glibc.malloc.top_pad=16777216:glibc.malloc.hugetlb=1";
+
 #[derive(Debug, Clone, Copy, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum Role {
@@ -151,6 +155,7 @@ impl Child {
         let process = confined("/proc/self/exe")
             .arg0("tunefleet")
             .args([CHILD_COMMAND, &role.to_string()])
+            .envs(matches!(role, Role::Compiler).then_some(("GLIBC_TUNABLES", KEEP_MEMORY)))
             .stdin(OwnedFd::from(theirs))
             .stdout(output())
             .stderr(output())

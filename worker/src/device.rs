@@ -257,7 +257,9 @@ impl Backend for LocalDevice {
         let mut outcomes = match twin.and_then(|key| self.measured.get(&key)) {
             Some(known) => vec![known],
             None => {
-                self.measure_calmly(task, &candidates, Sampling::new(protocol, stage, &task.brief)).await?
+                let mut sampling = Sampling::new(protocol, stage, &task.brief);
+                sampling.is_erratic = self.turn.is_none() || task.problem.language().is_host_code();
+                self.measure_calmly(task, &candidates, sampling).await?
             }
         };
         twin.inspect(|&key| self.measured.insert(key, outcomes[0].clone()));

@@ -9,8 +9,10 @@ use tunefleet_shared::wire::Brief;
 
 /// How far above the best time all of a configuration's samples must be to end its screening after
 /// one, two, or more of them.
-const HOPELESS: [f64; 3] = [1.5, 1.3, 1.15];
-/// What a first launch may lose to cold caches.
+const HOPELESS: [f64; 3] = [1.2, 1.1, 1.05];
+/// The same where single launches are now and then far too slow, as on a processor.
+const HOPELESS_IF_ERRATIC: [f64; 3] = [f64::INFINITY, 2.0, 1.25];
+/// What a short first launch may lose to cold caches, beyond half its time.
 const FIRST_LAUNCH: Millis = Millis(0.03);
 /// A finalist that is clearly slower by this share is dropped.
 const OUTCLASSED: f64 = 0.03;
@@ -22,6 +24,7 @@ pub(crate) struct Sampling {
     /// Time is the objective.
     is_race: bool,
     best: Option<Millis>,
+    pub is_erratic: bool,
 }
 
 /// When a stage has enough samples.
@@ -37,7 +40,13 @@ impl Sampling {
     pub(crate) fn new(protocol: Protocol, stage: Stage, brief: &Brief) -> Self {
         // The front of time against energy needs the times of slow configurations too.
         let is_race = brief.is_race && !protocol.energy;
-        Self { protocol, stage, is_race, best: brief.best_ms.filter(|_| protocol.iterations.is_none()) }
+        Self {
+            protocol,
+            stage,
+            is_race,
+            is_erratic: false,
+            best: brief.best_ms.filter(|_| protocol.iterations.is_none()),
+        }
     }
 
     fn allowance(&self) -> Allowance {
@@ -66,15 +75,16 @@ impl Sampling {
         Millis(self.protocol.timeout_ms.0.min(scaled)).to_duration()
     }
 
-    /// Whether the very first launch rules a configuration out.
+    /// Whether the very first launch of a short kernel rules it out.
     pub(crate) fn is_hopeless_at_once(&self, first: Millis) -> bool {
-        self.is_hopeless(&[Millis(first.0 - FIRST_LAUNCH.0)])
+        self.is_hopeless(&[Millis(first.0 / 2.0 - FIRST_LAUNCH.0)])
     }
 
     pub(crate) fn is_hopeless(&self, samples: &[Millis]) -> bool {
         let bar = self.best.filter(|_| self.is_race && self.stage == Stage::Screening && !samples.is_empty());
+        let factors = if self.is_erratic { HOPELESS_IF_ERRATIC } else { HOPELESS };
         bar.is_some_and(|best| {
-            samples.iter().all(|sample| sample.0 > HOPELESS[samples.len().min(3) - 1] * best.0)
+            samples.iter().all(|sample| sample.0 > factors[samples.len().min(3) - 1] * best.0)
         })
     }
 
@@ -129,7 +139,7 @@ mod tests {
     fn screening_spends_its_samples_on_close_and_noisy_configurations() {
         let count = |base, step| counts(Stage::Screening, None, [(base, step)])[0];
         assert_eq!(
-            [count(9.0, 0.0), count(1.4, 0.0), count(1.2, 0.0), count(1.0, 0.0), count(1.0, 0.1)],
+            [count(9.0, 0.0), count(1.15, 0.0), count(1.07, 0.0), count(1.0, 0.0), count(1.0, 0.1)],
             [1, 2, 3, 5, 15]
         );
         assert_eq!(counts(Stage::Screening, Some(4), [(900.0, 0.0)]), [4]);

@@ -217,10 +217,27 @@ impl Supervisor {
     }
 
     async fn start(&self) -> anyhow::Result<Child> {
-        let mut executor = Child::spawn(Role::Executor, self.verbose)?;
+        let standby = match self.engine {
+            Engine::Cuda(_) => self.pool.standby.lock().await.take(),
+            _ => None,
+        };
+        let mut executor = standby.map_or_else(|| Child::spawn(Role::Executor, self.verbose), Ok)?;
         let open = Request::Open(self.engine.clone());
         set_up(&mut executor, &open).await.with_context(|| format!("cannot open {}", self.device.uuid))?;
         Ok(executor)
+    }
+}
+
+impl CompilePool {
+    /// Starts the driver and an executor in the background, for the first CUDA device that is opened.
+    pub fn expect_cuda(&self) {
+        let Ok(mut standby) = self.standby.clone().try_lock_owned() else { return };
+        tokio::spawn(async move {
+            // This process goes first: it would have to wait for a context that is being made.
+            tokio::task::spawn_blocking(crate::Machine::find).await??;
+            let mut executor = Child::spawn(Role::Executor, false)?;
+            set_up(&mut executor, &Request::Wake).await.map(|()| *standby = Some(executor))
+        });
     }
 }
 

@@ -2,9 +2,9 @@
 
 use tunefleet_shared::trial::Millis;
 
-/// Seconds, `mm:ss`, `hh:mm:ss`, or a number with `ms`, `s`, `m`, `h` or `d`.
+/// Seconds, `mm:ss`, `hh:mm:ss`, or a number with `us`, `ms`, `s`, `m`, `h` or `d`.
 pub(super) fn parse(text: &str) -> Result<Millis, String> {
-    let units = [("ms", 1.0), ("s", 1e3), ("m", 60e3), ("h", 3600e3), ("d", 86_400e3)];
+    let units = [("us", 1e-3), ("ms", 1.0), ("s", 1e3), ("m", 60e3), ("h", 3600e3), ("d", 86_400e3)];
     let suffixed = units.iter().find_map(|(unit, scale)| Some((text.strip_suffix(unit)?, *scale, 1)));
     let (digits, scale, max_fields) = suffixed.unwrap_or((text, 1e3, 3));
     let fields: Option<Vec<f64>> =

@@ -129,7 +129,7 @@ pub(crate) struct Cancel {
 pub(crate) struct Results {
     /// [default: the latest]
     pub job: Option<i64>,
-    /// Write every trial to a .csv, .json or .t4.json file
+    /// Write every trial to a .csv, .json, .t4.json or .cache.json file
     #[arg(short, long, visible_alias = "results", value_name = "FILE")]
     pub output: Option<ResultsFile>,
     /// Read a state folder that is not in use, instead of asking a server

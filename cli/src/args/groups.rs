@@ -10,7 +10,7 @@ use tunefleet_client::Client;
 use tunefleet_shared::FileError;
 use tunefleet_shared::capture::SearchPaths;
 use tunefleet_shared::problem::{ArgumentRule, Checking, Input};
-use tunefleet_shared::recording::Recording;
+use tunefleet_shared::recording::{Prior, Recording};
 use tunefleet_shared::trial::{MAX_SAMPLES, Millis, Protocol};
 use tunefleet_shared::wire::{JobSettings, Search, StrategyName};
 use tunefleet_worker::{CompilePool, ReplayDevice};
@@ -59,12 +59,30 @@ pub(crate) struct SearchArgs {
     #[arg(value_parser = PossibleValuesParser::new(StrategyName::VARIANTS).try_map(|name| name.parse::<StrategyName>()))]
     strategy: StrategyName,
     /// Device time for each problem and device class: seconds, mm:ss or hh:mm:ss
-    /// [default: 15:00, or none with --max-evals or --strategy exhaustive]
+    /// [default: 15:00, or none with --max-evals, --fraction, --until-all or --strategy exhaustive]
     #[arg(short, long, value_parser = duration::parse)]
     time: Option<Millis>,
     /// The most configurations for each problem and device class
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     max_evals: Option<u64>,
+    /// The share of each space to measure at most, from 0 to 1
+    #[arg(long, value_name = "X", value_parser = share)]
+    fraction: Option<f64>,
+    /// Stop once a configuration is this fast, such as 0.5ms
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+    target: Option<Millis>,
+    /// Stop after this many trials without a gain of 0.5%
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    patience: Option<u64>,
+    /// Stop when all of the given limits are reached, and not at the first
+    #[arg(long)]
+    until_all: bool,
+    /// Results from elsewhere that steer the search: any file that --replay takes; repeatable
+    #[arg(long, value_name = "FILE")]
+    prior: Vec<PathBuf>,
+    /// Do not let the stored trials of other devices and sizes steer the search
+    #[arg(long)]
+    no_transfer: bool,
     /// Seeds the strategy
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -82,7 +100,35 @@ pub(crate) struct SearchArgs {
     maximize: Option<String>,
 }
 
+fn share(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|share| *share > 0.0 && *share <= 1.0)
+        .ok_or_else(|| "give a number above 0, up to 1".into())
+}
+
 impl SearchArgs {
+    /// For each input, the files of `--prior` that are of its space. Each file must be of some input's.
+    pub(crate) fn priors<'a>(
+        &self,
+        inputs: impl Iterator<Item = &'a Input> + Clone,
+    ) -> Result<Vec<Vec<Prior>>, FileError> {
+        let mut all = Vec::from_iter(inputs.clone().map(|_| Vec::new()));
+        for path in &self.prior {
+            let recording = Recording::read(path)?;
+            let each =
+                Vec::from_iter(inputs.clone().map(|input| Prior::of(&recording, &input.problem.space)));
+            if each.iter().all(Option::is_none) {
+                return Err(FileError::new(
+                    path,
+                    "--prior: it has no configuration with an input's parameters and values",
+                ));
+            }
+            all.iter_mut().zip(each).for_each(|(own, prior)| own.extend(prior));
+        }
+        Ok(all)
+    }
+
     pub(crate) fn reading(&self, paths: &PathArgs, checking: &CheckingArgs) -> Reading {
         let objective = self
             .minimize
@@ -93,10 +139,32 @@ impl SearchArgs {
     }
 
     pub(crate) fn settings(&self, protocol: Protocol) -> JobSettings {
-        let Self { strategy, time, max_evals, seed, remeasure, .. } = *self;
-        let unbounded = max_evals.is_none() && strategy != StrategyName::Exhaustive;
-        let search =
-            Search { strategy, seed, max_evals, time_ms: time.or(unbounded.then_some(DEFAULT_TIME)) };
+        let Self {
+            strategy,
+            time,
+            max_evals,
+            seed,
+            remeasure,
+            fraction,
+            target: target_ms,
+            patience,
+            until_all,
+            no_transfer,
+            ..
+        } = *self;
+        let unbounded =
+            max_evals.is_none() && fraction.is_none() && !until_all && strategy != StrategyName::Exhaustive;
+        let search = Search {
+            strategy,
+            seed,
+            max_evals,
+            time_ms: time.or(unbounded.then_some(DEFAULT_TIME)),
+            fraction,
+            target_ms,
+            patience,
+            until_all,
+            no_transfer,
+        };
         JobSettings { search, protocol, remeasure }
     }
 }
@@ -156,7 +224,7 @@ impl CheckingArgs {
 
 #[derive(Args, Clone)]
 pub(crate) struct ReplayArgs {
-    /// Use a simulated device that answers from a CSV or Kernel Tuner cache file; repeatable
+    /// Use a simulated device that answers from recorded results: CSV, T4, or those of Kernel Tuner or KTT; repeatable
     #[arg(long, value_name = "[DEVICE=]FILE")]
     replay: Vec<String>,
     /// Make each simulated trial take this long

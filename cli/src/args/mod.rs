@@ -125,7 +125,7 @@ pub(crate) struct Tune {
     /// Short for --conflict overwrite
     #[arg(short, long)]
     force: bool,
-    /// Write every trial to a .csv, .json or .t4.json file
+    /// Write every trial to a .csv, .json, .t4.json or .cache.json file
     #[arg(long, value_name = "FILE")]
     pub results: Option<ResultsFile>,
     /// Say where the time went

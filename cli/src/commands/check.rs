@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use indicatif::HumanDuration;
 use serde::Serialize;
 use tokio::task::JoinSet;
 use tunefleet_shared::FileError;
-use tunefleet_shared::device::{Attributes, BackendKind};
+use tunefleet_shared::device::{Attributes, BackendKind, Reach};
 use tunefleet_shared::problem::{Checking, Input, ProblemSize};
 use tunefleet_shared::space::Count;
-use tunefleet_worker::{CompilePool, Machine, Setback, Task, Usage};
+use tunefleet_worker::{CompilePool, Estimate, LocalDevice, Machine, Setback, Task, Usage};
 
 use crate::args::Check;
 use crate::exit::{Exit, OrBadInput};
@@ -33,6 +34,8 @@ struct Checked {
     has_reference: bool,
     /// `None` under `--no-compile`.
     compiles: Option<bool>,
+    /// Of an exhaustive run on one device of this machine.
+    estimate: Option<Estimate>,
 }
 
 pub(super) async fn run(args: Check, output: Output) -> Result<(), Exit> {
@@ -68,19 +71,33 @@ pub(super) async fn run(args: Check, output: Output) -> Result<(), Exit> {
     let start = |(checked, input, attributes): (Checked, &Input, &Attributes)| {
         tokio::spawn(compile(checked, pool.clone(), input.clone(), attributes.clone(), args.compile_all))
     };
+    let places = Vec::from_iter(counted.iter().map(|(_, input, attributes)| (*input, *attributes)));
+    let gpus =
+        pool.as_ref().and_then(|pool| Some(Machine::find().ok()?.open(pool, false))).unwrap_or_default();
     let mut all = Vec::new();
     for compiling in counted.into_iter().map(start).collect::<Vec<_>>() {
         all.push(compiling.await??);
     }
     if let Some(Usage { compiled, cached, .. }) =
-        pool.filter(|_| args.compile_all || args.cache_in.is_some()).map(|pool| pool.usage())
+        pool.as_ref().filter(|_| args.compile_all || args.cache_in.is_some()).map(|pool| pool.usage())
     {
         view::say(format_args!(
             "{compiled} compiled and {cached} cached, in {:.2} s",
             began.elapsed().as_secs_f64()
         ));
     }
-    let header = ["key", "size", "device", "configurations", "reference", "default"];
+    for (checked, (input, attributes)) in
+        all.iter_mut().zip(places).filter(|(checked, _)| checked.compiles == Some(true))
+    {
+        let Some(pool) = &pool else { break };
+        let is_here = |device: &&LocalDevice| {
+            device.device().class.attributes == *attributes
+                && input.problem.needs().are_met(&device.device().class, Reach::Kernels)
+        };
+        checked.estimate =
+            tunefleet_worker::estimate(pool, input, attributes, gpus.iter().find(is_here)).await;
+    }
+    let header = ["key", "size", "device", "configurations", "reference", "default", "exhaustive run"];
     output.print(&all, || view::table(header, all.iter().map(row)));
     if all.iter().any(|checked| checked.compiles == Some(false)) { Err(Exit::Reported) } else { Ok(()) }
 }
@@ -113,6 +130,7 @@ fn count(input: &Input, device: Option<String>, attributes: &Attributes) -> Resu
         count: inputs::count(input, attributes)?,
         has_reference: problem.has_reference(),
         compiles: None,
+        estimate: None,
     })
 }
 
@@ -158,7 +176,7 @@ async fn compile(
     }
 }
 
-fn row(checked: &Checked) -> [String; 6] {
+fn row(checked: &Checked) -> [String; 7] {
     [
         checked.key.clone(),
         checked.problem_size.to_string(),
@@ -166,5 +184,12 @@ fn row(checked: &Checked) -> [String; 6] {
         checked.count.to_string(),
         if checked.has_reference { "yes" } else { "none" }.into(),
         checked.compiles.map_or("not compiled", |ok| if ok { "compiles" } else { "DOES NOT COMPILE" }).into(),
+        checked.estimate.map_or("-".into(), |Estimate { time_ms, has_launches }| {
+            format!(
+                "{} {}",
+                if has_launches { "about" } else { "over" },
+                HumanDuration(time_ms.to_duration().max(Duration::from_secs(1)))
+            )
+        }),
     ]
 }

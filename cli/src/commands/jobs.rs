@@ -22,7 +22,7 @@ pub(super) async fn submission(client: &Client, args: &JobArgs) -> Result<Submis
     let mut inputs = args.search.reading(&args.paths, &args.checking).read(&args.inputs).or_bad_input()?;
     let _references = tunefleet_worker::compute_on_host(&mut inputs).await.or_bad_input()?;
     let mut entries = Vec::new();
-    for input in &inputs {
+    for (input, priors) in inputs.iter().zip(args.search.priors(inputs.iter()).or_bad_input()?) {
         let problem =
             client.upload(input).await.with_context(|| format!("cannot upload {}", input.path.display()))?;
         entries.push(Entry {
@@ -30,6 +30,7 @@ pub(super) async fn submission(client: &Client, args: &JobArgs) -> Result<Submis
             devices: Selector::Named(args.device.clone()),
             incumbents: Default::default(),
             needs: input.problem.needs(),
+            priors: client.upload_priors(&priors).await?,
         });
     }
     Ok(Submission {

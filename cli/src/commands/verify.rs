@@ -40,11 +40,11 @@ pub(super) async fn run(args: Verify, output: Output) -> Result<(), Exit> {
     let item = |input: Input| {
         let mut classes = Vec::from_iter(real.iter().map(|own| own.device().class.clone()));
         classes.retain(|class| class.backend == input.problem.needs().backend);
-        Item { input, classes, incumbents: Default::default() }
+        Item { input, classes, incumbents: Default::default(), priors: Vec::new() }
     };
     let items: Vec<_> = inputs.into_iter().map(item).collect();
     let settings = JobSettings {
-        search: Search { strategy: StrategyName::Random, seed: 0, max_evals: args.max_evals, time_ms: None },
+        search: Search { strategy: StrategyName::Random, max_evals: args.max_evals, ..Search::default() },
         protocol: Protocol { iterations: protocol.iterations.or(Some(1)), ..protocol },
         remeasure: true,
     };

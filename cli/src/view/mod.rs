@@ -1,5 +1,6 @@
 //! Presentation. Results go to standard output, and all else to standard error.
 
+mod kernel_tuner;
 pub(crate) mod progress;
 pub(crate) mod results;
 pub(crate) mod summary;

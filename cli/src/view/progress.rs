@@ -96,7 +96,7 @@ fn new_bar() -> ProgressBar {
 }
 
 fn planned(study: &StudyStatus, search: &Search) -> u128 {
-    study.space.configurations.min(search.max_evals.map_or(u128::MAX, u128::from))
+    search.most_trials(study.space.configurations)
 }
 
 /// How much of the budget is used, by whichever limit is nearer.

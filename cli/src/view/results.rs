@@ -1,4 +1,4 @@
-//! Every screening trial as CSV, JSON or T4, a page at a time.
+//! Every screening trial as CSV, JSON, T4 or a Kernel Tuner cache file, a page at a time.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -13,13 +13,14 @@ use tunefleet_shared::recording::table::{COLUMNS, text_cell};
 use tunefleet_shared::trial::Trial;
 use tunefleet_shared::wire::StudyStatus;
 
-use super::{DETAILS, detail_values, t4};
+use super::{DETAILS, detail_values, kernel_tuner, t4};
 
 #[derive(Clone, Copy)]
 enum Format {
     Csv,
     Json,
     T4,
+    KernelTuner,
 }
 
 #[derive(Clone)]
@@ -33,11 +34,15 @@ impl FromStr for ResultsFile {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let name = text.to_ascii_lowercase();
-        let ends = [(".csv", Format::Csv), (".t4.json", Format::T4), (".json", Format::Json)];
-        let (_, format) = ends
-            .into_iter()
-            .find(|(end, _)| name.ends_with(end))
-            .ok_or("the name must end in .csv or .json, or in .t4.json for T4")?;
+        let ends = [
+            (".csv", Format::Csv),
+            (".t4.json", Format::T4),
+            (".cache.json", Format::KernelTuner),
+            (".json", Format::Json),
+        ];
+        let (_, format) = ends.into_iter().find(|(end, _)| name.ends_with(end)).ok_or(
+            "the name must end in .csv or .json, in .t4.json for T4, or in .cache.json for Kernel Tuner",
+        )?;
         Ok(Self { path: text.into(), format })
     }
 }
@@ -56,7 +61,18 @@ impl ResultsFile {
         tempfile::tempfile_in(existing).map(drop).with_context(|| self.unwritable())
     }
 
+    pub(crate) fn check_holds(&self, studies: usize) -> anyhow::Result<()> {
+        let holds = studies <= 1 || !matches!(self.format, Format::KernelTuner);
+        anyhow::ensure!(
+            holds,
+            "{}: a cache file is of one problem on one device, and there are {studies} studies",
+            self.unwritable()
+        );
+        Ok(())
+    }
+
     pub(crate) async fn write(&self, client: &Client, studies: &[StudyStatus]) -> anyhow::Result<()> {
+        self.check_holds(studies.len())?;
         let file = std::fs::create_dir_all(self.folder()).and_then(|()| File::create(&self.path));
         write(self.format, file.with_context(|| self.unwritable())?, client, studies)
             .await
@@ -97,6 +113,10 @@ async fn write(
             };
             for_each(client, studies, write_one).await?;
             Ok(csv.flush()?)
+        }
+        Format::KernelTuner => {
+            kernel_tuner::write(BufWriter::new(out), client, studies.first().context("there is no study")?)
+                .await
         }
         Format::Json | Format::T4 => {
             let is_t4 = matches!(format, Format::T4);

@@ -114,6 +114,19 @@ fn remarks(study: &StudyStatus) {
         let counts: Vec<_> = tally.failed.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
         say(format_args!("{name}: {} ok, {}", tally.ok, counts.join(", ")));
     }
+    if let Some(gain) = tally.last_gain.filter(|_| study.finals().is_some() && study.coverage() < 1.0) {
+        let outlook = if study.was_improving() {
+            "it was still improving, so a larger budget may pay"
+        } else {
+            "it had settled"
+        };
+        say(format_args!(
+            "{name}: saw {:.1}% of the space, with the last gain at trial {} of {}: {outlook}",
+            100.0 * study.coverage(),
+            gain.trial,
+            tally.trials()
+        ));
+    }
     if tally.reused > 0 {
         say(format_args!(
             "{name}: {} trials were stored already (--remeasure measures them again)",
@@ -191,6 +204,8 @@ fn document(study: &StudyStatus) -> Json {
         "speedup": study.speedup(),
         "objective": Objective::label(study.objective.as_ref()),
         "disturbed": study.tally.disturbed,
+        "coverage": study.coverage(),
+        "still_improving": study.was_improving(),
         "front": study.tally.front.iter().map(on_front).collect::<Json>(),
         "wisdom": wisdom.map(|delivery| &delivery.file),
         "error": study.error(),

@@ -162,7 +162,7 @@ fn a_kernel_that_cannot_be_repeated_is_tuned_and_the_finals_outlive_a_crash() {
     // Variant 1 passes screening's few launches, and crashes during the finals' many more.
     let source = "__device__ int launches;
     __global__ void k(int* counter) {
-        if ((*counter)++ != 0 || (A == 1 && ++launches > 30)) __trap();
+        if ((*counter)++ != 0 || (A == 1 && ++launches > 20)) __trap();
         if (A != 1) for (long start = clock64(); clock64() - start < (A == 0 ? 60000 : 20000);) {}
     }";
     let scratch = Scratch::new();

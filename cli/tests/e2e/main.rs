@@ -8,6 +8,7 @@ mod gpu;
 mod host;
 mod material;
 mod nvrtc;
+mod search;
 mod stored;
 mod support;
 mod tune;

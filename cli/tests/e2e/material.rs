@@ -118,3 +118,21 @@ fn t1_files_are_counted_without_their_kernels() {
         Ran::from(scratch.command("check --no-compile --json").args(files).output().unwrap()).exits(0).json();
     assert_eq!([0, 1, 2].map(|at| checked[at]["configurations"].as_u64().unwrap()), [4362, 116_928, 82_984]);
 }
+
+#[test]
+#[ignore = "needs the reference material"]
+fn a_t4_file_replays_as_its_cache_file_does_and_answers_for_the_t1_file() {
+    let [t4, cache] = ["A100_T4", "A100"].map(|name| {
+        let scratch = Scratch::new();
+        let files = [format!("convolution/{name}.json.gz"), "t1/convolution.json".into()]
+            .map(|file| material(&format!("outside/benchmark_hub/{file}")));
+        Ran::from(scratch.command("tune -s exhaustive --json --replay").args(files).output().unwrap())
+            .exits(0)
+            .json()[0]
+            .clone()
+    });
+    assert_eq!(
+        (&t4["statuses"], &t4["winner"], &t4["trials"]),
+        (&cache["statuses"], &cache["winner"], &json!(4362))
+    );
+}

@@ -1,6 +1,6 @@
 //! Queries on studies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use sqlx::{query, query_as, query_scalar};
@@ -9,7 +9,7 @@ use tunefleet_shared::metric::{Metric, Objective, Setting};
 use tunefleet_shared::problem::ProblemSize;
 use tunefleet_shared::space::Config;
 use tunefleet_shared::space::Count;
-use tunefleet_shared::trial::Trial;
+use tunefleet_shared::trial::{Millis, Trial};
 use tunefleet_shared::wire::{Delivery, JobId, JobSettings, Phase, StudyId, StudyStatus, Tally, Verdict};
 use tunefleet_shared::{Digest, Estimate};
 
@@ -41,6 +41,10 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
+    fn kernel(&self) -> Digest {
+        Digest::of(&(&self.key, BTreeSet::from_iter(&self.parameters)))
+    }
+
     /// A trial's value of the objective, of which lower is better.
     pub(crate) fn cost(&self, trial: &Trial) -> Option<Estimate> {
         let setting =
@@ -62,6 +66,7 @@ pub(crate) struct Progress {
     pub exhausted: bool,
     pub open_shards: u64,
     pub waiting_shards: u64,
+    /// A limit of time or on results has ended the screening.
     pub out_of_time: bool,
     /// Set if the default, which is the usual yardstick, has failed.
     pub yardstick: Option<Config>,
@@ -87,6 +92,14 @@ impl Progress {
         }
     }
 
+    /// Device time per trial, once there is one.
+    pub(crate) fn pace(&self) -> Option<Millis> {
+        let tally = &self.tally;
+        Some(tally.trials() - tally.reused)
+            .filter(|&measured| measured > 0)
+            .map(|measured| Millis(tally.spent_ms.0 / measured as f64))
+    }
+
     fn offers(&self) -> i64 {
         (self.verdict.is_none() && (self.waiting_shards > 0 || !self.exhausted)).into()
     }
@@ -100,7 +113,7 @@ pub(crate) async fn insert(
     progress: &Progress,
 ) -> Result<()> {
     let sql = "INSERT INTO studies (job_id, entry, platform, context, phase, offers, spec, progress, class, problem,
-        reach, won, served_ms, spent_ms, ended_ms) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 0, 0, 0,
+        reach, kernel, won, served_ms, spent_ms, ended_ms) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, 0, 0, 0,
         CASE WHEN $5 = 'finished' THEN (SELECT now_ms FROM clock) END) ON CONFLICT DO NOTHING";
     let keys = query(sql)
         .bind(job.0)
@@ -114,6 +127,7 @@ pub(crate) async fn insert(
         .bind(json(&spec.class)?)
         .bind(spec.problem.to_string())
         .bind(spec.reach as i64)
+        .bind(spec.kernel().to_string())
         .execute(db)
         .await?;
     Ok(())
@@ -156,6 +170,28 @@ pub(crate) async fn spec(db: &mut Connection, id: StudyId) -> Result<(JobId, usi
         .await?;
     let (job, entry, spec) = row.ok_or_else(|| Error::NotFound(format!("study {id}")))?;
     Ok((JobId(job), entry as usize, serde_json::from_str(&spec)?))
+}
+
+/// The newest studies of the same kernel that cannot share trials with this one.
+pub(crate) async fn relatives(db: &mut Connection, spec: &Spec) -> Result<Vec<(StudyId, Spec, Progress)>> {
+    // Studies from before the column `kernel` are found by their problem.
+    let sql = "SELECT id, spec, progress FROM studies WHERE (kernel = $1 OR problem = $2) AND context <> $3
+        ORDER BY id DESC LIMIT 200";
+    let select = query_as(sql)
+        .bind(spec.kernel().to_string())
+        .bind(spec.problem.to_string())
+        .bind(spec.context.to_string());
+    let read = |(id, spec, progress): (i64, String, String)| {
+        Ok((StudyId(id), serde_json::from_str(&spec)?, serde_json::from_str(&progress)?))
+    };
+    select.fetch_all(db).await?.into_iter().map(read).collect()
+}
+
+/// Without the study's lock, so it may be out of date at once.
+pub(crate) async fn progress(db: &mut Connection, id: StudyId) -> Result<Progress> {
+    let text: String =
+        query_scalar("SELECT progress FROM studies WHERE id = $1").bind(id.0).fetch_one(db).await?;
+    Ok(serde_json::from_str(&text)?)
 }
 
 /// Takes the study's row lock until the transaction ends.

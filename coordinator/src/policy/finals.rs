@@ -36,8 +36,10 @@ pub(crate) struct Screened {
 /// Those that screening cannot rule out. `ranked` starts with the best.
 pub(crate) fn contenders(ranked: Vec<Screened>) -> Vec<Config> {
     // A few samples say little of their own spread, and those of the others say more.
-    let usual =
-        Estimate::of(ranked.iter().take(MOST).map(|one| one.cost.spread / one.cost.median.abs())).median;
+    let sampled = ranked.iter().map(|one| one.cost).filter(|cost| cost.count >= 3).take(MOST);
+    let usual = Some(Estimate::of(sampled.map(|cost| cost.spread / cost.median.abs())).median)
+        .filter(|own| own.is_finite())
+        .unwrap_or(0.0);
     let doubt = |Screened { cost, is_disturbed, .. }: &Screened| {
         let slack = if *is_disturbed { DISTURBED_SLACK } else { SLACK };
         slack * cost.median.abs() + 3.0 * cost.error_for(cost.spread.max(usual * cost.median.abs()))

@@ -23,13 +23,14 @@ pub(crate) struct Situation {
 pub(crate) fn choose(now: Situation) -> usize {
     let wanted = match now.pace {
         // Small batches let a model learn, and must not depend on the clock.
-        _ if now.learns => FIRST_SHARD.max(now.proposed as usize / 8 / now.devices.max(1)),
+        _ if now.learns => tunefleet_search::batch_size(now.proposed, now.devices),
         Some(pace) => (TARGET.0.max(3.0 * report_interval(now.devices).0) / pace.0) as usize,
         None => FIRST_SHARD,
     };
     // Towards the end shards shrink, so that all devices finish together.
     let share = if now.devices > 1 { now.remaining.div_ceil(2 * now.devices as u64) } else { now.remaining };
-    (wanted.max(now.width).clamp(1, MAX_SHARD) as u64).min(share) as usize
+    let fewest = if now.learns { now.width / 4 } else { now.width };
+    (wanted.max(fewest).clamp(1, MAX_SHARD) as u64).min(share) as usize
 }
 
 /// Keeps a study at about a hundred reports a second, however many devices share it.
@@ -62,6 +63,6 @@ mod tests {
         assert_eq!(choose(Situation { pace: None, width: 16, ..base }), 16);
         assert_eq!(choose(Situation { remaining: 17, ..base }), 3);
         assert_eq!(choose(Situation { remaining: 17, devices: 1, ..base }), 17);
-        assert_eq!(choose(Situation { learns: true, ..base }), FIRST_SHARD);
+        assert_eq!(choose(Situation { learns: true, width: 16, ..base }), 4);
     }
 }

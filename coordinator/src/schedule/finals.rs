@@ -6,7 +6,7 @@ use tunefleet_shared::trial::{Stage, Trial};
 use tunefleet_shared::wire::{Finals, Report, Verdict};
 
 use super::study::Study;
-use crate::db::jobs;
+
 use crate::db::shards::{self, Row, State};
 use crate::db::trials::{self, Ranking};
 use crate::error::Result;
@@ -56,15 +56,7 @@ impl Study<'_> {
     }
 
     async fn incumbent(&mut self) -> Result<Option<Config>> {
-        let plan = self.plan;
-        let mut submission = jobs::submission(&mut self.tx, plan.job).await?;
-        let incumbent = match submission.entries[plan.entry].incumbents.remove(&plan.spec.class.name) {
-            None => self.published_incumbent().await?,
-            given => given,
-        };
-        Ok(incumbent
-            .and_then(|config| plan.domain.unpinned_point(&config))
-            .map(|point| plan.domain.config(&point)))
+        super::winners::incumbent(&mut self.tx, self.plan, self.coordinator.publishes).await
     }
 
     /// The incumbent and the default, where they are valid and have not failed.

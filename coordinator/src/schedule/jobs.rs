@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::store::paths;
 
 const MAX_PROBLEMS: usize = 10_000;
+const MAX_PRIORS: usize = 16;
 
 /// A worker that reaches only captures would measure under another protocol, and not say so.
 pub(super) fn needs(problem: &Problem, protocol: Protocol) -> Needs {
@@ -35,8 +36,12 @@ impl Coordinator {
         let JobSettings { protocol, search, .. } = submission.settings;
         let counts_fit =
             protocol.iterations.is_none_or(|n| (1..=MAX_SAMPLES).contains(&n)) && search.max_evals != Some(0);
-        if !counts_fit || protocol.timeout_ms.0 <= 0.0 {
-            return Err(Error::invalid("iterations, max_evals or timeout_ms is out of range"));
+        let limits_fit =
+            search.patience != Some(0) && search.fraction.is_none_or(|share| share > 0.0 && share <= 1.0);
+        if !counts_fit || !limits_fit || protocol.timeout_ms.0 <= 0.0 {
+            return Err(Error::invalid(
+                "iterations, max_evals, fraction, patience or timeout_ms is out of range",
+            ));
         }
         for blob in self.data_of(submission).await? {
             self.store.size(blob).await?;
@@ -45,6 +50,12 @@ impl Coordinator {
         let mut accepted = submission.clone();
         for entry in &mut accepted.entries {
             let problem = self.problem(entry.problem).await?;
+            if entry.priors.len() > MAX_PRIORS {
+                return Err(Error::invalid(format!("a problem may have {MAX_PRIORS} priors")));
+            }
+            for &digest in &entry.priors {
+                self.prior(digest).await?;
+            }
             entry.needs = needs(&problem, protocol);
             if (protocol.energy || protocol.flush_l2) && entry.needs.backend != BackendKind::Cuda {
                 return Err(Error::invalid(format!(
@@ -75,7 +86,13 @@ impl Coordinator {
     pub(crate) async fn data_of(&self, submission: &Submission) -> Result<HashSet<Digest>> {
         let mut data = HashSet::new();
         for entry in &submission.entries {
-            data.extend(self.problem(entry.problem).await?.blobs().map(|blob| blob.digest));
+            data.extend(
+                self.problem(entry.problem)
+                    .await?
+                    .blobs()
+                    .map(|blob| blob.digest)
+                    .chain(entry.priors.clone()),
+            );
         }
         Ok(data)
     }

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use tunefleet_shared::trial::{Outcome, Stage};
 use tunefleet_shared::wire::{Brief, LeaseRequest, Shard, SlotId, StudyId};
 
+use super::SyncedSearch;
 use super::study::Study;
 use crate::Coordinator;
 use crate::db::shards::{self, Held, Row, State};
@@ -70,6 +71,7 @@ impl Coordinator {
     async fn lease_from(&self, id: StudyId, asker: &Asker, width: usize) -> Result<Option<Shard>> {
         let plan = self.plan(id).await?;
         loop {
+            self.think(&plan).await?;
             let mut study = Study::lock(self, &plan).await?;
             let row = study.next_shard(asker, width).await?;
             let reused_whole = row.as_ref().is_some_and(|row| row.state == State::Closed);
@@ -144,7 +146,7 @@ impl Study<'_> {
             && row.lost == 0
             && row.stage == Stage::Screening
             && row.doubted.is_none();
-        let patience = may_reissue.then(|| shard_size::patience(self.pace()).to_duration());
+        let patience = may_reissue.then(|| shard_size::patience(self.progress.pace()).to_duration());
         row.attempt += 1;
         self.set_state(&mut row, State::Leased);
         self.served = true;
@@ -173,6 +175,7 @@ impl Study<'_> {
             study: Some(plan.id),
             best_ms: tally.best.as_ref().map(|best| best.time_ms),
             is_race,
+            learns: self.search.as_ref().is_some_and(SyncedSearch::learns),
             yardstick: yardstick
                 .as_ref()
                 .or(default_runs.then_some(&plan.default))

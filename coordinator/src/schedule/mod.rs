@@ -7,6 +7,7 @@ mod lease;
 mod propose;
 mod report;
 mod retune;
+mod search;
 mod settle;
 mod slots;
 mod status;
@@ -14,4 +15,4 @@ mod study;
 pub(crate) mod sweep;
 mod winners;
 
-pub(crate) use self::propose::SyncedSearch;
+pub(crate) use self::search::SyncedSearch;

@@ -2,42 +2,37 @@
 
 use tokio::task::spawn_blocking;
 use tunefleet_shared::trial::{Millis, Stage};
-use tunefleet_shared::wire::ShardId;
 
+use super::SyncedSearch;
 use super::study::Study;
 use crate::db::shards::{self, Row};
 use crate::db::trials;
 use crate::error::Result;
 use crate::policy::shard_size::{self, Situation};
-use crate::search::Searcher;
-
-/// A search, and how much of the database it has been told of.
-pub(crate) struct SyncedSearch {
-    searcher: Searcher,
-    last_shard: ShardId,
-    last_trial: i64,
-    proposed: u64,
-    /// It has nothing to propose until the open shards are in.
-    pub(super) waits: bool,
-}
 
 impl Study<'_> {
     /// The shard is closed already if earlier studies had all of its trials.
     pub(super) async fn cut_shard(&mut self, width: usize, devices: usize) -> Result<Option<Row>> {
-        let mut search = self.synced_search().await?;
+        let mut search = match self.search.take() {
+            Some(search) => search,
+            None => SyncedSearch::start(&mut self.tx, self.plan, self.coordinator.publishes).await?,
+        };
+        search.sync(&mut self.tx, self.plan, &self.progress).await?;
         let (spec, tally) = (&self.plan.spec, &self.progress.tally);
-        let space = if spec.space.exact { spec.space.configurations } else { u128::MAX };
-        let limit = space.min(spec.settings.search.max_evals.unwrap_or(u64::MAX).into()) as u64;
+        // An estimate of the space's size is no limit.
+        let limit = Some(spec.settings.search.most_trials(spec.space.configurations))
+            .filter(|&most| spec.space.exact || most < spec.space.configurations);
+        let limit = limit.and_then(|most| u64::try_from(most).ok()).unwrap_or(u64::MAX);
         let size = shard_size::choose(Situation {
             width,
             // A study that has only reused trials so far takes large strides through them.
-            pace: self.pace().or((tally.reused > 0).then_some(Millis(50.0))),
+            pace: self.progress.pace().or((tally.reused > 0).then_some(Millis(50.0))),
             proposed: self.progress.proposed,
             remaining: limit.saturating_sub(self.progress.proposed),
             devices,
             learns: search.searcher.learns(),
         });
-        search.searcher.tell_spent(tally.spent_ms);
+
         let (mut search, batch) = spawn_blocking(move || {
             let batch = search.searcher.ask(size);
             (search, batch)
@@ -51,50 +46,15 @@ impl Study<'_> {
             return Ok(None);
         }
         let mut shard = self.add_shard(Stage::Screening, batch.configs, None).await?;
-        self.search = Some(SyncedSearch { last_shard: shard.id, ..search });
+        search.last_shard = shard.id;
+        self.search = Some(search);
         if spec.reuses {
             let earlier = trials::newest(&mut self.tx, spec.context, &shard.configs).await?;
             self.progress.tally.reused +=
                 self.store(&mut shard, trials::REUSED, &earlier).await?.len() as u64;
+            self.stop_if_due().await?;
+            shard = shards::get(&mut self.tx, shard.id).await?;
         }
         Ok(Some(shard))
-    }
-
-    /// Tells the search what other coordinators, or this one before a restart, have stored.
-    async fn synced_search(&mut self) -> Result<SyncedSearch> {
-        let plan = self.plan;
-        let mut search = self.search.take().unwrap_or_else(|| SyncedSearch {
-            searcher: Searcher::new(
-                &plan.spec.settings.search,
-                plan.domain.clone(),
-                &plan.default,
-                &plan.block_parameters,
-            ),
-            last_shard: ShardId(0),
-            last_trial: 0,
-            proposed: 0,
-            waits: false,
-        });
-        while search.proposed != self.progress.proposed {
-            let page = shards::proposed_after(&mut self.tx, plan.id, search.last_shard).await?;
-            page.iter()
-                .flat_map(|(_, configs)| configs)
-                .for_each(|config| search.searcher.tell_proposed(config));
-            match page.last() {
-                Some((last, _)) => search.last_shard = *last,
-                None => search.proposed = self.progress.proposed,
-            }
-        }
-        while search.searcher.learns() {
-            let page = trials::page(&mut self.tx, plan.id, search.last_trial).await?;
-            page.iter().for_each(|stored| {
-                search
-                    .searcher
-                    .tell_result(&stored.trial.config, plan.spec.cost(&stored.trial).map(|cost| cost.median))
-            });
-            let Some(last) = page.last() else { break };
-            search.last_trial = last.number;
-        }
-        Ok(search)
     }
 }

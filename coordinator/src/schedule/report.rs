@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use tunefleet_shared::trial::{MAX_REASON_BYTES, MAX_SAMPLES, Millis, Outcome, Stage, Trial};
-use tunefleet_shared::wire::{MAX_SHARD, Phase, Report, ReportReply};
+use tunefleet_shared::wire::{MAX_SHARD, Report, ReportReply};
 
 use super::study::Study;
 use crate::Coordinator;
-use crate::db::shards::{self, Closing, Row, State};
+use crate::db::shards::{self, Row, State};
 use crate::error::{Error, Result, check_name};
 use crate::policy::blame::LOST_BEFORE_SET_ASIDE;
 
@@ -58,13 +58,7 @@ impl Study<'_> {
             self.progress.tally.spent_ms.0 += spent.0 * added.len() as f64 / report.trials.len() as f64;
             self.note_trials(&report.device, &added).await?;
         }
-        let over =
-            self.plan.spec.settings.search.time_ms.is_some_and(|limit| self.progress.tally.spent_ms >= limit);
-        if over && !self.progress.out_of_time && self.progress.phase() == Phase::Screening {
-            (self.progress.out_of_time, self.progress.exhausted) = (true, true);
-            self.close(Closing::FirstRuns).await?;
-        }
-        Ok(())
+        self.stop_if_due().await
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use tokio::sync::MutexGuard;
 use tunefleet_shared::space::Config;
-use tunefleet_shared::trial::{Millis, Stage, Trial};
-use tunefleet_shared::wire::{Lease, Verdict};
+use tunefleet_shared::trial::{Stage, Trial};
+use tunefleet_shared::wire::{Lease, Phase, Verdict};
 
 use super::SyncedSearch;
 use crate::Coordinator;
@@ -14,6 +14,7 @@ use crate::db::shards::{self, Closing, Row, State};
 use crate::db::studies::{self, Progress};
 use crate::db::{Transaction, trials};
 use crate::error::Result;
+use crate::policy::stopping;
 
 pub(super) struct Study<'a> {
     pub coordinator: &'a Coordinator,
@@ -77,12 +78,15 @@ impl<'a> Study<'a> {
         Ok(revoked)
     }
 
-    /// Device time per trial, once there is one.
-    pub(super) fn pace(&self) -> Option<Millis> {
-        let tally = &self.progress.tally;
-        Some(tally.trials() - tally.reused)
-            .filter(|&measured| measured > 0)
-            .map(|measured| Millis(tally.spent_ms.0 / measured as f64))
+    /// Ends the screening if it has searched enough.
+    pub(super) async fn stop_if_due(&mut self) -> Result<()> {
+        let (spec, progress) = (&self.plan.spec, &mut self.progress);
+        let is_due = stopping::is_reached(&spec.settings.search, &progress.tally, spec.space.configurations);
+        if is_due && !progress.out_of_time && progress.phase() == Phase::Screening {
+            (progress.out_of_time, progress.exhausted) = (true, true);
+            self.close(Closing::FirstRuns).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn add_shard(
@@ -139,6 +143,7 @@ impl<'a> Study<'a> {
     pub(super) fn count(&mut self, trial: &Trial) {
         let tally = &mut self.progress.tally;
         tally.add(trial);
+        tally.last_gain = stopping::last_gain(tally, self.plan.spec.cost(trial).map(|cost| cost.median));
         if trial.config == self.plan.default && self.progress.verdict.is_none() {
             tally.default = Some(trial.outcome.clone());
         }

@@ -7,10 +7,13 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
-use super::Contents;
+use super::{Contents, timed};
 use crate::problem::ProblemSize;
-use crate::trial::{Failure, FailureKind, Millis, Outcome, Timing};
+use crate::trial::{Failure, FailureKind, Outcome};
 use crate::{Invalid, Value, invalid};
+
+const FAILURES: [&str; 4] =
+    ["InvalidConfig", "CompilationFailedConfig", "RuntimeFailedConfig", "ErrorConfig"];
 
 #[derive(Deserialize)]
 struct Cache {
@@ -46,9 +49,19 @@ fn entries<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<HashMap<Str
     deserializer.deserialize_map(Entries)
 }
 
+/// A run that was killed leaves the file open, with a result on each line and the last perhaps cut short.
+fn close(text: &str) -> Option<Cache> {
+    let text = text.trim_end();
+    let ends = [text, text.rsplit_once('\n')?.0];
+    ends.iter().find_map(|whole| {
+        serde_json::from_str(&format!("{}}}}}", whole.trim_end().trim_end_matches(','))).ok()
+    })
+}
+
 pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
-    let cache: Cache = serde_json::from_str(text)
-        .map_err(|error| Invalid(format!("not a Kernel Tuner cache file: {error}")))?;
+    let parsed = serde_json::from_str(text)
+        .or_else(|error| if error.is_eof() { close(text).ok_or(error) } else { Err(error) });
+    let cache: Cache = parsed.map_err(|error| Invalid(format!("not a Kernel Tuner cache file: {error}")))?;
     let mut rows = Vec::new();
     for (entry, number) in cache.cache.into_iter().zip(1..) {
         let Some(values) = cache.tune_params_keys.iter().map(|name| entry.get(name).cloned()).collect()
@@ -56,7 +69,9 @@ pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
             invalid!("result {number} lacks a parameter");
         };
         let failed = |kind, name: &str| Outcome::Failed(Failure::new(kind, format!("recorded as {name}")));
-        let outcome = match entry.get("time") {
+        // Which field names a failure depends on the version and on the objective.
+        let is_failure = |value: &&Value| matches!(value, Value::Text(name) if FAILURES.contains(&&**name));
+        let outcome = match entry.values().find(is_failure).or(entry.get("time")) {
             // Kernel Tuner writes these for configurations outside the space.
             Some(Value::Text(name)) if &**name == "InvalidConfig" => continue,
             Some(Value::Text(name)) if name.starts_with("Compilation") => {
@@ -65,10 +80,7 @@ pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
             Some(Value::Text(name)) => failed(FailureKind::LaunchError, name),
             time => match time.and_then(|time| time.to_float().ok()) {
                 Some(1e20..) => failed(FailureKind::LaunchError, "a failure"),
-                Some(time) if time > 0.0 => {
-                    Outcome::Ok(Timing { samples_ms: vec![Millis(time)], ..Timing::default() })
-                }
-                _ => invalid!("result {number} has no time above 0"),
+                time => timed(time).map_err(|error| error.within(format_args!("result {number}")))?,
             },
         };
         rows.push((values, outcome));
@@ -84,5 +96,6 @@ pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
         device: Some(cache.device_name),
         names: cache.tune_params_keys,
         rows,
+        may_repeat: false,
     })
 }

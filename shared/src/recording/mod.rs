@@ -1,6 +1,10 @@
 //! Measurements of one problem on one device, made earlier or by another tool.
 
+mod contents;
 mod kernel_tuner;
+mod ktt;
+mod prior;
+mod t4;
 pub mod table;
 #[cfg(test)]
 mod tests;
@@ -12,6 +16,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use self::contents::{Contents, milliseconds, timed};
+pub use self::prior::Prior;
 use crate::problem::{Compression, Input, Problem, ProblemSize};
 use crate::space::{Config, Parameter, Point, Space};
 use crate::text::{self, MIB};
@@ -19,16 +25,6 @@ use crate::trial::Outcome;
 use crate::{Digest, FileError, Invalid, Value, invalid, wisdom};
 
 const MAX_RECORDING_BYTES: u64 = 2048 * MIB;
-
-/// What a reader finds in a file.
-#[derive(Default)]
-struct Contents {
-    key: Option<String>,
-    size: Option<ProblemSize>,
-    device: Option<String>,
-    names: Vec<String>,
-    rows: Vec<(Vec<Value>, Outcome)>,
-}
 
 /// How well a recording suits a problem that has its parameters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +35,7 @@ pub enum Fit {
     Named,
 }
 
+#[derive(Clone)]
 pub struct Recording {
     pub path: PathBuf,
     /// The device that the file names.
@@ -53,7 +50,7 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// Reads a CSV file or a Kernel Tuner cache file, gzipped or not.
+    /// Reads CSV, a Kernel Tuner cache file, T4 results or KTT's, gzipped or not.
     pub fn read(path: &Path) -> Result<Self, FileError> {
         let read = || {
             let unpacked = Compression::of_file(path).unpack(File::open(path)?);
@@ -63,8 +60,15 @@ impl Recording {
     }
 
     fn parse(path: &Path, text: &str) -> Result<Self, Invalid> {
-        let contents =
-            if text.trim_start().starts_with('{') { kernel_tuner::read(text)? } else { table::read(text)? };
+        let contents = match text.trim_start().starts_with('{') {
+            false => table::read(text)?,
+            true if text.contains("\"tune_params_keys\"") => kernel_tuner::read(text)?,
+            true if text.contains("\"Results\"") => ktt::read(text)?,
+            true if text.contains("\"results\"") => t4::read(text)?,
+            true => invalid!(
+                "this JSON is not a Kernel Tuner cache file, and has no `results` of T4 or `Results` of KTT"
+            ),
+        };
         let Some((first, _)) = contents.rows.first() else { invalid!("it holds no measurement") };
         let column = |(name, value): (&String, &Value)| Parameter::new(name, Vec::new(), value.clone());
         let mut parameters: Vec<_> = contents.names.iter().zip(first).map(column).collect();
@@ -81,7 +85,10 @@ impl Recording {
                 },
             );
             let point = Point(point.collect());
-            if outcomes.insert(point.clone(), outcome.clone()).is_some_and(|earlier| earlier != outcome) {
+            if outcomes
+                .insert(point.clone(), outcome.clone())
+                .is_some_and(|earlier| earlier != outcome && !contents.may_repeat)
+            {
                 let values = parameters.iter().zip(&point.0).map(|(p, &at)| p.values[at as usize].clone());
                 let config = Config(values.collect()).describe(&contents.names);
                 invalid!("it has two results for {config}; a recording is of one problem on one device");

@@ -101,18 +101,10 @@ fn read_rows(header: &StringRecord, rows: Vec<StringRecord>) -> Result<Contents,
                 ),
             },
         };
-        let about = (
-            get(key).map(Into::into),
-            get(size).and_then(|size| size.parse().ok()),
-            get(device).map(Into::into),
-        );
-        if contents.rows.is_empty() {
-            (contents.key, contents.size, contents.device) = about;
-        } else if (&contents.key, &contents.size, &contents.device) != (&about.0, &about.1, &about.2) {
-            invalid!(
-                "line {line} is of another key, size or device; a recording is of one problem on one device"
-            );
-        }
+        let (size, device) = (get(size).and_then(|size| size.parse().ok()), get(device).map(Into::into));
+        contents
+            .agree(get(key).map(Into::into), size, device)
+            .map_err(|error| error.within(format_args!("line {line}")))?;
         contents.rows.push((parameters.iter().map(|&at| value(cell(row, at))).collect(), outcome));
     }
     Ok(contents)

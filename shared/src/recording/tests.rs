@@ -65,3 +65,51 @@ fn a_kernel_tuner_cache_gives_its_device_size_and_failures() {
     assert_eq!(outcome(1).unwrap().status(), "compile_error");
     assert_eq!(outcome(3), None);
 }
+
+fn statuses(text: &str) -> Vec<String> {
+    let recording = Recording::parse("r.json".as_ref(), text).unwrap();
+    recording
+        .outcomes
+        .values()
+        .map(|outcome| outcome.time().map_or(outcome.status(), |time| time.0.to_string()))
+        .collect()
+}
+
+#[test]
+fn a_cache_file_that_was_left_open_keeps_its_whole_results() {
+    let open = r#"{"device_name": "D", "kernel_name": "k", "problem_size": "callable", "tune_params_keys": ["a"], "cache": {
+"1": {"a": 1, "time": 2.5, "times": [2.5]},
+"2": {"a": 2, "__error__": "CompilationFailedConfig"},
+"3": {"a": 3, "GFLOP/s": "InvalidConfig"},
+"4": {"a": 4, "GFLOP/s": "RuntimeFailedConfig"},"#;
+    for text in [
+        open.to_owned(),
+        format!("{open}\n\"5\": {{\"a\": 5, \"time\": 1"),
+        format!("{}}}\n}}", open.trim_end_matches(',')),
+    ] {
+        assert_eq!(statuses(&text), ["2.5", "compile_error", "launch_error"]);
+    }
+}
+
+#[test]
+fn t4_and_ktt_results_are_read_with_their_units_and_failures() {
+    use serde_json::json;
+    let t4 = |a: i64, invalidity: &str, measurements| json!({"configuration": {"a": a}, "invalidity": invalidity, "correctness": 1, "times": {"runtimes": [1000, 3000]}, "measurements": measurements});
+    let results = [
+        t4(1, "correct", json!([])),
+        t4(2, "correct", json!([{"name": "time", "value": 4, "unit": "s"}])),
+        t4(3, "timeout", json!([])),
+        t4(4, "constraints", json!([])),
+    ];
+    assert_eq!(
+        statuses(&json!({"metadata": {"timeunit": "microseconds"}, "results": results}).to_string()),
+        ["2", "4000", "timeout"]
+    );
+
+    let ktt = |a: i64, status: &str, time: f64| json!({"KernelName": "k", "Status": status, "TotalDuration": time, "Configuration": [{"Name": "a", "Value": a}]});
+    let results = [ktt(1, "Ok", 9e6), ktt(2, "ValidationFailed", 0.0), ktt(1, "Ok", 5e5)];
+    assert_eq!(
+        statuses(&json!({"Metadata": {"TimeUnit": "Nanoseconds"}, "Results": results}).to_string()),
+        ["0.5", "wrong_output"]
+    );
+}

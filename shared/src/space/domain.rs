@@ -134,6 +134,14 @@ impl Domain {
         Some(default_point(&self.parameters)).filter(|point| self.contains(point)).or_else(any)
     }
 
+    /// The parameters that have a choice of values here, by position.
+    pub fn free(&self) -> Vec<usize> {
+        let is_free = |slot: &usize| {
+            self.parameters[*slot].values.len() > 1 && self.fixed.iter().all(|(own, _)| own != slot)
+        };
+        (0..self.parameters.len()).filter(is_free).collect()
+    }
+
     /// With groups, the count is of what tuning them one after another measures.
     pub fn groups(&self) -> &[Vec<usize>] {
         &self.groups

@@ -13,29 +13,77 @@ use crate::problem::ProblemSize;
 use crate::space::{Config, Count};
 use crate::trial::{FailureKind, Millis, Outcome, Protocol, Trial};
 use crate::wisdom::Merge;
-use crate::{Digest, Estimate};
+use crate::{Digest, Estimate, is_default};
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema, Display, EnumString, VariantNames,
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    Display,
+    EnumString,
+    VariantNames,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum StrategyName {
+    #[default]
     Auto,
     Exhaustive,
     Random,
     Block,
     Bayes,
+    Genetic,
+    Annealing,
+    Pso,
 }
 
 /// How each study of a job searches, and when it stops.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Search {
     pub strategy: StrategyName,
     pub seed: u64,
     pub max_evals: Option<u64>,
     /// Device time for screening. Waiting and finals do not count.
     pub time_ms: Option<Millis>,
+    /// The share of the valid configurations to measure.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fraction: Option<f64>,
+    /// A time that is good enough.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub target_ms: Option<Millis>,
+    /// How many trials in a row may bring no gain.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub patience: Option<u64>,
+    /// It stops when all of its limits are reached, and not at the first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub until_all: bool,
+    /// Other studies' trials do not steer it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub no_transfer: bool,
+}
+
+impl Search {
+    /// The most trials that it makes in a space of this size.
+    pub fn most_trials(&self, space: u128) -> u128 {
+        let limits = self.trial_limits(space);
+        let has_others = self.time_ms.is_some() || self.stops_on_results();
+        let limit = if self.until_all { limits.max().filter(|_| !has_others) } else { limits.min() };
+        limit.unwrap_or(space).min(space)
+    }
+
+    pub fn trial_limits(&self, space: u128) -> impl Iterator<Item = u128> + use<> {
+        let share = self.fraction.map(|fraction| (fraction * space as f64).ceil() as u128);
+        self.max_evals.map(u128::from).into_iter().chain(share)
+    }
+
+    pub fn stops_on_results(&self) -> bool {
+        self.target_ms.is_some() || self.patience.is_some()
+    }
 }
 
 /// Which device classes a problem is tuned for.
@@ -86,6 +134,9 @@ pub struct Entry {
     /// Of the problem. The coordinator fills it in.
     #[serde(default)]
     pub needs: Needs,
+    /// Uploaded results from elsewhere, which steer the search.
+    #[serde(default)]
+    pub priors: Vec<Digest>,
 }
 
 impl Entry {
@@ -231,6 +282,17 @@ impl StudyStatus {
             .flat_map(move |all| all.iter().filter(move |one| !all.iter().any(|other| answers(one, other))))
     }
 
+    /// The share of the space that it has measured.
+    pub fn coverage(&self) -> f64 {
+        (self.tally.trials() as f64 / self.space.configurations.max(1) as f64).min(1.0)
+    }
+
+    /// Whether it has left configurations out, and gained in the last third of its trials.
+    pub fn was_improving(&self) -> bool {
+        self.coverage() < 1.0
+            && self.tally.last_gain.is_some_and(|gain| 3 * gain.trial > 2 * self.tally.trials())
+    }
+
     /// Of the winner over the default.
     pub fn speedup(&self) -> Option<f64> {
         Some(self.tally.default.as_ref()?.time()?.0 / self.finals()?.winner.outcome.time()?.0)
@@ -248,6 +310,14 @@ pub struct Delivery {
 pub struct Best {
     pub config: Config,
     pub time_ms: Millis,
+}
+
+/// A trial that was clearly better than all before it.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Gain {
+    /// Counted from 1.
+    pub trial: u64,
+    pub cost: f64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -271,6 +341,7 @@ pub struct Tally {
     pub disturbed: u64,
     /// Where energy is measured: the trials that no other beats in both time and energy, the fastest first.
     pub front: Vec<FrontPoint>,
+    pub last_gain: Option<Gain>,
     /// Of the default configuration. The finals replace it.
     pub default: Option<Outcome>,
 }

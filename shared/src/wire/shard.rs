@@ -66,6 +66,7 @@ pub struct Shard {
 
 /// What a worker should know of a shard's study.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
 pub struct Brief {
     pub study: Option<StudyId>,
     /// The best time so far.
@@ -74,6 +75,8 @@ pub struct Brief {
     pub is_race: bool,
     /// Timed with the shard, to tell a slow card from slow configurations.
     pub yardstick: Option<Config>,
+    /// The search learns from results, so work should not be taken far ahead.
+    pub learns: bool,
 }
 
 /// Sending a report twice changes nothing.

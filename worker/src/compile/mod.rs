@@ -78,6 +78,7 @@ pub struct CompilePool {
     /// Shared by all that keeps the processor busy, and held alone while code is timed on it.
     pub(crate) processor: RwLock<()>,
     processes: Processes,
+    pub(crate) standby: Arc<tokio::sync::Mutex<Option<crate::child::Child>>>,
     memo: Memo<Digest, Compiled, ByImage>,
     cache: OnceLock<Cache>,
     /// Both by the digest of the sources.
@@ -106,6 +107,7 @@ impl CompilePool {
             turns: Semaphore::new(width),
             processor: RwLock::default(),
             processes: Processes::default(),
+            standby: Arc::default(),
             memo: Memo::with_weighter(256, MEMO_BYTES, ByImage),
             cache: OnceLock::new(),
             fingerprints: Memo::new(64),

@@ -74,13 +74,13 @@ impl<'a> Contest<'a> {
             runner.first = (self.checked(runner)?, runner.loaded.was_exact());
             Ok(())
         })?;
+        let is_short = runners(entrants).any(|runner| burst::feels_the_cache(runner.first.0));
         if let [Entrant { runner: Ok(Runner { first: (time, true), samples, .. }), .. }] = entrants
-            && sampling.is_hopeless_at_once(*time)
+            && if is_short { sampling.is_hopeless_at_once(*time) } else { sampling.is_hopeless(&[*time]) }
         {
             samples.fresh.push(*time);
             return Ok(());
         }
-        let is_short = runners(entrants).any(|runner| burst::feels_the_cache(runner.first.0));
         let bursts = is_short && may_repeat && rig.can_feign() && !sampling.protocol.flush_l2;
         let (mut number, mut spent) = (0, Millis(0.0));
         while entrants.iter().any(Entrant::runs) {

@@ -48,12 +48,18 @@ pub(crate) enum Engine {
 /// One launch of a built configuration.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Step {
+    #[serde(serialize_with = "only_the_code")]
     pub binary: Arc<Binary>,
     pub geometry: Geometry,
     pub arguments: Vec<Passed>,
     pub symbols: Vec<(String, Passed)>,
     pub language: Language,
     pub returns: bool,
+}
+
+fn only_the_code<S: serde::Serializer>(binary: &Binary, serializer: S) -> Result<S::Ok, S::Error> {
+    Binary { image: binary.image.clone(), symbol: binary.symbol.clone(), ..Binary::default() }
+        .serialize(serializer)
 }
 
 /// A built configuration.
@@ -99,6 +105,8 @@ impl Rules {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
+    /// Starts the CUDA driver ahead of need.
+    Wake,
     Open(Engine),
     /// Asks whether a problem is loaded.
     Has(Digest),
@@ -155,6 +163,7 @@ impl Executor {
         match request {
             Request::Has(problem) if bench(problem).is_none() => return Ok(Reply::NotLoaded),
             Request::Has(_) => {}
+            Request::Wake => cuda::wake()?,
             Request::Open(engine) => {
                 self.driver = Some(match engine {
                     Engine::Cuda(uuid) => Box::new(cuda::Gpu::open(&uuid)?),

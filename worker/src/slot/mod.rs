@@ -21,7 +21,7 @@ use self::outbox::Outbox;
 use crate::Shared;
 use crate::backend::Backend;
 
-/// How many rounds of builds are kept ahead of the device.
+/// How many rounds of builds are kept ahead of the device, unless the search is waiting to learn from them.
 const LOOKAHEAD: usize = 3;
 const LEASE_WAIT: Duration = Duration::from_secs(20);
 /// How long a stopping slot tries to deliver.
@@ -31,6 +31,7 @@ const FAREWELL: Duration = Duration::from_secs(5);
 struct Held {
     revoked: CancellationToken,
     unmeasured: usize,
+    learns: bool,
 }
 
 pub(crate) struct Slot<B> {
@@ -122,7 +123,8 @@ impl<B: Backend> Slot<B> {
     ) -> Result<Infallible, ClientError> {
         let width = self.backend.build_width();
         let has_room = |held: &HashMap<Lease, Held>| {
-            held.values().map(|shard| shard.unmeasured.max(1)).sum::<usize>() <= LOOKAHEAD * width
+            let rounds = if held.values().any(|shard| shard.learns) { 1 } else { LOOKAHEAD };
+            held.values().map(|shard| shard.unmeasured.max(1)).sum::<usize>() <= rounds * width
         };
         loop {
             drop(self.held.subscribe().wait_for(has_room).await);
@@ -134,7 +136,11 @@ impl<B: Backend> Slot<B> {
             match persist(ask).await {
                 Ok(Some(shard)) => {
                     let (revoked, alone) = (CancellationToken::new(), shard.alone);
-                    let held = Held { revoked: revoked.clone(), unmeasured: shard.configs.len() };
+                    let held = Held {
+                        revoked: revoked.clone(),
+                        unmeasured: shard.configs.len(),
+                        learns: shard.brief.learns,
+                    };
                     self.held.send_modify(|all| drop(all.insert(shard.lease, held)));
                     drop(self.held.subscribe().wait_for(|held| !alone || held.len() == 1).await);
                     drop(queue.send(self.prepare(shard, revoked).await));

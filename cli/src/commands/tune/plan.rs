@@ -10,7 +10,7 @@ use tunefleet_shared::device::DeviceClass;
 use tunefleet_shared::problem::Input;
 
 use tunefleet_shared::wisdom::Folder;
-use tunefleet_worker::{CompilePool, LocalDevice, Machine, ReplayDevice};
+use tunefleet_worker::{CompilePool, LocalDevice, ReplayDevice};
 
 use crate::args::{Conflict, Tune};
 use crate::inputs::{self, Reading};
@@ -32,8 +32,10 @@ impl Plan {
             ..args.search.reading(&args.paths, &args.checking)
         };
         // The driver and NVRTC each take about as long to start as a capture's data files take to check.
-        if replays.is_empty() {
-            std::thread::spawn(Machine::find);
+        if replays.is_empty()
+            && args.inputs.iter().all(|path| path.extension().is_none_or(|own| own != "toml"))
+        {
+            pool.expect_cuda();
             let pool = pool.clone();
             std::thread::spawn(move || pool.require_nvrtc());
         }
@@ -50,7 +52,8 @@ impl Plan {
         args.results.iter().try_for_each(|file| file.check_writable())?;
 
         let mut items = Vec::new();
-        for input in inputs {
+        let priors = args.search.priors(inputs.iter())?;
+        for (input, priors) in inputs.into_iter().zip(priors) {
             let mut classes = if real.is_empty() {
                 replay_classes(&replays, &input)?
             } else {
@@ -73,9 +76,12 @@ impl Plan {
                 }
             };
             if !classes.is_empty() {
-                items.push(Item { input, classes, incumbents });
+                items.push(Item { input, classes, incumbents, priors });
             }
         }
+        args.results
+            .iter()
+            .try_for_each(|file| file.check_holds(items.iter().map(|item| item.classes.len()).sum()))?;
         Ok(Self { items, devices: Devices { replays, real }, files })
     }
 }

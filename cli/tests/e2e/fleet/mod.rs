@@ -5,7 +5,7 @@ mod fairness;
 mod faults;
 mod operating;
 mod proxy;
-mod puppet;
+pub(crate) mod puppet;
 mod releases;
 pub(crate) mod rig;
 mod schedules;

@@ -7,32 +7,32 @@ use tunefleet_shared::wire::*;
 
 use super::rig::{Rig, eventually};
 
-pub(super) fn ok(time: i64) -> Outcome {
+pub(crate) fn ok(time: i64) -> Outcome {
     Outcome::Ok(Timing { samples_ms: vec![Millis(time as f64)], verified: true, ..Timing::default() })
 }
 
-pub(super) fn failed(kind: FailureKind) -> Outcome {
+pub(crate) fn failed(kind: FailureKind) -> Outcome {
     Outcome::Failed(Failure::new(kind, "as scripted"))
 }
 
 /// `A` = 5 is the fastest.
-pub(super) fn sound(a: i64) -> Outcome {
+pub(crate) fn sound(a: i64) -> Outcome {
     ok(1 + (a - 5).abs())
 }
 
 /// The values of `A` in a shard.
-pub(super) fn values(shard: &Shard) -> Vec<i64> {
+pub(crate) fn values(shard: &Shard) -> Vec<i64> {
     shard.configs.iter().map(|config| config.0[0].to_int().unwrap()).collect()
 }
 
-pub(super) struct Puppet {
+pub(crate) struct Puppet {
     client: Client,
     pub slot: SlotId,
     pub device: Device,
 }
 
 impl Puppet {
-    pub(super) async fn join(rig: &Rig, uuid: &str, name: &str, driver: &str) -> Self {
+    pub(crate) async fn join(rig: &Rig, uuid: &str, name: &str, driver: &str) -> Self {
         let class =
             DeviceClass { name: name.into(), backend: BackendKind::Cuda, attributes: Attributes::typical() };
         let device = Device {
@@ -47,24 +47,24 @@ impl Puppet {
         puppet
     }
 
-    pub(super) async fn heartbeat(&self, holding: &[Lease]) -> HeartbeatReply {
+    pub(crate) async fn heartbeat(&self, holding: &[Lease]) -> HeartbeatReply {
         let heartbeat =
             Heartbeat { host: "test".into(), device: self.device.clone(), holding: holding.into() };
         self.client.heartbeat(self.slot, &heartbeat).await.unwrap()
     }
 
-    pub(super) async fn ask(&self, holding: &[Lease]) -> Option<Shard> {
+    pub(crate) async fn ask(&self, holding: &[Lease]) -> Option<Shard> {
         self.heartbeat(holding).await;
         let request = LeaseRequest { width: 1, holding: holding.into(), job: None, wait_ms: Millis(0.0) };
         self.client.lease(self.slot, &request).await.unwrap()
     }
 
-    pub(super) async fn lease(&self) -> Shard {
+    pub(crate) async fn lease(&self) -> Shard {
         eventually("a shard", async || self.ask(&[]).await).await
     }
 
     /// A report on the shard's first `count` configurations, each of which took a second.
-    pub(super) fn report(&self, shard: &Shard, count: usize, outcome: impl Fn(i64) -> Outcome) -> Report {
+    pub(crate) fn report(&self, shard: &Shard, count: usize, outcome: impl Fn(i64) -> Outcome) -> Report {
         let trials = shard
             .configs
             .iter()
@@ -80,13 +80,13 @@ impl Puppet {
         }
     }
 
-    pub(super) async fn answer(&self, shard: &Shard, outcome: impl Fn(i64) -> Outcome) {
+    pub(crate) async fn answer(&self, shard: &Shard, outcome: impl Fn(i64) -> Outcome) {
         self.client.report(&self.report(shard, usize::MAX, outcome)).await.unwrap();
     }
 }
 
 /// The puppets take turns until the job has finished. `outcome` gets a UUID and a value of `A`.
-pub(super) async fn play(
+pub(crate) async fn play(
     rig: &Rig,
     job: JobId,
     puppets: &[&Puppet],

@@ -83,3 +83,11 @@ impl From<DriverError> for Stop {
         Self::crashed(error)
     }
 }
+
+/// With a single GPU there is no doubt which context is wanted, and it lives as long as the process.
+pub(super) fn wake() -> anyhow::Result<()> {
+    if let [only] = driver::gpus()?.as_slice() {
+        Context::open(only)?;
+    }
+    Ok(())
+}

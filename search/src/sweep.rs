@@ -17,6 +17,17 @@ impl Sweep {
     pub(super) fn shuffled(domain: &Domain, seed: u64) -> Self {
         Self { shuffle: Some(Shuffle::new(domain.positions(), seed)), steps: 0 }
     }
+
+    /// Passes over what is invalid or was proposed, so that a strategy need not think again for each of those.
+    pub(super) fn next_new(&mut self, knowledge: &Knowledge) -> Step {
+        let is_wanted = |step: &Step| {
+            !matches!(step, Step::Miss) && !matches!(step, Step::Try(point) if !knowledge.is_new(point))
+        };
+        std::iter::repeat_with(|| self.step(knowledge))
+            .take(crate::MAX_MISSES)
+            .find(is_wanted)
+            .unwrap_or(Step::Done)
+    }
 }
 
 impl Strategy for Sweep {

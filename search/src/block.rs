@@ -26,20 +26,16 @@ impl Strategy for Block {
         if let Some(point) = self.slice.next(&knowledge.domain) {
             return if knowledge.domain.contains(&point) { Step::Try(point) } else { Step::Miss };
         }
-        if self.others.is_some() && knowledge.awaits_results() {
+        if self.others.is_some() && !knowledge.pending.is_empty() {
             return Step::Wait;
         }
         let Some(others) = self.others.take() else { return Step::Done };
         let in_first_phase = |point: &Point| others.iter().all(|&p| point.0[p] == self.slice.base.0[p]);
         let timed = knowledge.results.iter().filter_map(|(point, time)| Some((point, (*time)?)));
-        let best = timed.filter(|(point, _)| in_first_phase(point)).min_by(|a, b| a.1.0.total_cmp(&b.1.0));
+        let best = timed.filter(|(point, _)| in_first_phase(point)).min_by(|a, b| a.1.total_cmp(&b.1));
         let base = best.map_or(&self.slice.base, |(point, _)| point).clone();
         self.slice = Slice::new(&knowledge.domain, base, others, self.seed);
         Step::Miss
-    }
-
-    fn learns(&self) -> bool {
-        true
     }
 }
 

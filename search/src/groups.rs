@@ -6,13 +6,15 @@ use tunefleet_shared::space::{Domain, Point};
 use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::Search;
 
+use crate::knowledge::Observation;
+
 pub(super) struct Groups {
     whole: Arc<Domain>,
     start: Point,
     pub current: usize,
     /// The last group that any proposal has varied. A rebuilt search goes on from there.
     pub reached: usize,
-    pub results: Vec<(Point, Option<Millis>)>,
+    pub results: Vec<Observation>,
 }
 
 impl Groups {
@@ -36,7 +38,9 @@ impl Groups {
     /// Each group may use an equal part of the budget, and what those before it left.
     pub(super) fn has_had_its_share(&self, search: &Search, proposed: usize, spent: Millis) -> bool {
         let share = (self.current + 1) as f64 / self.whole.groups().len() as f64;
-        let by_count = search.max_evals.is_some_and(|limit| proposed as f64 >= share * limit as f64);
+        let by_count = search
+            .trial_limits(self.whole.count().configurations)
+            .any(|limit| proposed as f64 >= share * limit as f64);
         !self.is_last() && (by_count || search.time_ms.is_some_and(|limit| spent.0 >= share * limit.0))
     }
 
@@ -46,7 +50,7 @@ impl Groups {
         let timed = self.results.iter().filter_map(|(point, time)| Some((point, (*time)?)));
         let best = timed
             .filter(|(point, _)| self.last_varied(point) < Some(group))
-            .min_by(|a, b| a.1.0.total_cmp(&b.1.0));
+            .min_by(|a, b| a.1.total_cmp(&b.1));
         self.whole.slice(&self.whole.groups()[group], best.map_or(&self.start, |(point, _)| point))
     }
 }

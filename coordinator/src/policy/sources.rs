@@ -1,0 +1,34 @@
+//! Which other studies steer a search.
+
+use std::cmp::Reverse;
+
+use tunefleet_shared::wire::StudyId;
+
+use crate::db::studies::{Progress, Spec};
+
+/// Each adds to the cost of every proposal.
+const MOST: usize = 8;
+
+/// The largest for each class and size; first those that differ from `own` in only one of the two.
+pub(crate) fn choose(
+    own: &Spec,
+    mut relatives: Vec<(StudyId, Spec, Progress)>,
+) -> Vec<(StudyId, Spec, Progress)> {
+    let volume = |spec: &Spec| spec.size.0.iter().map(|&side| f64::from(side.max(1)).log2()).sum::<f64>();
+    relatives.retain(|(_, _, progress)| progress.tally.ok > 0);
+    relatives.sort_by_key(|(id, spec, progress)| {
+        let distance = (volume(spec) - volume(own)).abs() as u32;
+        (
+            spec.class != own.class && spec.size != own.size,
+            distance,
+            Reverse(progress.tally.trials()),
+            Reverse(*id),
+        )
+    });
+    let mut seen = std::collections::HashSet::new();
+    relatives
+        .into_iter()
+        .filter(|(_, spec, _)| seen.insert((spec.class.clone(), spec.size)))
+        .take(MOST)
+        .collect()
+}

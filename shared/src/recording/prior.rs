@@ -1,0 +1,62 @@
+//! A recording as it is uploaded to steer a search.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Recording, slot};
+use crate::space::{Config, Parameter, Space};
+use crate::trial::Millis;
+use crate::{Invalid, invalid};
+
+/// The version of its stored form.
+const FORMAT: u32 = 1;
+/// A larger recording gives its fastest, and an even sample of the rest.
+const MOST: usize = 2000;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Prior {
+    format: u32,
+    /// In the order of the problem's parameters. A failure has no time.
+    pub results: Vec<(Config, Option<Millis>)>,
+}
+
+impl Prior {
+    /// `None` unless the recording has configurations of this space. It may have further parameters, and
+    /// lack those that have a single value.
+    pub fn of(recording: &Recording, space: &Space) -> Option<Self> {
+        let names = Vec::from_iter(recording.parameters.iter().map(|parameter| parameter.name.clone()));
+        let row = |(point, outcome): (&crate::space::Point, &crate::trial::Outcome)| {
+            let value = |parameter: &Parameter| {
+                let Some(column) = slot(&names, &parameter.name) else {
+                    return (parameter.values.len() == 1).then(|| parameter.default.clone());
+                };
+                let recorded = &recording.parameters[column].values[point.0[column] as usize];
+                let position = parameter
+                    .position(recorded)
+                    .or_else(|| parameter.position_of_text(&recorded.to_string()))?;
+                Some(parameter.values[position].clone())
+            };
+            Some((Config(space.parameters.iter().map(value).collect::<Option<_>>()?), outcome.time()))
+        };
+        let mut results: Vec<_> = recording.outcomes.iter().filter_map(row).collect();
+        results.sort_by(|a, b| {
+            a.1.map_or(f64::INFINITY, |time| time.0).total_cmp(&b.1.map_or(f64::INFINITY, |time| time.0))
+        });
+        let (stride, mut rank) = (results.len().div_ceil(MOST), 0);
+        results.retain(|_| {
+            rank += 1;
+            rank <= MOST / 4 || rank % stride == 0
+        });
+        (!results.is_empty()).then_some(Self { format: FORMAT, results })
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a prior has no keys but its fields")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Invalid> {
+        match serde_json::from_slice(bytes) {
+            Ok(prior @ Self { format: FORMAT, .. }) => Ok(prior),
+            _ => invalid!("a prior is damaged, or from a newer tunefleet"),
+        }
+    }
+}
