@@ -14,7 +14,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use tunefleet_shared::space::{Config, Domain, Point};
+use tunefleet_shared::space::{Config, Domain, Point, Shuffle};
 use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::{Search, StrategyName};
 
@@ -118,7 +118,11 @@ impl Searcher {
         let is_modelled =
             strategy.learns() && matches!(outset.search.strategy, StrategyName::Auto | StrategyName::Bayes);
         let first = outset.first.iter().take(if is_modelled && groups.is_none() { usize::MAX } else { 1 });
-        let first = first.rev().filter_map(|config| domain.point(config)).collect();
+        let mut first: Vec<_> = first.rev().filter_map(|config| domain.point(config)).collect();
+        // Two results start the model, and without a random one the seed might change nothing.
+        if first.len() > 1 {
+            first.splice(..0, domain.at(Shuffle::new(domain.positions(), outset.search.seed).at(0)));
+        }
         let mut searcher =
             Self { outset, groups, spent: Millis(0.0), first, strategy, knowledge: Knowledge::new(domain) };
         searcher.enter_group(0);

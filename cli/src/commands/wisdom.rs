@@ -73,7 +73,9 @@ pub(super) async fn run(Wisdom { action, connection }: Wisdom, output: Output) -
 }
 
 fn read_path(path: &Path) -> Result<Vec<WisdomFile>, FileError> {
-    if path.is_dir() { Folder(path.into()).read_all() } else { Ok(vec![wisdom::read_file(path)?]) }
+    let files = if path.is_dir() { Folder(path.into()).read_all()? } else { vec![wisdom::read_file(path)?] };
+    files.iter().filter_map(WisdomFile::damage).for_each(view::warn);
+    Ok(files)
 }
 
 /// A number or `latest` is a release. Write `./3` for a folder of that name.

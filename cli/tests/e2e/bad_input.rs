@@ -128,3 +128,15 @@ fn a_machine_without_a_gpu_or_nvrtc() {
         (&json!("k<"), &json!([100, 1, 1]), &json!(4))
     );
 }
+
+#[test]
+fn a_damaged_wisdom_line_is_reported_and_kept() {
+    let scratch = Scratch::new();
+    scratch.recording("k_1.csv", [2, 2], bowl((1, 1)));
+    scratch.run("tune --replay k_1.csv").exits(0).says("the parameters are A, B");
+    scratch.write("k.wisdom", scratch.read("k.wisdom") + "{\"config\": [0, 0],}\n");
+    for line in ["wisdom explain --from k.wisdom", "tune --replay New=k_1.csv"] {
+        scratch.run(line).exits(0).says("1 lines that are no valid record");
+    }
+    assert!(scratch.read("k.wisdom").contains("[0, 0],}"));
+}

@@ -84,7 +84,7 @@ impl Reader<'_> {
         let defines =
             node.table("defines")?.iter().map(|(name, value)| Ok((name.clone(), value.expression(names)?)));
         let mut launch = Launch {
-            kernel: node.need("name")?.text()?.to_owned(),
+            kernel: node.need("name")?.name()?,
             language,
             source,
             pre_includes,

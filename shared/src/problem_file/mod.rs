@@ -108,7 +108,7 @@ impl File<'_> {
         }
         let space = space::read(root, &mut names)?;
         let key = match root.get("key") {
-            Some(key) => key.text()?.to_owned(),
+            Some(key) => key.name()?,
             None => self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
         };
         let metrics = read_metrics(root, names.clone())?;

@@ -90,6 +90,14 @@ impl Node {
         }
     }
 
+    /// Text that is not empty.
+    pub(super) fn name(&self) -> Result<String, Invalid> {
+        Some(self.text()?)
+            .filter(|text| !text.trim().is_empty())
+            .map(str::to_owned)
+            .ok_or_else(|| self.error("a name cannot be empty"))
+    }
+
     /// The items of a list, or else the node itself.
     pub(super) fn items(&self) -> &[Self] {
         match &self.kind {

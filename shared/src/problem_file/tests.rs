@@ -85,6 +85,7 @@ fn errors_name_the_line_and_what_was_meant() {
         ("\"ceil_div(n, block_size_x)\"", "3000000000", "line 12: 3000000000 does not fit in i32"),
         ("default = 2", "group = 1", "line 2: this ties `block_size_x` to `tile`"),
         ("scratch = true", "atol = 1", "line 11: there is nothing to compare it with"),
+        ("\"k\"", "\" \"", "line 14: a name cannot be empty"),
         ("[2, 3]", "[2, 3", "line 9: "),
         ("length = \"n\", fill", "length = \"2**50\", fill", "line 10: `b` is larger than the limit"),
         ("[kernel]", "[reference]\n[kernel]", "line 13: mark the arrays"),

@@ -77,7 +77,7 @@ pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
             Some(Value::Text(name)) if name.starts_with("Compilation") => {
                 failed(FailureKind::CompileError, name)
             }
-            Some(Value::Text(name)) => failed(FailureKind::LaunchError, name),
+            Some(Value::Text(name)) if FAILURES.contains(&&**name) => failed(FailureKind::LaunchError, name),
             time => match time.and_then(|time| time.to_float().ok()) {
                 Some(1e20..) => failed(FailureKind::LaunchError, "a failure"),
                 time => timed(time).map_err(|error| error.within(format_args!("result {number}")))?,
@@ -92,10 +92,16 @@ pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
     };
     Ok(Contents {
         key: Some(cache.kernel_name),
-        size: ProblemSize::deserialize(axes).ok(),
+        size: size(axes),
         device: Some(cache.device_name),
         names: cache.tune_params_keys,
         rows,
         may_repeat: false,
     })
+}
+
+/// `None` for a size that is an expression or a function.
+fn size(axes: Json) -> Option<ProblemSize> {
+    let extent = |axis: &Value| u32::try_from(axis.to_int().ok()?).ok();
+    Vec::<Value>::deserialize(axes).ok()?.iter().map(extent).collect::<Option<Vec<_>>>()?.try_into().ok()
 }

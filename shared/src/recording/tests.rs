@@ -113,3 +113,20 @@ fn t4_and_ktt_results_are_read_with_their_units_and_failures() {
         ["0.5", "wrong_output"]
     );
 }
+
+#[test]
+fn a_cache_files_size_may_have_a_point_and_its_times_may_not_be_text() {
+    let cache = |time: &str| {
+        format!(
+            r#"{{"device_name": "D", "kernel_name": "k", "problem_size": [1e3, 2], "tune_params_keys": ["a"], "cache": {{"1": {{"a": 1, "time": {time}}}}}}}"#
+        )
+    };
+    assert_eq!(
+        Recording::parse("r.json".as_ref(), &cache("2")).unwrap().size,
+        Some(ProblemSize([1000, 2, 1]))
+    );
+    assert_eq!(
+        Recording::parse("r.json".as_ref(), &cache("\"2\"")).err().unwrap().0,
+        "result 1: it has no time above 0"
+    );
+}

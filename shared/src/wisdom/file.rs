@@ -96,6 +96,18 @@ impl WisdomFile {
         Ok(())
     }
 
+    /// Says how many lines are neither a record nor a comment, if any. Kernel Launcher skips them too.
+    pub fn damage(&self) -> Option<String> {
+        let count =
+            self.lines.iter().filter(|line| !line.text.starts_with('#')).count() - self.records().count();
+        (count > 0).then(|| {
+            format!(
+                "the wisdom of `{}` has {count} lines that are no valid record, and count for nothing",
+                self.key
+            )
+        })
+    }
+
     /// In the file's order.
     pub fn records(&self) -> impl Iterator<Item = &Listing> {
         self.lines.iter().flat_map(|line| &line.record).filter(|record| self.fits(record))

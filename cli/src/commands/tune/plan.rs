@@ -61,6 +61,7 @@ impl Plan {
             };
             classes.iter().try_for_each(|class| inputs::count(&input, &class.attributes).map(drop))?;
             let (problem, wisdom) = (&input.problem, folder.read(&input.problem)?);
+            wisdom.damage().inspect(|damage| view::warn(damage));
             classes.retain(|class| {
                 let skip = args.conflict() == Conflict::Ignore
                     && wisdom.covers(&class.name, problem.size, class.is_simulated());
@@ -124,6 +125,12 @@ fn recorded_problems(replays: &[ReplayDevice], pins: &[String]) -> anyhow::Resul
     let mut problems: Vec<Input> = Vec::new();
     for recording in replays.iter().flat_map(ReplayDevice::recordings) {
         let input = recording.to_input()?;
+        // Any column that is not known is taken for a parameter, so the user should see them.
+        view::say(format_args!(
+            "{}: the parameters are {}",
+            input.path.display(),
+            input.problem.space.names().join(", ")
+        ));
         match problems.iter_mut().find(|known| known.problem.title() == input.problem.title()) {
             Some(known) if recording.fit(&known.problem).is_ok() => recording.widen(&mut known.problem.space),
             _ => problems.push(input),
