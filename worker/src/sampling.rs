@@ -32,7 +32,7 @@ struct Allowance {
     rounds: RangeInclusive<usize>,
     /// Rounds beyond the fewest must fit in this.
     time: Millis,
-    /// From this many rounds on, medians with this relative standard error are good enough.
+    /// From this many rounds on, estimates with this relative standard error are good enough.
     precise: (usize, f64),
 }
 
@@ -102,7 +102,7 @@ impl Sampling {
         let open: Vec<bool> =
             (0..field.len()).map(|at| !self.is_hopeless(field[at]) && !is_outclassed(at)).collect();
         let is_known =
-            (0..field.len()).all(|at| !open[at] || estimates[at].error() <= precise.1 * estimates[at].median);
+            (0..field.len()).all(|at| !open[at] || estimates[at].error <= precise.1 * estimates[at].median);
         let is_over = done >= *rounds.end() || spent >= time || (done >= precise.0 && is_known);
         open.into_iter().map(|is_open| is_open && !is_over).collect()
     }

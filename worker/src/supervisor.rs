@@ -229,8 +229,9 @@ impl Supervisor {
 }
 
 impl CompilePool {
-    /// Starts the driver and an executor in the background, for the first CUDA device that is opened.
-    pub fn expect_cuda(&self) {
+    /// Starts the compilers, the driver and an executor in the background, ahead of the first CUDA problem.
+    pub fn expect_cuda(self: &Arc<Self>) {
+        self.warm_up();
         let Ok(mut standby) = self.standby.clone().try_lock_owned() else { return };
         tokio::spawn(async move {
             // This process goes first: it would have to wait for a context that is being made.

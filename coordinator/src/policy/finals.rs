@@ -57,7 +57,7 @@ pub(crate) struct Finalist {
     pub is_incumbent: bool,
 }
 
-/// The incumbent, unless it is beaten by over 1% and beyond the noise. Else the lowest median or,
+/// The incumbent, unless it is beaten by over 1% and beyond the noise. Else the lowest cost or,
 /// of those that tie with it, the first in the order of the parameters' lists.
 pub(crate) fn winner(field: &[Option<Finalist>]) -> Option<usize> {
     // One that was dropped early has fewer samples, from a time when the card may have been faster.
@@ -68,11 +68,10 @@ pub(crate) fn winner(field: &[Option<Finalist>]) -> Option<usize> {
             .enumerate()
             .filter_map(|(at, one)| Some((at, one.as_ref().filter(|one| one.cost.count == longest)?)))
     };
-    let best = lasting().map(|(_, one)| one.cost).min_by(|a, b| a.median.total_cmp(&b.median))?;
+    let best = lasting().map(|(_, one)| one.cost).min_by(|a, b| a.mean.total_cmp(&b.mean))?;
     let holder = lasting().find(|(_, one)| one.is_incumbent && !best.is_clearly_below(one.cost, 0.01));
     let ties = |one: &Finalist| {
-        !best.is_clearly_below(one.cost, 0.0)
-            && one.cost.median - best.median <= WIDEST_TIE * best.median.abs()
+        !best.is_clearly_below(one.cost, 0.0) && one.cost.mean - best.mean <= WIDEST_TIE * best.mean.abs()
     };
     holder
         .or_else(|| lasting().filter(|(_, one)| ties(one)).min_by_key(|(_, one)| &one.point))
@@ -103,7 +102,7 @@ mod tests {
         let (lucky, unlucky) = ([99.0, 100.0, 101.0], [99.3, 100.3, 101.3]);
         assert_eq!(winner(&[None, finalist(7, &lucky, false), finalist(2, &unlucky, false)]), Some(2));
         assert_eq!(winner(&[None, finalist(7, &unlucky, false), finalist(2, &lucky, false)]), Some(2));
-        assert_eq!(winner(&[finalist(7, &lucky, false), finalist(2, &[90.0, 101.0, 110.0], false)]), Some(0));
+        assert_eq!(winner(&[finalist(7, &lucky, false), finalist(2, &[91.0, 101.0, 111.0], false)]), Some(0));
         assert_eq!(winner(&[finalist(7, &lucky, false), finalist(2, &[50.0], false)]), Some(0));
     }
 

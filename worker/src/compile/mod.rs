@@ -126,6 +126,18 @@ impl CompilePool {
         self.nvrtc.get_or_init(find).as_ref().map_err(Clone::clone)
     }
 
+    /// Starts NVRTC on every core in the background, while the driver starts and the inputs are read.
+    pub(crate) fn warm_up(self: &Arc<Self>) {
+        for pool in std::iter::repeat_n(self.clone(), self.width) {
+            tokio::spawn(async move {
+                let _turn = pool.turns.acquire().await;
+                if let Ok(Ok(toolkit)) = tokio::task::spawn_blocking(Toolkit::find).await {
+                    pool.processes.warm_up(toolkit).await;
+                }
+            });
+        }
+    }
+
     /// Keeps up to `bytes` of what NVRTC compiles in a folder, and shares it through a coordinator.
     pub fn cache_in(&self, folder: PathBuf, bytes: u64, coordinator: Option<Client>) -> anyhow::Result<()> {
         self.cache

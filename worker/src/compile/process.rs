@@ -103,6 +103,14 @@ impl Default for Processes {
 }
 
 impl Processes {
+    /// Starts a process for NVRTC, and has it load the library and set it up by compiling an empty kernel.
+    pub(super) async fn warm_up(&self, toolkit: Toolkit) {
+        let sources = Sources::from([("empty.cu".into(), "__global__ void empty() {}".into())]);
+        let build = Build { source: "empty.cu".into(), name_expression: "empty".into(), ..Build::default() };
+        let job = Job::Nvrtc(toolkit, Target::MachineCode(80));
+        drop(self.compile(&job, (Digest::of(&sources), &sources), &build, super::TIME_LIMIT).await);
+    }
+
     pub(super) fn has_used_opencl(&self) -> bool {
         self.has_used_opencl.load(Ordering::Relaxed)
     }
