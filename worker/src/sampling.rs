@@ -68,10 +68,14 @@ impl Sampling {
         *self.allowance().rounds.end()
     }
 
+    /// The time to beat. Finals have none: they also time the default, however slow it is.
+    fn bar(&self) -> Option<Millis> {
+        self.best.filter(|_| self.is_race && self.stage == Stage::Screening)
+    }
+
     /// For one launch. Something a hundred times slower than the best need not be waited for.
     pub(crate) fn limit(&self) -> Duration {
-        let scaled =
-            self.best.filter(|_| self.is_race).map_or(f64::INFINITY, |best| (100.0 * best.0).max(2000.0));
+        let scaled = self.bar().map_or(f64::INFINITY, |best| (100.0 * best.0).max(2000.0));
         Millis(self.protocol.timeout_ms.0.min(scaled)).to_duration()
     }
 
@@ -81,7 +85,7 @@ impl Sampling {
     }
 
     pub(crate) fn is_hopeless(&self, samples: &[Millis]) -> bool {
-        let bar = self.best.filter(|_| self.is_race && self.stage == Stage::Screening && !samples.is_empty());
+        let bar = self.bar().filter(|_| !samples.is_empty());
         let factors = if self.is_erratic { HOPELESS_IF_ERRATIC } else { HOPELESS };
         bar.is_some_and(|best| {
             samples.iter().all(|sample| sample.0 > factors[samples.len().min(3) - 1] * best.0)
@@ -150,6 +154,13 @@ mod tests {
         assert_eq!(counts(Stage::Finals, None, [(1.0, 0.0), (1.01, 0.0), (1.2, 0.0)]), [25, 25, 7]);
         assert_eq!(counts(Stage::Finals, None, [(0.1, 0.01), (0.101, 0.01)]), [201, 201]);
         assert_eq!(counts(Stage::Finals, None, [(900.0, 0.0)]), [7]);
+    }
+
+    #[test]
+    fn finalists_get_the_whole_time_limit() {
+        let brief = Brief { best_ms: Some(Millis(1.0)), is_race: true, ..Brief::default() };
+        let protocol = Protocol { timeout_ms: Millis(1e4), ..Protocol::default() };
+        assert_eq!(Sampling::new(protocol, Stage::Finals, &brief).limit().as_secs(), 10);
     }
 
     #[test]

@@ -72,6 +72,8 @@ async fn forward(
             ledger.reports += 1;
             for trial in &mut report.trials {
                 if let Outcome::Ok(timing) = &mut trial.outcome {
+                    // As one outlier among five, the stamp moves neither the median nor the winsorized mean.
+                    timing.samples_ms = timing.samples_ms.repeat(4);
                     timing.samples_ms.push(Millis(STAMP + ledger.reports as f64));
                 }
             }
