@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use tunefleet_tuner::Error;
+
 use crate::view::{self, Output};
 
 #[derive(Debug)]
@@ -18,9 +20,10 @@ pub(crate) enum Exit {
 
 impl<E: Into<anyhow::Error>> From<E> for Exit {
     fn from(error: E) -> Self {
-        let error = error.into();
-        let refused = error.downcast_ref().is_some_and(tunefleet_client::ClientError::is_refusal);
-        if refused { Self::BadInput(error) } else { Self::Failed(error) }
+        match Error::from(error.into()) {
+            Error::BadInput(error) => Self::BadInput(error),
+            Error::Failed(error) => Self::Failed(error),
+        }
     }
 }
 
@@ -35,15 +38,5 @@ impl Exit {
             Self::BadInput(_) => 2,
             Self::Interrupted => 130,
         })
-    }
-}
-
-pub(crate) trait OrBadInput<T> {
-    fn or_bad_input(self) -> Result<T, Exit>;
-}
-
-impl<T, E: Into<anyhow::Error>> OrBadInput<T> for Result<T, E> {
-    fn or_bad_input(self) -> Result<T, Exit> {
-        self.map_err(|error| Exit::BadInput(error.into()))
     }
 }

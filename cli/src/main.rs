@@ -2,13 +2,7 @@
 
 mod args;
 mod commands;
-mod connection;
-mod courier;
 mod exit;
-mod inputs;
-mod local;
-mod machine;
-mod state;
 mod view;
 
 use std::process::ExitCode;
@@ -26,7 +20,7 @@ fn main() -> ExitCode {
     };
     let output = Output { json: cli.json };
     let result = match &cli.command {
-        Command::Child { role } => tunefleet_worker::run_child(role).map_err(Exit::from),
+        Command::Child { role } => tunefleet_tuner::run_child(role).map_err(Exit::from),
         _ => run(cli, output),
     };
     result.map_or_else(|exit| exit.report(output), |()| ExitCode::SUCCESS)

@@ -16,8 +16,9 @@ use tunefleet_shared::wire::{JobId, StudyId};
 use crate::Coordinator;
 use crate::dashboard::Trials;
 use crate::db::jobs;
-use crate::db::studies::{self, Spec};
+use crate::db::studies;
 use crate::error::Result;
+use crate::model::Spec;
 use crate::schedule::SyncedSearch;
 
 pub(crate) struct Catalog {

@@ -11,6 +11,7 @@ mod dashboard;
 mod db;
 mod error;
 mod metrics;
+mod model;
 mod policy;
 mod pools;
 mod release;

@@ -42,6 +42,7 @@ impl Settings {
 }
 
 /// PEM files.
+#[derive(Clone)]
 pub struct Tls {
     pub certificate: PathBuf,
     pub key: PathBuf,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tunefleet_shared::problem::{Build, Language};
+use tunefleet_shared::problem::{Binary, Build, Language};
 use tunefleet_shared::trial::{Failure, FailureKind, Millis};
 
 use crate::headers::Preamble;
@@ -28,30 +28,6 @@ pub enum Target {
     MachineCode(i64),
     /// What Kernel Launcher builds. The driver finishes it.
     Ptx(i64),
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Binary {
-    #[serde(with = "serde_bytes")]
-    pub image: Vec<u8>,
-    pub symbol: String,
-    pub options: Vec<String>,
-    pub log: String,
-    /// What [`Target::Ptx`] would have given, if this is machine code from NVRTC.
-    #[serde(with = "serde_bytes")]
-    pub ptx: Vec<u8>,
-    pub compile_ms: Millis,
-}
-
-impl Binary {
-    /// What each thread stores to memory for lack of registers, if the log says.
-    pub fn spill_bytes(&self) -> Option<u32> {
-        let stores = self
-            .log
-            .lines()
-            .filter_map(|line| line.split_once(" bytes spill stores")?.0.rsplit(' ').next()?.parse().ok());
-        stores.max()
-    }
 }
 
 pub struct Compiler {
@@ -153,7 +129,7 @@ impl Compiler {
                         symbol: output.symbol,
                         options,
                         log: output.log,
-                        ptx: output.ptx,
+                        portable_image: output.ptx,
                         compile_ms: Millis(0.0),
                     });
                 }

@@ -11,7 +11,7 @@ mod nvrtc;
 mod stand_ins;
 mod toolkit;
 
-pub use compile::{Binary, Compiler, Target};
+pub use compile::{Compiler, Target};
 pub use toolkit::Toolkit;
 
 /// The driver or NVRTC is missing or unusable.

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use tunefleet_cuda::{Binary, Compiler, Target, Toolkit};
-use tunefleet_shared::problem::Build;
+use tunefleet_cuda::{Compiler, Target, Toolkit};
+use tunefleet_shared::problem::{Binary, Build};
 use tunefleet_shared::trial::Failure;
 
 fn compile(source: &str, standard: &str, target: Target) -> Result<Binary, Failure> {
@@ -77,5 +77,8 @@ fn machine_code_comes_with_the_ptx_and_precompiled_headers_change_neither() {
         [4]
     .clone();
     assert!(last.options.contains(&"--pch".into()) && folder.path().read_dir().unwrap().count() == 1);
-    assert_eq!((&last.ptx, last.spill_bytes()), (&compile(&mut plain, 128, Target::Ptx(90)).image, Some(0)));
+    assert_eq!(
+        (&last.portable_image, last.spill_bytes()),
+        (&compile(&mut plain, 128, Target::Ptx(90)).image, Some(0))
+    );
 }

@@ -11,9 +11,9 @@ use tunefleet_shared::space;
 use tunefleet_shared::wisdom::{Folder, WisdomFile};
 
 use crate::blueprint::Blueprint;
-use crate::chores::Wishes;
 use crate::device::{Device, Program};
 use crate::online::Slot;
+use crate::pending::PendingActions;
 use crate::signature::Signature;
 use crate::{Arg, Error, Match, Query, WisdomKernel, logging, unpoisoned};
 
@@ -43,7 +43,7 @@ pub(crate) struct Ready {
     pub config: space::Config,
     pub quality: Match,
     pub program: Program,
-    pub wishes: Wishes,
+    pub pending: PendingActions,
 }
 
 impl WisdomKernel {
@@ -86,7 +86,7 @@ impl WisdomKernel {
                 "`{key}` {size} on {class} runs {} ({quality:?})",
                 blueprint.describe(&config)
             );
-            Ok(Ready { version, config, quality, program, wishes: self.wishes(quality) })
+            Ok(Ready { version, config, quality, program, pending: self.pending_actions(quality) })
         };
         let space = &blueprint.problem.space;
         if let Some(config) = self

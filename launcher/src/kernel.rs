@@ -10,7 +10,7 @@ use tunefleet_shared::wisdom::Folder;
 use crate::args::Collected;
 use crate::blueprint::Blueprint;
 use crate::cache::{Cache, OnDevice, Ready};
-use crate::chores::Chores;
+use crate::pending::ActionLog;
 use crate::{Arg, Choice, Config, Error, KernelArgs, KernelBuilder, Match, Settings, device, unpoisoned};
 
 /// A kernel that picks its configuration for each device and problem size, and compiles each once.
@@ -20,7 +20,7 @@ use crate::{Arg, Choice, Config, Error, KernelArgs, KernelBuilder, Match, Settin
 pub struct WisdomKernel {
     pub(crate) blueprint: Arc<Blueprint>,
     pub(crate) settings: Settings,
-    pub(crate) chores: Chores,
+    pub(crate) actions: ActionLog,
     cache: RwLock<Arc<Cache>>,
     /// Rises when online tuning has a new winner.
     epoch: AtomicU64,
@@ -44,7 +44,7 @@ impl WisdomKernel {
             #[cfg(feature = "follow")]
             feed: settings.coordinator.as_ref().map(|coordinator| coordinator.subscribe(&blueprint)),
             blueprint,
-            chores: Chores::new(settings.capture_skip),
+            actions: ActionLog::new(settings.capture_skip),
             settings,
             cache: RwLock::default(),
             epoch: AtomicU64::new(0),
@@ -81,7 +81,8 @@ impl WisdomKernel {
             }
             .map(|()| ready.quality)
         };
-        let plainly = |on: &OnDevice, ready: &Ready| (!self.has_chores(on, ready)).then(|| launch(on, ready));
+        let plainly =
+            |on: &OnDevice, ready: &Ready| (!self.has_pending_actions(on, ready)).then(|| launch(on, ready));
         if let Some(launched) =
             unpoisoned(self.cache.read()).peek(stream.context(), size, self.version(), plainly)
         {
@@ -91,7 +92,7 @@ impl WisdomKernel {
         if ready.program.shape.geometry(args)?.grid.contains(&0) || device::is_building_graph(stream) {
             return launch(&on, &ready);
         }
-        self.launch_with_chores(stream, &on, &ready, size, args, || launch(&on, &ready).map(drop))?;
+        self.launch_with_actions(stream, &on, &ready, size, args, || launch(&on, &ready).map(drop))?;
         // SAFETY: the caller's promise covers every configuration.
         if unsafe { on.online.step(stream, &on.device, &self.blueprint, || self.wisdom_folder()) } {
             self.epoch.fetch_add(1, Release);
@@ -113,12 +114,12 @@ impl WisdomKernel {
     /// that holds an earlier launch must not be run afterwards.
     pub fn clear(&self) {
         let _old = std::mem::take(&mut *unpoisoned(self.cache.write()));
-        self.chores.forget_online();
+        self.actions.forget_online();
     }
 
     /// Captures the launch after the next `skip`, whatever wisdom and captures there are.
     pub fn capture_next_launch(&self, skip: u64) {
-        self.chores.capture_after(skip);
+        self.actions.capture_after(skip);
     }
 
     /// Whether [online tuning](Settings::tune_online) is under way on any device.

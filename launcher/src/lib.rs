@@ -28,7 +28,6 @@ mod args;
 mod blueprint;
 mod builder;
 mod cache;
-mod chores;
 mod config;
 #[allow(unsafe_code)]
 mod device;
@@ -40,6 +39,8 @@ mod formula;
 mod kernel;
 mod logging;
 mod online;
+mod pending;
+#[cfg(feature = "problem-files")]
 mod problem_file;
 mod settings;
 mod signature;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use tunefleet_cuda::{Binary, Compiler, Target, Toolkit};
-use tunefleet_shared::problem::Build;
+use tunefleet_cuda::{Compiler, Target, Toolkit};
+use tunefleet_shared::problem::{Binary, Build};
 
 use crate::args::{Kind, Passing};
 use crate::{Arg, Error, Result, unpoisoned};

@@ -1,6 +1,8 @@
 //! What every part of tunefleet agrees on: problems, spaces, trials, wisdom and wire types.
 //!
 //! This crate reads and writes files, but has no async code, SQL, HTTP or GPU.
+// Without problem files, the helpers that only their reader uses stay unused.
+#![cfg_attr(not(feature = "problem-files"), allow(dead_code, unused_imports))]
 
 pub mod capture;
 mod data_file;
@@ -13,6 +15,7 @@ pub mod expr;
 pub mod metric;
 pub mod npy;
 pub mod problem;
+#[cfg(feature = "problem-files")]
 pub mod problem_file;
 pub mod recording;
 mod sources;

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tunefleet_client::{Client, persist};
 use tunefleet_shared::wire::{JobId, JobStatus};
-use tunefleet_worker::Worker;
+use tunefleet_worker::{ExitPolicy, Worker};
 
 use crate::simulated::Simulated;
 
@@ -72,7 +72,8 @@ impl Deployment {
         let (coordinator, url) = (tunefleet(&folder, &serve).spawn()?, format!("http://127.0.0.1:{port}"));
         let mut this =
             Self { serve, client: Client::new(&url, TOKEN, None)?, folder, url, coordinator, worker: None };
-        let mut worker = Worker::new(this.client.clone(), this.path("downloads"), u64::MAX)?;
+        let mut worker =
+            Worker::new(this.client.clone(), this.path("downloads"), u64::MAX, ExitPolicy::default())?;
         worker.add((0..devices).map(Simulated::new).collect()).await?;
         this.worker = Some(AbortOnDropHandle::new(tokio::spawn(worker.run(None, CancellationToken::new()))));
         Ok(this)

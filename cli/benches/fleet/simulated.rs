@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use tunefleet_measure::Fault;
 use tunefleet_shared::device::{Attributes, BackendKind, Device, DeviceClass, Toolchain};
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Millis, Outcome, Protocol, Stage, Timing};
-use tunefleet_worker::{Backend, Setback, Task};
+use tunefleet_worker::{Task, WorkerDevice};
 
 pub(crate) const TRIAL: Duration = Duration::from_millis(100);
 const SAMPLES: usize = 9;
@@ -28,7 +29,7 @@ impl Simulated {
     }
 }
 
-impl Backend for Simulated {
+impl WorkerDevice for Simulated {
     type Built = ();
 
     fn device(&self) -> &Device {
@@ -39,7 +40,7 @@ impl Backend for Simulated {
         0
     }
 
-    async fn build(&self, _: &Task, _: &Config, _: Stage) -> Result<(), Setback> {
+    async fn build(&self, _: &Task, _: &Config, _: Stage) -> Result<(), Fault> {
         Ok(())
     }
 

@@ -10,10 +10,13 @@ use strum::VariantNames;
 use tunefleet_coordinator::Pool;
 use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::Role;
+use tunefleet_tuner::connection::DEFAULT_ADDRESS;
+use tunefleet_tuner::job::{FleetOptions, JobOptions};
+use tunefleet_tuner::results::ResultsFile;
 
-use super::{CacheArgs, CheckingArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs, duration};
-use crate::connection::{ConnectionArgs, DEFAULT_ADDRESS};
-use crate::view::results::ResultsFile;
+use super::{
+    CacheArgs, CheckingArgs, ConnectionArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs, duration,
+};
 
 #[derive(Args)]
 pub(crate) struct Serve {
@@ -122,6 +125,16 @@ pub(crate) struct JobArgs {
     pub measuring: MeasuringArgs,
     #[command(flatten)]
     pub checking: CheckingArgs,
+}
+
+impl JobArgs {
+    pub(crate) fn job_options(&self) -> JobOptions {
+        self.search.job_options(&self.paths, &self.checking, &self.measuring)
+    }
+
+    pub(crate) fn fleet_options(&self) -> FleetOptions {
+        FleetOptions { device_names: self.device.clone(), priority: self.priority }
+    }
 }
 
 #[derive(Args)]

@@ -6,20 +6,14 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use strum::VariantNames;
-use tunefleet_client::Client;
-use tunefleet_shared::FileError;
 use tunefleet_shared::capture::SearchPaths;
-use tunefleet_shared::problem::{ArgumentRule, Checking, Input};
-use tunefleet_shared::recording::{Prior, Recording};
+use tunefleet_shared::problem::{ArgumentRule, Checking};
 use tunefleet_shared::trial::{MAX_SAMPLES, Millis, Protocol};
-use tunefleet_shared::wire::{JobSettings, Search, StrategyName};
-use tunefleet_worker::{CompilePool, ReplayDevice};
+use tunefleet_shared::wire::{Search, StrategyName};
+use tunefleet_tuner::inputs::{Goal, ReadOptions, ReplayOptions};
+use tunefleet_tuner::job::JobOptions;
 
 use super::duration;
-use crate::inputs::Reading;
-
-/// `tune.py`'s default.
-const DEFAULT_TIME: Millis = Millis(15.0 * 60e3);
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Finding files")]
@@ -37,8 +31,8 @@ fn folder(text: &str) -> Result<PathBuf, String> {
 }
 
 impl PathArgs {
-    pub(crate) fn reading(&self, checking: Checking, pins: &[String]) -> Reading {
-        Reading { paths: self.search_paths(), checking, pins: pins.into(), ..Reading::default() }
+    pub(crate) fn read_options(&self, checking: Checking, pins: &[String]) -> ReadOptions {
+        ReadOptions { paths: self.search_paths(), checking, pins: pins.into(), ..ReadOptions::default() }
     }
 
     fn search_paths(&self) -> SearchPaths {
@@ -108,64 +102,35 @@ fn share(text: &str) -> Result<f64, String> {
 }
 
 impl SearchArgs {
-    /// For each input, the files of `--prior` that are of its space. Each file must be of some input's.
-    pub(crate) fn priors<'a>(
+    pub(crate) fn job_options(
         &self,
-        inputs: impl Iterator<Item = &'a Input> + Clone,
-    ) -> Result<Vec<Vec<Prior>>, FileError> {
-        let mut all = Vec::from_iter(inputs.clone().map(|_| Vec::new()));
-        for path in &self.prior {
-            let recording = Recording::read(path)?;
-            let each =
-                Vec::from_iter(inputs.clone().map(|input| Prior::of(&recording, &input.problem.space)));
-            if each.iter().all(Option::is_none) {
-                return Err(FileError::new(
-                    path,
-                    "--prior: it has no configuration with an input's parameters and values",
-                ));
-            }
-            all.iter_mut().zip(each).for_each(|(own, prior)| own.extend(prior));
-        }
-        Ok(all)
-    }
-
-    pub(crate) fn reading(&self, paths: &PathArgs, checking: &CheckingArgs) -> Reading {
-        let objective = self
-            .minimize
-            .clone()
-            .map(|name| (name, false))
-            .or(self.maximize.clone().map(|name| (name, true)));
-        Reading { objective, ..paths.reading(checking.checking(), &self.pin) }
-    }
-
-    pub(crate) fn settings(&self, protocol: Protocol) -> JobSettings {
-        let Self {
-            strategy,
-            time,
-            max_evals,
-            seed,
-            remeasure,
-            fraction,
-            target: target_ms,
-            patience,
-            until_all,
-            no_transfer,
-            ..
-        } = *self;
-        let unbounded =
-            max_evals.is_none() && fraction.is_none() && !until_all && strategy != StrategyName::Exhaustive;
+        paths: &PathArgs,
+        checking: &CheckingArgs,
+        measuring: &MeasuringArgs,
+    ) -> JobOptions {
+        let minimize = self.minimize.clone().map(|name| Goal { name, maximize: false });
+        let maximize = self.maximize.clone().map(|name| Goal { name, maximize: true });
         let search = Search {
-            strategy,
-            seed,
-            max_evals,
-            time_ms: time.or(unbounded.then_some(DEFAULT_TIME)),
-            fraction,
-            target_ms,
-            patience,
-            until_all,
-            no_transfer,
+            strategy: self.strategy,
+            seed: self.seed,
+            max_evals: self.max_evals,
+            time_ms: self.time,
+            fraction: self.fraction,
+            target_ms: self.target,
+            patience: self.patience,
+            until_all: self.until_all,
+            no_transfer: self.no_transfer,
         };
-        JobSettings { search, protocol, remeasure }
+        JobOptions {
+            reading: ReadOptions {
+                goal: minimize.or(maximize),
+                ..paths.read_options(checking.checking(), &self.pin)
+            },
+            search,
+            protocol: measuring.protocol(),
+            remeasure: self.remeasure,
+            priors: self.prior.clone(),
+        }
     }
 }
 
@@ -187,10 +152,13 @@ pub(crate) struct MeasuringArgs {
 }
 
 impl MeasuringArgs {
-    /// Energy is measured wherever one of the problems reads it.
-    pub(crate) fn protocol<'a>(&self, inputs: impl IntoIterator<Item = &'a Input>) -> Protocol {
-        let energy = self.energy || inputs.into_iter().any(|input| input.problem.needs_energy());
-        Protocol { iterations: self.iterations, timeout_ms: self.timeout, flush_l2: self.flush_l2, energy }
+    pub(crate) fn protocol(&self) -> Protocol {
+        Protocol {
+            iterations: self.iterations,
+            timeout_ms: self.timeout,
+            flush_l2: self.flush_l2,
+            energy: self.energy,
+        }
     }
 }
 
@@ -244,17 +212,19 @@ fn percent(text: &str) -> Result<f64, String> {
 }
 
 impl ReplayArgs {
-    pub(crate) fn devices(&self) -> Result<Vec<ReplayDevice>, FileError> {
-        let read = |text: &String| match text.split_once('=').filter(|_| !Path::new(text).exists()) {
-            Some((device, file)) => Ok((Some(device.to_owned()), Recording::read(file.as_ref())?)),
-            None => Ok((None, Recording::read(text.as_ref())?)),
+    pub(crate) fn options(&self) -> ReplayOptions {
+        // A file's own name may hold an equals sign.
+        let device_and_file = |text: &String| match text.split_once('=').filter(|_| !Path::new(text).exists())
+        {
+            Some((device, file)) => (Some(device.to_owned()), file.into()),
+            None => (None, text.into()),
         };
-        let mut devices = ReplayDevice::group(self.replay.iter().map(read).collect::<Result<_, _>>()?);
-        for device in &mut devices {
-            device.delay = self.replay_delay.unwrap_or_default().to_duration();
-            device.distort(self.replay_noise.unwrap_or(0.0), self.replay_slowdown.unwrap_or(0.0));
+        ReplayOptions {
+            recordings: self.replay.iter().map(device_and_file).collect(),
+            delay: self.replay_delay.unwrap_or_default().to_duration(),
+            noise: self.replay_noise.unwrap_or(0.0),
+            slowdown: self.replay_slowdown.unwrap_or(0.0),
         }
-        Ok(devices)
     }
 }
 
@@ -266,12 +236,7 @@ pub(crate) struct CacheArgs {
 }
 
 impl CacheArgs {
-    pub(crate) fn open(
-        &self,
-        pool: &CompilePool,
-        state: &Path,
-        coordinator: Option<Client>,
-    ) -> anyhow::Result<()> {
-        pool.cache_in(state.join("binaries"), self.compile_cache_size.as_u64(), coordinator)
+    pub(crate) fn bytes(&self) -> u64 {
+        self.compile_cache_size.as_u64()
     }
 }

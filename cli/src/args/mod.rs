@@ -1,5 +1,6 @@
 //! The command line.
 
+mod connection;
 mod fleet;
 mod groups;
 mod settings;
@@ -11,15 +12,21 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tunefleet_shared::duration;
 use tunefleet_shared::problem::ProblemSize;
-use tunefleet_worker::CHILD_COMMAND;
+use tunefleet_tuner::inputs::Source;
+use tunefleet_tuner::results::ResultsFile;
+use tunefleet_tuner::{CHILD_COMMAND, tune};
 
+pub(crate) use self::connection::ConnectionArgs;
 pub(crate) use self::fleet::{
     Cancel, Devices, JobArgs, Pools, Report, Results, Serve, Status, Submit, Token, TokenAction, Work,
 };
 pub(crate) use self::groups::{CacheArgs, CheckingArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs};
 pub(crate) use self::settings::parse;
-pub(crate) use self::slurm::{ClusterArgs, Slurm};
-use crate::view::results::ResultsFile;
+pub(crate) use self::slurm::Slurm;
+
+pub(crate) fn sources(paths: &[PathBuf]) -> Vec<Source> {
+    paths.iter().cloned().map(Source::File).collect()
+}
 
 /// Tunes GPU kernels and writes Kernel Launcher wisdom files.
 #[derive(Parser)]
@@ -116,7 +123,7 @@ pub(crate) struct Check {
     #[command(flatten)]
     pub cache: CacheArgs,
     #[command(flatten)]
-    pub connection: crate::connection::ConnectionArgs,
+    pub connection: ConnectionArgs,
     /// Keep these parameters at these values
     #[arg(long, value_name = "NAME=VALUE,...")]
     pub pin: Vec<String>,
@@ -171,7 +178,7 @@ pub(crate) struct Tune {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum Conflict {
+enum Conflict {
     /// Tune, and let the existing record compete in the finals
     Combine,
     /// Tune, and replace the existing record unseen
@@ -181,11 +188,13 @@ pub(crate) enum Conflict {
 }
 
 impl Tune {
-    pub(crate) fn conflict(&self) -> Conflict {
-        match (self.force, self.combine) {
-            (true, _) => Conflict::Overwrite,
-            (_, true) => Conflict::Combine,
-            _ => self.conflict,
+    pub(crate) fn conflict(&self) -> tune::Conflict {
+        match self.conflict {
+            _ if self.force => tune::Conflict::Overwrite,
+            _ if self.combine => tune::Conflict::Combine,
+            Conflict::Combine => tune::Conflict::Combine,
+            Conflict::Overwrite => tune::Conflict::Overwrite,
+            Conflict::Ignore => tune::Conflict::Ignore,
         }
     }
 }
@@ -245,12 +254,12 @@ pub(crate) struct Init {
     #[arg(default_value = ".")]
     pub folder: PathBuf,
     /// The language of the kernel
-    #[arg(long, value_enum, ignore_case = true, default_value_t = Starter::Cuda)]
-    pub language: Starter,
+    #[arg(long, value_enum, ignore_case = true, default_value_t = StarterLanguage::Cuda)]
+    pub language: StarterLanguage,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Starter {
+pub(crate) enum StarterLanguage {
     Cuda,
     Opencl,
     C,

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use tunefleet_coordinator::Pool;
 use tunefleet_shared::trial::Millis;
+use tunefleet_tuner::results::ResultsFile;
 
 use super::JobArgs;
-use crate::view::results::ResultsFile;
 
 #[derive(Args)]
 pub(crate) struct Slurm {

@@ -6,8 +6,8 @@ use clap::{Args, Subcommand};
 use tunefleet_shared::problem::ProblemSize;
 use tunefleet_shared::trial::Millis;
 
+use super::ConnectionArgs;
 use super::{JobArgs, duration};
-use crate::connection::ConnectionArgs;
 
 #[derive(Args)]
 pub(crate) struct Pull {

@@ -1,18 +1,17 @@
 //! `tunefleet devices`.
 
 use serde_json::{Value as Json, json};
-use tunefleet_shared::device::{BackendKind, Device};
+use tunefleet_shared::device::Device;
 use tunefleet_shared::wire::FleetDevice;
-use tunefleet_worker::CompilePool;
+use tunefleet_tuner::Tuner;
 
 use crate::args::Devices;
 use crate::exit::Exit;
-use crate::machine;
 use crate::view::{self, Output};
 
-pub(super) async fn run(args: Devices, output: Output) -> Result<(), Exit> {
+pub(super) async fn run(tuner: &Tuner, args: Devices, output: Output) -> Result<(), Exit> {
     if args.release.is_none() && (args.local || args.connection.server.is_none()) {
-        list_local(output).await;
+        list_local(tuner, output).await;
         return Ok(());
     }
     let client = args.connection.client()?;
@@ -22,8 +21,9 @@ pub(super) async fn run(args: Devices, output: Output) -> Result<(), Exit> {
     let fleet = client.devices().await?;
     let document = |known: &FleetDevice| {
         let mut document = describe(&known.device);
-        (document["host"], document["job"], document["quarantine"]) =
-            (json!(known.host), json!(known.job), json!(known.quarantine));
+        document["host"] = json!(known.host);
+        document["job"] = json!(known.job);
+        document["quarantine"] = json!(known.quarantine);
         document
     };
     let row = |FleetDevice { host, device, job, quarantine }: &FleetDevice| {
@@ -40,15 +40,8 @@ pub(super) async fn run(args: Devices, output: Output) -> Result<(), Exit> {
     Ok(())
 }
 
-async fn list_local(output: Output) {
-    let ((machine, missing), pool) = (machine::all().await, CompilePool::open());
-    let devices = machine.describe(Some(&pool));
-    missing.iter().for_each(view::say);
-    if devices.iter().any(|device| device.class.backend == BackendKind::Cuda)
-        && let Err(error) = pool.require_nvrtc()
-    {
-        view::warn(error);
-    }
+async fn list_local(tuner: &Tuner, output: Output) {
+    let devices = tuner.local_devices().await;
     let row = |(position, Device { class, uuid, toolchain, .. }): (usize, &Device)| {
         let capability = class
             .attributes
@@ -70,5 +63,11 @@ async fn list_local(output: Output) {
 }
 
 fn describe(Device { uuid, class, toolchain, .. }: &Device) -> Json {
-    json!({"name": class.name, "uuid": uuid, "backend": class.backend, "toolchain": toolchain, "attributes": class.attributes})
+    json!({
+        "name": class.name,
+        "uuid": uuid,
+        "backend": class.backend,
+        "toolchain": toolchain,
+        "attributes": class.attributes,
+    })
 }

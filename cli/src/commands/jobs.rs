@@ -1,52 +1,21 @@
 //! `tunefleet submit`, `status` and `cancel`.
 
-use std::time::Duration;
-
-use anyhow::Context;
 use serde_json::json;
-use tunefleet_client::{Client, persist};
-use tunefleet_shared::problem::Input;
-use tunefleet_shared::wire::{Entry, JobId, JobState, JobStatus, JobSummary, Selector, Submission};
+use tunefleet_client::Client;
+use tunefleet_shared::wire::{JobId, JobState, JobSummary, Submission};
+use tunefleet_tuner::{CancellationToken, Tuner, job};
 
-use crate::args::{Cancel, JobArgs, Status, Submit};
-use crate::exit::{Exit, OrBadInput};
-use crate::view::progress::Progress;
+use crate::args::{self, Cancel, JobArgs, Status, Submit};
+use crate::exit::Exit;
 use crate::view::{self, Output, summary};
 
-const POLL: Duration = Duration::from_millis(500);
-
-/// Reads and uploads the inputs.
-pub(super) async fn submission(client: &Client, args: &JobArgs) -> Result<Submission, Exit> {
-    let mut inputs = args.search.reading(&args.paths, &args.checking).read(&args.inputs).or_bad_input()?;
-    let _references = tunefleet_worker::compute_on_host(&mut inputs).await.or_bad_input()?;
-    upload(client, args, &inputs).await
+pub(super) async fn upload(tuner: &Tuner, client: &Client, args: &JobArgs) -> Result<Submission, Exit> {
+    Ok(tuner.upload(client, &args::sources(&args.inputs), &args.job_options(), &args.fleet_options()).await?)
 }
 
-pub(super) async fn upload(client: &Client, args: &JobArgs, inputs: &[Input]) -> Result<Submission, Exit> {
-    let mut entries = Vec::new();
-    for (input, priors) in inputs.iter().zip(args.search.priors(inputs.iter()).or_bad_input()?) {
-        let problem =
-            client.upload(input).await.with_context(|| format!("cannot upload {}", input.path.display()))?;
-        entries.push(Entry {
-            problem,
-            devices: Selector::Named(args.device.clone()),
-            incumbents: Default::default(),
-            needs: input.problem.needs(),
-            priors: client.upload_priors(&priors).await?,
-        });
-    }
-    client.name_inputs(&entries, inputs.iter()).await?;
-    Ok(Submission {
-        entries,
-        settings: args.search.settings(args.measuring.protocol(inputs)),
-        priority: args.priority,
-        scope: None,
-    })
-}
-
-pub(super) async fn submit(args: Submit, output: Output) -> Result<(), Exit> {
+pub(super) async fn submit(tuner: &Tuner, args: Submit, output: Output) -> Result<(), Exit> {
     let client = args.connection.client()?;
-    let submitted = client.submit(&submission(&client, &args.job).await?).await?;
+    let submitted = client.submit(&upload(tuner, &client, &args.job).await?).await?;
     if submitted.resumed {
         view::say(format_args!("job {} is the same, and still running", submitted.job));
     }
@@ -55,37 +24,21 @@ pub(super) async fn submit(args: Submit, output: Output) -> Result<(), Exit> {
         return Ok(());
     }
     view::say(format_args!("following job {}; Ctrl-C leaves it running", submitted.job));
-    follow(&client, submitted.job, output).await
+    follow(tuner, &client, submitted.job, output).await
 }
 
-/// Outlasts an outage of the coordinator.
-async fn follow(client: &Client, job: JobId, output: Output) -> Result<(), Exit> {
-    let mut progress = Progress::new();
-    loop {
-        let status = persist(|| client.job(job)).await?;
-        progress.show(&status);
-        progress.show_waiting(&status);
-        if status.job.state != JobState::Running {
-            summary::print_job(output, &status);
-            return if status.job.state == JobState::Finished {
-                summary::verdict(&status.studies)
-            } else {
-                Err(Exit::Reported)
-            };
-        }
-        tokio::time::sleep(POLL).await;
+async fn follow(tuner: &Tuner, client: &Client, job: JobId, output: Output) -> Result<(), Exit> {
+    // Ctrl-C ends this process in the usual way, and leaves the job running.
+    let status = tuner.follow(client, job, &CancellationToken::new()).await?;
+    summary::print_job(output, &status);
+    if status.job.state == JobState::Finished {
+        summary::verdict(&status.studies)
+    } else {
+        Err(Exit::Reported)
     }
 }
 
-pub(super) async fn named_or_latest(client: &Client, job: Option<i64>) -> Result<JobStatus, Exit> {
-    let id = match job {
-        Some(id) => JobId(id),
-        None => client.jobs().await?.first().context("there is no job yet").or_bad_input()?.id,
-    };
-    Ok(client.job(id).await?)
-}
-
-pub(super) async fn status(args: Status, output: Output) -> Result<(), Exit> {
+pub(super) async fn status(tuner: &Tuner, args: Status, output: Output) -> Result<(), Exit> {
     let client = args.connection.client()?;
     if args.all {
         let jobs = client.jobs().await?;
@@ -103,9 +56,9 @@ pub(super) async fn status(args: Status, output: Output) -> Result<(), Exit> {
         });
         return Ok(());
     }
-    let status = named_or_latest(&client, args.job).await?;
+    let status = job::status(&client, args.job.map(JobId)).await?;
     if args.watch {
-        return follow(&client, status.job.id, output).await;
+        return follow(tuner, &client, status.job.id, output).await;
     }
     summary::print_job(output, &status);
     Ok(())

@@ -8,7 +8,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use crate::args::Cli;
-use crate::exit::{Exit, OrBadInput};
+use crate::exit::Exit;
 
 pub(super) fn completions(shell: Shell) -> Result<(), Exit> {
     // The generator panics on a closed pipe.
@@ -21,5 +21,5 @@ pub(super) fn man(folder: &Path) -> Result<(), Exit> {
     std::fs::create_dir_all(folder)
         .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
         .with_context(|| format!("cannot write to {}", folder.display()))
-        .or_bad_input()
+        .map_err(Exit::BadInput)
 }

@@ -22,34 +22,41 @@ mod work;
 use std::time::{Duration, Instant};
 
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+use tunefleet_tuner::{CancellationToken, ChildProgram, Tuner};
 
 use crate::args::Command;
 use crate::exit::Exit;
 use crate::view::Output;
+use crate::view::progress::Console;
+
+/// `timeout` and job schedulers send one signal twice: to the process, and to its group. Signals this
+/// close together count as one.
+const SAME_SIGNAL_WITHIN: Duration = Duration::from_secs(1);
 
 pub(crate) async fn run(command: Command, output: Output) -> Result<(), Exit> {
+    let console = Console::default();
+    let tuner = &Tuner::new(ChildProgram::this_executable(), move |event| console.show(event));
     match command {
         Command::Init(args) => init::run(&args, output),
-        Command::Verify(args) => verify::run(args, output).await,
-        Command::Check(args) => check::run(args, output).await,
-        Command::Tune(args) => tune::run(*args, output).await,
-        Command::Run(args) => run::run(args, output).await,
+        Command::Verify(args) => verify::run(tuner, args, output).await,
+        Command::Check(args) => check::run(tuner, args, output).await,
+        Command::Tune(args) => tune::run(tuner, *args, output).await,
+        Command::Run(args) => run::run(tuner, args, output).await,
         Command::Serve(args) => serve::run(*args, output).await,
-        Command::Slurm(args) => slurm::run(*args, output).await,
+        Command::Slurm(args) => slurm::run(tuner, *args, output).await,
         Command::Pools(args) => pools::run(args, output).await,
         Command::Completions { shell } => manuals::completions(shell),
         Command::Man { output } => manuals::man(&output),
-        Command::Work(args) => work::run(args).await,
-        Command::Submit(args) => jobs::submit(*args, output).await,
-        Command::Status(args) => jobs::status(args, output).await,
+        Command::Work(args) => work::run(tuner, args).await,
+        Command::Submit(args) => jobs::submit(tuner, *args, output).await,
+        Command::Status(args) => jobs::status(tuner, args, output).await,
         Command::Cancel(args) => jobs::cancel(args, output).await,
         Command::Results(args) => results::results(args, output).await,
         Command::Report(args) => results::report(args, output).await,
-        Command::Devices(args) => devices::run(args, output).await,
-        Command::Pull(args) => pull::run(args, output).await,
-        Command::Wisdom(args) => wisdom::run(args, output).await,
-        Command::Schedule(args) => schedule::run(args, output).await,
+        Command::Devices(args) => devices::run(tuner, args, output).await,
+        Command::Pull(args) => pull::run(tuner, args, output).await,
+        Command::Wisdom(args) => wisdom::run(tuner, args, output).await,
+        Command::Schedule(args) => schedule::run(tuner, args, output).await,
         Command::Token(args) => token::run(args, output).await,
         Command::Child { .. } => unreachable!("a child runs without a runtime"),
     }
@@ -57,15 +64,15 @@ pub(crate) async fn run(command: Command, output: Output) -> Result<(), Exit> {
 
 /// Cancelled by Ctrl-C or SIGTERM. A later signal ends the process at once.
 fn stop_signal() -> std::io::Result<CancellationToken> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let stop = CancellationToken::new();
     let trigger = stop.clone();
     tokio::spawn(async move {
         let mut first = None;
         loop {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-            // `timeout` and job schedulers send one signal twice: to the process, and to its group.
-            if first.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(1) {
+            if first.get_or_insert_with(Instant::now).elapsed() > SAME_SIGNAL_WITHIN {
                 std::process::exit(130);
             }
             trigger.cancel();

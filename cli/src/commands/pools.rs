@@ -6,7 +6,7 @@ use tunefleet_coordinator::Pool;
 use tunefleet_shared::wire::PoolStatus;
 
 use crate::args::Pools;
-use crate::exit::{Exit, OrBadInput};
+use crate::exit::Exit;
 use crate::view::{self, Output};
 
 pub(super) async fn run(args: Pools, output: Output) -> Result<(), Exit> {
@@ -33,7 +33,7 @@ pub(super) async fn run(args: Pools, output: Output) -> Result<(), Exit> {
 
 pub(super) fn dry_run(pools: &BTreeMap<String, Pool>, output: Output) -> Result<(), Exit> {
     let texts = pools.iter().map(|(name, pool)| Ok((name, pool.dry_run(name)?)));
-    let texts = texts.collect::<anyhow::Result<BTreeMap<_, _>>>().or_bad_input()?;
+    let texts = texts.collect::<anyhow::Result<BTreeMap<_, _>>>().map_err(Exit::BadInput)?;
     if texts.is_empty() {
         view::say("the settings name no pools");
     }

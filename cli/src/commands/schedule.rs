@@ -4,19 +4,20 @@ use indicatif::HumanDuration;
 use serde_json::json;
 use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::{RunRequest, Schedule, ScheduleStatus, StaleStudy};
+use tunefleet_tuner::Tuner;
 
 use crate::args::wisdom::{self, ScheduleAction};
 use crate::exit::Exit;
 use crate::view::{self, Output};
 
-pub(super) async fn run(args: wisdom::Schedule, output: Output) -> Result<(), Exit> {
+pub(super) async fn run(tuner: &Tuner, args: wisdom::Schedule, output: Output) -> Result<(), Exit> {
     let client = args.connection.client()?;
     let done = |name: &str, state: &str| {
         output.print(&json!({"schedule": name, "state": state}), || format!("schedule {name} is {state}"))
     };
     match args.action {
         ScheduleAction::Add { name, cron, time_zone, max_age, job } => {
-            let submission = super::jobs::submission(&client, &job).await?;
+            let submission = super::jobs::upload(tuner, &client, &job).await?;
             client
                 .add_schedule(&Schedule {
                     name: name.clone(),

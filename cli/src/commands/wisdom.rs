@@ -1,27 +1,27 @@
 //! `tunefleet wisdom`.
 
-use std::path::Path;
-
-use anyhow::anyhow;
 use serde_json::{Value as Json, json};
-use tunefleet_shared::FileError;
 use tunefleet_shared::trial::Millis;
-use tunefleet_shared::wire::{Import, ReleaseSummary, Retention};
-use tunefleet_shared::wisdom::{self, Change, Folder, Side, WisdomFile};
+use tunefleet_shared::wire::{ReleaseSummary, Retention};
+use tunefleet_shared::wisdom::{Change, Side};
+use tunefleet_tuner::Tuner;
 
 use crate::args::wisdom::{Wisdom, WisdomAction};
-use crate::connection::ConnectionArgs;
-use crate::exit::{Exit, OrBadInput};
+use crate::exit::Exit;
 use crate::view::{self, Output};
 
-pub(super) async fn run(Wisdom { action, connection }: Wisdom, output: Output) -> Result<(), Exit> {
-    match action {
-        WisdomAction::Explain(args) => super::explain::run(args, &connection, output).await?,
-        WisdomAction::Diff { old, new } => diff(old, &new, &connection, output).await?,
+pub(super) async fn run(tuner: &Tuner, args: Wisdom, output: Output) -> Result<(), Exit> {
+    let connection = args.connection.options();
+    match args.action {
+        WisdomAction::Explain(args) => super::explain::run(tuner, args, &connection, output).await?,
+        WisdomAction::Diff { old, new } => {
+            let changes =
+                tuner.diff_wisdom(old.as_deref().map(Into::into), &new.as_str().into(), &connection).await?;
+            print_changes(&changes, output);
+        }
         WisdomAction::Merge { inputs, output: folder, .. } => {
-            let files: Vec<_> =
-                inputs.iter().map(|path| read_path(path)).collect::<Result<_, _>>().or_bad_input()?;
-            merge(files.into_iter().flatten().collect(), folder.map(Folder), &connection, output).await?;
+            let merged = tuner.merge_wisdom(&inputs, folder.as_deref(), &connection).await?;
+            output.print(&json!({ "merged": merged }), || format!("merged {merged} files"));
         }
         WisdomAction::History => {
             let history = connection.client()?.history().await?;
@@ -72,44 +72,7 @@ pub(super) async fn run(Wisdom { action, connection }: Wisdom, output: Output) -
     Ok(())
 }
 
-fn read_path(path: &Path) -> Result<Vec<WisdomFile>, FileError> {
-    let files = if path.is_dir() { Folder(path.into()).read_all()? } else { vec![wisdom::read_file(path)?] };
-    files.iter().filter_map(WisdomFile::damage).for_each(view::warn);
-    Ok(files)
-}
-
-/// A number or `latest` is a release. Write `./3` for a folder of that name.
-pub(super) fn is_release(source: &str) -> bool {
-    source == "latest" || source.parse::<i64>().is_ok()
-}
-
-pub(super) async fn read(source: &str, connection: &ConnectionArgs) -> Result<Vec<WisdomFile>, Exit> {
-    if !is_release(source) {
-        return read_path(source.as_ref()).or_bad_input();
-    }
-    let (client, mut files) = (connection.client()?, Vec::new());
-    let manifest = client.manifest(source.parse().ok()).await?;
-    for (name, digest) in manifest.files {
-        files.push(WisdomFile::open(&client.wisdom_file(manifest.release, &name, digest).await?)?);
-    }
-    Ok(files)
-}
-
-async fn diff(
-    old: Option<String>,
-    new: &str,
-    connection: &ConnectionArgs,
-    output: Output,
-) -> Result<(), Exit> {
-    let old = match old {
-        Some(old) => Some(old),
-        None => connection.client()?.history().await?.get(1).map(|before| before.release.to_string()),
-    };
-    let old = match old {
-        Some(source) => read(&source, connection).await?,
-        None => Vec::new(),
-    };
-    let changes = wisdom::diff(&old, &read(new, connection).await?);
+fn print_changes(changes: &[Change], output: Output) {
     let document = |change: &Change| {
         let mut document = json!(change);
         document["change"] = json!(change.kind());
@@ -137,27 +100,4 @@ async fn diff(
     output.print(&changes.iter().map(document).collect::<Json>(), || {
         view::table(["change", "key", "size", "device", "old", "new"], changes.iter().map(row))
     });
-    Ok(())
-}
-
-async fn merge(
-    files: Vec<WisdomFile>,
-    folder: Option<Folder>,
-    connection: &ConnectionArgs,
-    output: Output,
-) -> Result<(), Exit> {
-    if files.is_empty() {
-        return Err(Exit::BadInput(anyhow!("there is no .wisdom file among the inputs")));
-    }
-    match folder {
-        Some(folder) => files.iter().try_for_each(|file| folder.absorb(file)).or_bad_input()?,
-        None => {
-            connection
-                .client()?
-                .import(&Import { files: files.iter().map(ToString::to_string).collect() })
-                .await?
-        }
-    }
-    output.print(&json!({ "merged": files.len() }), || format!("merged {} files", files.len()));
-    Ok(())
 }

@@ -1,23 +1,44 @@
 //! Shows how far the studies are: bars on a terminal, and plain lines elsewhere.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::IsTerminal;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressStyle};
 use tunefleet_shared::trial::Outcome;
 use tunefleet_shared::wire::{JobStatus, Phase, Search, StudyId, StudyStatus};
+use tunefleet_tuner::Event;
 
 use super::{plain, say, title};
 
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
 const BAR_STEPS: u64 = 1000;
 
-pub(crate) struct Progress {
+/// Shows the library's events on standard error.
+#[derive(Default)]
+pub(crate) struct Console {
+    /// Present while a job is followed.
+    progress: Mutex<Option<Progress>>,
+}
+
+impl Console {
+    pub(crate) fn show(&self, event: Event<'_>) {
+        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let text = match event {
+            Event::Progress(job) => return progress.get_or_insert_with(Progress::new).show(job),
+            Event::EndOfProgress => return *progress = None,
+            Event::Note(text) => text,
+            Event::Warning(text) => format!("warning: {text}"),
+            Event::Error(text) => format!("error: {text}"),
+        };
+        say_above(progress.as_ref().and_then(|progress| progress.bars.as_ref()), text);
+    }
+}
+
+struct Progress {
     bars: Option<MultiProgress>,
     studies: HashMap<StudyId, Watched>,
-    /// The reasons to wait that have been shown.
-    shown: HashSet<String>,
 }
 
 struct Watched {
@@ -30,22 +51,11 @@ struct Watched {
 }
 
 impl Progress {
-    pub(crate) fn new() -> Self {
-        Self {
-            bars: std::io::stderr().is_terminal().then(MultiProgress::new),
-            studies: HashMap::new(),
-            shown: HashSet::new(),
-        }
+    fn new() -> Self {
+        Self { bars: std::io::stderr().is_terminal().then(MultiProgress::new), studies: HashMap::new() }
     }
 
-    /// Says each reason once.
-    pub(crate) fn show_waiting(&mut self, job: &JobStatus) {
-        for reason in job.waiting.iter().filter(|reason| self.shown.insert((*reason).clone())) {
-            say_above(self.bars.as_ref(), format!("waiting: {reason}"));
-        }
-    }
-
-    pub(crate) fn show(&mut self, job: &JobStatus) {
+    fn show(&mut self, job: &JobStatus) {
         let line = |text| say_above(self.bars.as_ref(), text);
         for study in job.studies.iter().filter(|study| study.tally.trials() > 0) {
             let (now, done) = (Instant::now(), study.fraction_done(&job.settings.search));

@@ -7,8 +7,9 @@ use tunefleet_shared::metric::Objective;
 use tunefleet_shared::trial::{Millis, Outcome, Trial};
 use tunefleet_shared::wire::{Delivery, FrontPoint, JobStatus, JobSummary, StudyStatus, Verdict};
 use tunefleet_shared::wisdom::Merge;
+use tunefleet_tuner::results;
 
-use super::{Output, config_json, full_trial_json, metrics_text, outcome_json, say, table, title, warn};
+use super::{Output, metrics_text, say, table, title, warn};
 use crate::exit::Exit;
 
 pub(crate) fn print(output: Output, studies: &[StudyStatus]) {
@@ -185,8 +186,8 @@ fn document(study: &StudyStatus) -> Json {
         .delivery
         .as_ref()
         .filter(|delivery| matches!(delivery.merge, Merge::Written(_) | Merge::Unchanged));
-    let on_front = |own: &FrontPoint| json!({"config": config_json(&study.parameters, &own.config), "time_ms": own.time_ms, "energy_j": own.energy_j});
-    let trial = |trial| full_trial_json(study, trial);
+    let on_front = |own: &FrontPoint| json!({"config": results::json::config(&study.parameters, &own.config), "time_ms": own.time_ms, "energy_j": own.energy_j});
+    let trial = |trial| results::json::study_trial(study, trial);
     json!({
         "key": study.key,
         "problem_size": study.problem_size,
@@ -198,7 +199,7 @@ fn document(study: &StudyStatus) -> Json {
         "trials": study.tally.trials(),
         "reused": study.tally.reused,
         "statuses": statuses,
-        "default": study.tally.default.as_ref().map(outcome_json),
+        "default": study.tally.default.as_ref().map(results::json::outcome),
         "winner": study.finals().map(|finals| trial(&finals.winner)),
         "finalists": study.finals().iter().flat_map(|finals| &finals.others).map(trial).collect::<Json>(),
         "speedup": study.speedup(),

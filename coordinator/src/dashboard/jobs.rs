@@ -12,8 +12,9 @@ use tunefleet_shared::wire::{JobId, JobState, JobStatus, Phase, Role, Search, St
 use super::session::Viewer;
 use super::widgets::{self, Mood, Paging, action, badge, date, span, tile};
 use super::{App, Page, layout, portability};
-use crate::db::slots::{self, Platform};
+use crate::db::slots;
 use crate::db::{jobs, studies};
+use crate::model::Platform;
 
 const JOBS: usize = 50;
 const STUDIES: usize = 100;

@@ -32,8 +32,8 @@ pub(crate) struct Row {
     pub missing: Vec<usize>,
     /// How many of its leases ran out.
     pub lost: i64,
-    /// The device whose failures it checks.
-    pub doubted: Option<String>,
+    /// The UUID of the device whose failures it re-checks. Its column is called `doubted`.
+    pub rechecks: Option<String>,
 }
 
 impl Row {
@@ -58,15 +58,15 @@ pub(crate) async fn insert(
     study: StudyId,
     stage: Stage,
     configs: Vec<Config>,
-    doubted: Option<String>,
+    rechecks: Option<String>,
 ) -> Result<Row> {
     let sql = "INSERT INTO shards (study_id, stage, state, attempt, lease_until_ms, lost, configs, missing, doubted)
         VALUES ($1, $2, 'waiting', 0, 0, 0, $3, $4, $5) RETURNING id";
     let missing = Vec::from_iter(0..configs.len());
     let insert =
         query_scalar(sql).bind(study.0).bind(stage.to_string()).bind(json(&configs)?).bind(json(&missing)?);
-    let id = ShardId(insert.bind(doubted.clone()).fetch_one(db).await?);
-    Ok(Row { id, stage, state: State::Waiting, attempt: 0, configs, missing, lost: 0, doubted })
+    let id = ShardId(insert.bind(rechecks.clone()).fetch_one(db).await?);
+    Ok(Row { id, stage, state: State::Waiting, attempt: 0, configs, missing, lost: 0, rechecks })
 }
 
 pub(crate) async fn study_of(db: &mut Connection, id: ShardId) -> Result<StudyId> {
@@ -77,7 +77,7 @@ pub(crate) async fn study_of(db: &mut Connection, id: ShardId) -> Result<StudyId
 
 pub(crate) async fn get(db: &mut Connection, id: ShardId) -> Result<Row> {
     let sql = "SELECT stage, state, attempt, configs, missing, lost, doubted FROM shards WHERE id = $1";
-    let (stage, state, attempt, configs, missing, lost, doubted): (
+    let (stage, state, attempt, configs, missing, lost, rechecks): (
         String,
         String,
         i64,
@@ -87,10 +87,10 @@ pub(crate) async fn get(db: &mut Connection, id: ShardId) -> Result<Row> {
         _,
     ) = query_as(sql).bind(id.0).fetch_one(db).await?;
     let (configs, missing) = (serde_json::from_str(&configs)?, serde_json::from_str(&missing)?);
-    Ok(Row { id, stage: parse(&stage)?, state: parse(&state)?, attempt, configs, missing, lost, doubted })
+    Ok(Row { id, stage: parse(&stage)?, state: parse(&state)?, attempt, configs, missing, lost, rechecks })
 }
 
-/// The oldest waiting shard that does not doubt this device.
+/// The oldest waiting shard that does not re-check this device's failures.
 pub(crate) async fn first_waiting(
     db: &mut Connection,
     study: StudyId,
@@ -108,7 +108,7 @@ pub(crate) async fn save(db: &mut Connection, row: &Row) -> Result<()> {
         .bind(row.state.to_string())
         .bind(json(&row.missing)?)
         .bind(row.lost)
-        .bind(row.doubted.clone())
+        .bind(row.rechecks.clone())
         .execute(db)
         .await?;
     Ok(())
@@ -133,10 +133,10 @@ pub(crate) async fn lease(
 /// Which of a study's open shards to close.
 pub(crate) enum Closing {
     All,
-    /// All but second opinions.
+    /// All but re-checks.
     FirstRuns,
-    /// The second opinions on screening trials that nobody has taken.
-    WaitingDoubts,
+    /// The re-checks of screening trials that nobody has taken.
+    WaitingRechecks,
 }
 
 /// Returns their last leases.
@@ -144,7 +144,7 @@ pub(crate) async fn close(db: &mut Connection, study: StudyId, which: Closing) -
     let condition = match which {
         Closing::All => "",
         Closing::FirstRuns => "AND doubted IS NULL",
-        Closing::WaitingDoubts => "AND doubted IS NOT NULL AND state = 'waiting' AND stage = 'screening'",
+        Closing::WaitingRechecks => "AND doubted IS NOT NULL AND state = 'waiting' AND stage = 'screening'",
     };
     let sql = format!(
         "UPDATE shards SET state = 'closed' WHERE study_id = $1 AND state <> 'closed' {condition} RETURNING study_id, id, attempt"

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use sqlx::{query, query_as, query_scalar};
 use tunefleet_shared::Digest;
-use tunefleet_shared::device::{Device, DeviceClass, Toolchain};
+use tunefleet_shared::device::{DeviceClass, Toolchain};
 use tunefleet_shared::wire::{FleetDevice, Heartbeat, JobId, SlotId};
 
-use super::studies::Spec;
 use super::{Connection, json, parse};
 use crate::error::{Error, Result};
+use crate::model::{Platform, Spec};
 
 /// Devices of one class and toolchain, which can share a study.
 pub(crate) fn platform_of(class: &DeviceClass, toolchain: &Toolchain) -> Digest {
@@ -64,14 +64,6 @@ pub(crate) async fn asker(db: &mut Connection, slot: SlotId) -> Result<Asker> {
         devices: devices as usize,
         quarantined: quarantined > 0,
     })
-}
-
-/// The healthy devices of one class and toolchain.
-pub(crate) struct Platform {
-    pub digest: Digest,
-    /// One of those with the greatest reach.
-    pub device: Device,
-    pub devices: usize,
 }
 
 pub(crate) async fn platforms(db: &mut Connection) -> Result<Vec<Platform>> {

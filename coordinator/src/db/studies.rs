@@ -1,109 +1,13 @@
 //! Queries on studies.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use serde::{Deserialize, Serialize};
 use sqlx::{query, query_as, query_scalar};
-use tunefleet_shared::device::{DeviceClass, Reach, Toolchain};
-use tunefleet_shared::metric::{Metric, Objective, Setting};
-use tunefleet_shared::problem::ProblemSize;
-use tunefleet_shared::space::Config;
-use tunefleet_shared::space::Count;
-use tunefleet_shared::trial::{Millis, Trial};
-use tunefleet_shared::wire::{Delivery, JobId, JobSettings, Phase, StudyId, StudyStatus, Tally, Verdict};
-use tunefleet_shared::{Digest, Estimate};
+use tunefleet_shared::Digest;
+use tunefleet_shared::wire::{JobId, Phase, StudyId, StudyStatus, Verdict};
 
 use super::slots::Asker;
 use super::{Connection, json, parse};
 use crate::error::{Error, Result};
-
-/// What is fixed when a study is created.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Spec {
-    pub problem: Digest,
-    pub key: String,
-    pub size: ProblemSize,
-    pub parameters: Vec<String>,
-    pub class: DeviceClass,
-    pub toolchain: Toolchain,
-    pub platform: Digest,
-    pub context: Digest,
-    pub space: Count,
-    pub settings: JobSettings,
-    /// Earlier studies may hold trials that this one can take over.
-    pub reuses: bool,
-    #[serde(default)]
-    pub reach: Reach,
-    #[serde(default)]
-    pub metrics: Vec<Metric>,
-    #[serde(default)]
-    pub objective: Option<Objective>,
-}
-
-impl Spec {
-    fn kernel(&self) -> Digest {
-        Digest::of(&(&self.key, BTreeSet::from_iter(&self.parameters)))
-    }
-
-    /// A trial's value of the objective, of which lower is better.
-    pub(crate) fn cost(&self, trial: &Trial) -> Option<Estimate> {
-        let setting =
-            Setting { parameters: &self.parameters, size: self.size, device: &self.class.attributes };
-        let costs =
-            Objective::costs(self.objective.as_ref(), setting, &trial.config, trial.outcome.timing()?);
-        (!costs.is_empty()).then(|| Estimate::of(costs))
-    }
-}
-
-/// What changes, always under the study's lock.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Progress {
-    pub tally: Tally,
-    /// Configurations put into screening shards.
-    pub proposed: u64,
-    /// No further screening shard will be cut.
-    pub exhausted: bool,
-    pub open_shards: u64,
-    pub waiting_shards: u64,
-    /// A limit of time or on results has ended the screening.
-    pub out_of_time: bool,
-    /// Set if the default, which is the usual yardstick, has failed.
-    pub yardstick: Option<Config>,
-    /// By device UUID: how many shards it gave up since its last trial, and why.
-    pub faults: BTreeMap<String, (u32, String)>,
-    /// By device UUID: the weight of its failures that another device did not have.
-    pub strikes: BTreeMap<String, u32>,
-    /// Finals with failures, and their device, while another device repeats them.
-    pub doubted_finals: Option<(String, Vec<Trial>)>,
-    pub finals_rounds: usize,
-    /// Finalists of earlier rounds that failed there.
-    pub disqualified: Vec<Trial>,
-    pub verdict: Option<Verdict>,
-    pub delivery: Option<Delivery>,
-}
-
-impl Progress {
-    pub(crate) fn phase(&self) -> Phase {
-        match (&self.verdict, self.finals_rounds) {
-            (Some(_), _) => Phase::Finished,
-            (None, 0) => Phase::Screening,
-            (None, _) => Phase::Finals,
-        }
-    }
-
-    /// Device time per trial, once there is one.
-    pub(crate) fn pace(&self) -> Option<Millis> {
-        let tally = &self.tally;
-        Some(tally.trials() - tally.reused)
-            .filter(|&measured| measured > 0)
-            .map(|measured| Millis(tally.spent_ms.0 / measured as f64))
-    }
-
-    fn offers(&self) -> i64 {
-        (self.verdict.is_none() && (self.waiting_shards > 0 || !self.exhausted)).into()
-    }
-}
+use crate::model::{Enrolled, Offer, Past, Progress, Spec};
 
 pub(crate) async fn insert(
     db: &mut Connection,
@@ -120,7 +24,7 @@ pub(crate) async fn insert(
         .bind(entry as i64)
         .bind(spec.platform.to_string())
         .bind(spec.context.to_string());
-    let state = keys.bind(progress.phase().to_string()).bind(progress.offers());
+    let state = keys.bind(progress.phase().to_string()).bind(i64::from(progress.has_work()));
     state
         .bind(json(spec)?)
         .bind(json(progress)?)
@@ -136,16 +40,6 @@ pub(crate) async fn insert(
 pub(crate) async fn any_in_context(db: &mut Connection, context: Digest) -> Result<bool> {
     let sql = "SELECT id FROM studies WHERE context = $1 LIMIT 1";
     Ok(query(sql).bind(context.to_string()).fetch_optional(db).await?.is_some())
-}
-
-/// As much of a study as decides which others its job needs.
-pub(crate) struct Enrolled {
-    pub id: StudyId,
-    pub entry: usize,
-    pub class: DeviceClass,
-    pub platform: Digest,
-    pub open: bool,
-    pub won: bool,
 }
 
 pub(crate) async fn enrolled(db: &mut Connection, job: JobId) -> Result<Vec<Enrolled>> {
@@ -208,7 +102,7 @@ pub(crate) async fn save(db: &mut Connection, id: StudyId, progress: &Progress, 
     let update = query(sql)
         .bind(id.0)
         .bind(progress.phase().to_string())
-        .bind(progress.offers())
+        .bind(i64::from(progress.has_work()))
         .bind(json(progress)?);
     let won = matches!(progress.verdict, Some(Verdict::Winner(_)));
     update
@@ -218,14 +112,6 @@ pub(crate) async fn save(db: &mut Connection, id: StudyId, progress: &Progress, 
         .execute(db)
         .await?;
     Ok(())
-}
-
-/// A study that may have work.
-pub(crate) struct Offer {
-    pub study: StudyId,
-    pub job: JobId,
-    pub priority: i64,
-    pub served_ms: i64,
 }
 
 /// In the order of jobs and their entries.
@@ -309,17 +195,6 @@ pub(crate) async fn outline(db: &mut Connection, job: JobId) -> Result<Outline> 
     let (studies, finished, first) = query_as(sql).bind(job.0).fetch_one(&mut *db).await?;
     let first_key = if studies > 0 { Some(spec(db, StudyId(first)).await?.2.key) } else { None };
     Ok(Outline { studies, finished, first_key })
-}
-
-/// All studies of one problem on one platform.
-pub(crate) struct Past {
-    pub class: DeviceClass,
-    pub platform: Digest,
-    pub last_job: JobId,
-    /// Of the last to end. `None` while one is open.
-    pub ended_ms: Option<i64>,
-    /// Of the longest.
-    pub spent_ms: i64,
 }
 
 pub(crate) async fn past(db: &mut Connection, problem: Digest) -> Result<Vec<Past>> {

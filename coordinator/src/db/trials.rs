@@ -8,9 +8,9 @@ use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::Trial;
 use tunefleet_shared::wire::{StoredTrial, StudyId};
 
-use super::studies::Spec;
 use super::{Connection, json};
 use crate::error::Result;
+use crate::model::Spec;
 
 /// Rows per statement. Few distinct lengths keep the prepared statements few.
 const BATCH: usize = 64;

@@ -1,7 +1,6 @@
 //! Which studies one problem of a job needs.
 
-use crate::db::slots::Platform;
-use crate::db::studies::Enrolled;
+use crate::model::{Enrolled, Platform};
 
 /// A class needs one winner, under any toolchain. It gets a study when none of its studies can
 /// still give one. A job's problems are spread over a class's toolchains by their device counts.

@@ -1,121 +1,113 @@
-//! Who enters the finals, and who wins them.
+//! What follows when a study's finals have been measured: a winner, other finals, or an end without one.
 
+use tunefleet_measure::winner::{self, Finalist};
 use tunefleet_shared::Estimate;
 use tunefleet_shared::space::{Config, Point};
 use tunefleet_shared::trial::Trial;
 
-/// How many of the best screened configurations enter a round, at least and at most.
-const FEWEST: usize = 8;
-pub(crate) const MOST: usize = 32;
-/// What screening may be off by besides its noise, since the finals are built in another way.
-const SLACK: f64 = 0.015;
-const DISTURBED_SLACK: f64 = 0.25;
-/// No tie is wider than this, however noisy the samples.
-const WIDEST_TIE: f64 = 0.005;
-/// A round in which all contenders fail is followed by one with the next fastest.
-pub(crate) const MAX_ROUNDS: usize = 4;
+use crate::model::Progress;
 
-/// The incumbent and the default go first, so that they keep their place in an exact tie.
-pub(crate) fn field(standing: Vec<Config>, contenders: Vec<Config>, disqualified: &[Trial]) -> Vec<Config> {
-    let mut field = Vec::new();
-    for config in standing.into_iter().chain(contenders) {
-        if !field.contains(&config) && !disqualified.iter().any(|trial| trial.config == config) {
-            field.push(config);
-        }
+/// Finals in which all contenders fail are followed by finals of the next fastest, up to this many in all.
+/// By then over thirty have failed that passed screening, and more are unlikely to do better.
+const MAX_FINALS: usize = 4;
+
+/// What the decision rests on, besides the finalists' trials.
+pub(crate) struct Situation<'a> {
+    pub progress: &'a Progress,
+    /// The incumbent and the default, where they are valid and have not failed.
+    pub baselines: &'a [Config],
+    pub incumbent: Option<&'a Config>,
+    /// Whether these finals are no re-check themselves, and another device could repeat them.
+    pub can_recheck: bool,
+    /// A trial's value of the objective.
+    pub cost: &'a (dyn Fn(&Trial) -> Option<Estimate> + Sync),
+    /// A configuration's place in the parameters' lists.
+    pub locate: &'a (dyn Fn(&Config) -> Option<Point> + Sync),
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Decision {
+    /// Another device repeats these finals, to tell whether their failures are this device's fault.
+    Recheck,
+    /// The finalists that failed are disqualified, and the next fastest take their places.
+    Refill,
+    /// The finalist at this position wins.
+    Winner(usize),
+    AllFailed,
+    /// Some finalists ran, but the objective has a value for none of them.
+    NoCost,
+}
+
+pub(crate) fn decide(field: &[Trial], situation: &Situation<'_>) -> Decision {
+    let Situation { progress, baselines, incumbent, can_recheck, cost, locate } = *situation;
+    let has_failed = |trial: &Trial| trial.outcome.failure().is_some();
+    if can_recheck && field.iter().any(has_failed) {
+        return Decision::Recheck;
     }
-    field
-}
 
-/// A screened configuration.
-pub(crate) struct Screened {
-    pub config: Config,
-    pub cost: Estimate,
-    pub is_disturbed: bool,
-}
+    // If only the default or the incumbent is left, the next fastest may still beat it.
+    let has_reserves = progress.tally.ok > (progress.disqualified.len() + field.len()) as u64;
+    let all_contenders_failed =
+        field.iter().filter(|trial| !baselines.contains(&trial.config)).all(has_failed);
+    if all_contenders_failed && has_reserves && progress.finals_rounds < MAX_FINALS {
+        return Decision::Refill;
+    }
 
-/// Those that screening cannot rule out. `ranked` starts with the best.
-pub(crate) fn contenders(ranked: Vec<Screened>) -> Vec<Config> {
-    // A few samples say little of their own spread, and those of the others say more.
-    let sampled = ranked.iter().map(|one| one.cost).filter(|cost| cost.count >= 3).take(MOST);
-    let usual = Some(Estimate::of(sampled.map(|cost| cost.spread / cost.median.abs())).median)
-        .filter(|own| own.is_finite())
-        .unwrap_or(0.0);
-    let doubt = |Screened { cost, is_disturbed, .. }: &Screened| {
-        let slack = if *is_disturbed { DISTURBED_SLACK } else { SLACK };
-        slack * cost.median.abs() + 3.0 * cost.error_for(cost.spread.max(usual * cost.median.abs()))
+    let finalist = |trial: &Trial| {
+        let is_incumbent = incumbent == Some(&trial.config);
+        Some(Finalist { point: locate(&trial.config), cost: cost(trial)?, is_incumbent })
     };
-    let bar = ranked.iter().map(|one| one.cost.median + doubt(one)).fold(f64::INFINITY, f64::min);
-    let open =
-        ranked.iter().enumerate().filter(|(rank, one)| *rank < FEWEST || one.cost.median - doubt(one) <= bar);
-    open.take(MOST).map(|(_, one)| one.config.clone()).collect()
-}
-
-/// A finalist that is ok.
-pub(crate) struct Finalist {
-    pub point: Option<Point>,
-    pub cost: Estimate,
-    pub is_incumbent: bool,
-}
-
-/// The incumbent, unless it is beaten by over 1% and beyond the noise. Else the lowest cost or,
-/// of those that tie with it, the first in the order of the parameters' lists.
-pub(crate) fn winner(field: &[Option<Finalist>]) -> Option<usize> {
-    // One that was dropped early has fewer samples, from a time when the card may have been faster.
-    let longest = field.iter().flatten().map(|one| one.cost.count).max()?;
-    let lasting = || {
-        field
-            .iter()
-            .enumerate()
-            .filter_map(|(at, one)| Some((at, one.as_ref().filter(|one| one.cost.count == longest)?)))
-    };
-    let best = lasting().map(|(_, one)| one.cost).min_by(|a, b| a.mean.total_cmp(&b.mean))?;
-    let holder = lasting().find(|(_, one)| one.is_incumbent && !best.is_clearly_below(one.cost, 0.01));
-    let ties = |one: &Finalist| {
-        !best.is_clearly_below(one.cost, 0.0) && one.cost.mean - best.mean <= WIDEST_TIE * best.mean.abs()
-    };
-    holder
-        .or_else(|| lasting().filter(|(_, one)| ties(one)).min_by_key(|(_, one)| &one.point))
-        .map(|(at, _)| at)
+    match winner::choose(&field.iter().map(finalist).collect::<Vec<_>>()) {
+        Some(position) => Decision::Winner(position),
+        None if field.iter().all(has_failed) => Decision::AllFailed,
+        None => Decision::NoCost,
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use tunefleet_shared::trial::{Failure, FailureKind, Millis, Outcome, Timing};
+    use tunefleet_shared::wire::Tally;
+
     use super::*;
 
-    fn finalist(position: u32, samples: &[f64], is_incumbent: bool) -> Option<Finalist> {
-        Some(Finalist {
-            point: Some(Point([position].into())),
-            cost: Estimate::of(samples.iter().copied()),
-            is_incumbent,
-        })
-    }
-
-    #[test]
-    fn the_incumbent_falls_only_to_a_gain_beyond_the_noise() {
-        let against =
-            |samples: [f64; 3]| winner(&[finalist(1, &[100.0; 3], true), finalist(0, &samples, false)]);
-        assert_eq!([[99.5; 3], [90.0, 95.0, 100.0], [94.9, 95.0, 95.1]].map(against), [0, 0, 1].map(Some));
-    }
-
-    #[test]
-    fn a_tie_goes_to_the_same_configuration_whichever_was_luckier() {
-        let (lucky, unlucky) = ([99.0, 100.0, 101.0], [99.3, 100.3, 101.3]);
-        assert_eq!(winner(&[None, finalist(7, &lucky, false), finalist(2, &unlucky, false)]), Some(2));
-        assert_eq!(winner(&[None, finalist(7, &unlucky, false), finalist(2, &lucky, false)]), Some(2));
-        assert_eq!(winner(&[finalist(7, &lucky, false), finalist(2, &[91.0, 101.0, 111.0], false)]), Some(0));
-        assert_eq!(winner(&[finalist(7, &lucky, false), finalist(2, &[50.0], false)]), Some(0));
-    }
-
-    #[test]
-    fn noise_and_disturbance_widen_the_field() {
-        let entered = |noise: f64, is_disturbed| {
-            let screened = |rank: i64| Screened {
-                config: Config(vec![rank.into()]),
-                cost: Estimate::of([-noise, 0.0, noise].map(|off| 100.0 + rank as f64 + off)),
-                is_disturbed,
+    /// The finalists have these times, or have crashed. The first is the default.
+    fn decide_on(times: &[Option<f64>], screened: u64, finals_rounds: usize, can_recheck: bool) -> Decision {
+        let trial = |(at, time): (usize, &Option<f64>)| {
+            let outcome = match time {
+                Some(time) => Outcome::Ok(Timing { samples_ms: vec![Millis(*time); 7], ..Timing::default() }),
+                None => Outcome::Failed(Failure::new(FailureKind::Crashed, "")),
             };
-            contenders((0..100).map(screened).collect()).len()
+            Trial { config: Config(vec![(at as i64).into()]), outcome }
         };
-        assert_eq!([entered(0.0, false), entered(2.0, false), entered(0.0, true)], [FEWEST, 17, MOST]);
+        let field: Vec<_> = times.iter().enumerate().map(trial).collect();
+        let situation = Situation {
+            progress: &Progress {
+                tally: Tally { ok: screened, ..Tally::default() },
+                finals_rounds,
+                ..Progress::default()
+            },
+            baselines: &[field[0].config.clone()],
+            incumbent: None,
+            can_recheck,
+            cost: &|trial| Some(Millis::estimate(&trial.outcome.timing()?.samples_ms)),
+            locate: &|_| None,
+        };
+        decide(&field, &situation)
+    }
+
+    #[test]
+    fn only_finals_with_a_failure_are_rechecked() {
+        assert_eq!(decide_on(&[Some(2.0), None, Some(1.0)], 9, 1, true), Decision::Recheck);
+        assert_eq!(decide_on(&[Some(2.0), None, Some(1.0)], 9, 1, false), Decision::Winner(2));
+        assert_eq!(decide_on(&[Some(2.0), Some(1.0)], 9, 1, true), Decision::Winner(1));
+    }
+
+    #[test]
+    fn the_default_wins_alone_only_when_no_reserves_or_no_finals_are_left() {
+        assert_eq!(decide_on(&[Some(2.0), None], 9, 1, false), Decision::Refill);
+        assert_eq!(decide_on(&[Some(2.0), None], 2, 1, false), Decision::Winner(0));
+        assert_eq!(decide_on(&[Some(2.0), None], 9, MAX_FINALS, false), Decision::Winner(0));
+        assert_eq!(decide_on(&[None, None], 2, 1, false), Decision::AllFailed);
     }
 }

@@ -1,10 +1,9 @@
-//! Decisions, as pure functions.
+//! Decisions, as pure functions. Nothing here reads or writes the database.
 
-pub(crate) mod blame;
 pub(crate) mod demand;
 pub(crate) mod enrolment;
-pub(crate) mod failures;
 pub(crate) mod finals;
+pub(crate) mod retries;
 pub(crate) mod shard_size;
 pub(crate) mod sources;
 pub(crate) mod staleness;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use tunefleet_shared::wire::StudyId;
 
-use crate::db::studies::{Progress, Spec};
+use crate::model::{Progress, Spec};
 
 /// Each adds to the cost of every proposal.
 const MOST: usize = 8;

@@ -8,7 +8,7 @@ use jiff::{Timestamp, ZonedDateTime};
 use tunefleet_shared::wire::{Schedule, Staleness};
 use tunefleet_shared::{Digest, Invalid};
 
-use crate::db::studies::Past;
+use crate::model::Past;
 
 /// A cron expression in its time zone.
 pub(crate) struct Times(Cron, TimeZone);

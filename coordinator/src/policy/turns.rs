@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use tunefleet_shared::wire::StudyId;
 
-use crate::db::studies::Offer;
+use crate::model::Offer;
 
 /// The highest priority first, and within it the job that was served longest ago. A job's own
 /// studies keep their order.

@@ -3,9 +3,10 @@
 use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::{Entry, JobStatus, Phase, PoolStatus, StudyStatus};
 
-use crate::db::slots::{self, Platform};
+use crate::db::slots;
 use crate::db::{Connection, jobs, schedules, studies};
 use crate::error::Result;
+use crate::model::Platform;
 use crate::policy::demand::{Work, awaits};
 
 /// How many workers the pool lacks, if each is to have `share` to do.

@@ -1,18 +1,21 @@
-//! Sets up a study's finals, and gives the verdict.
+//! Sets up a study's finals, and carries out what [`finals::decide`] makes of them.
 
+use tunefleet_measure::finalists::{self, MAX_CONTENDERS, Screened};
+use tunefleet_measure::{Causes, blame};
 use tunefleet_shared::Estimate;
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Stage, Trial};
 use tunefleet_shared::wire::{Finals, Report, Verdict};
 
 use super::study::Study;
-
 use crate::db::shards::{self, Row, State};
 use crate::db::trials::{self, Ranking};
 use crate::error::Result;
-use crate::policy::blame;
-use crate::policy::failures::Causes;
-use crate::policy::finals::{self, Finalist, MAX_ROUNDS, Screened};
+use crate::policy::finals::{self, Decision, Situation};
+
+/// Contenders are chosen among this many of the best trials. A noisy or disturbed trial far down the
+/// ranking can still be one.
+const RANKED_TRIALS: usize = 4 * MAX_CONTENDERS;
 
 impl Study<'_> {
     pub(super) async fn start_finals(&mut self) -> Result<()> {
@@ -24,9 +27,9 @@ impl Study<'_> {
             &[Ranking::TimeMs, Ranking::AgainstYardstick]
         };
         for &by in rankings {
-            contenders.extend(finals::contenders(self.ranked(by).await?));
+            contenders.extend(finalists::contenders(self.ranked(by).await?));
         }
-        let field = finals::field(self.standing().await?, contenders, &self.progress.disqualified);
+        let field = finalists::field(self.baselines().await?, contenders, &self.progress.disqualified);
         if field.is_empty() {
             return self.end_without_winner().await;
         }
@@ -37,7 +40,7 @@ impl Study<'_> {
     /// The best that have not failed in the finals.
     async fn ranked(&mut self, by: Ranking) -> Result<Vec<Screened>> {
         let (spec, out) = (&self.plan.spec, &self.progress.disqualified);
-        let best = trials::best(&mut self.tx, self.plan.id, by, 4 * finals::MOST + out.len()).await?;
+        let best = trials::best(&mut self.tx, self.plan.id, by, RANKED_TRIALS + out.len()).await?;
         let screened = |trial: Trial| {
             let timing = trial.outcome.timing()?;
             let cost = match (by, timing.yardstick_ms) {
@@ -60,18 +63,18 @@ impl Study<'_> {
     }
 
     /// The incumbent and the default, where they are valid and have not failed.
-    async fn standing(&mut self) -> Result<Vec<Config>> {
+    async fn baselines(&mut self) -> Result<Vec<Config>> {
         let (plan, incumbent) = (self.plan, self.incumbent().await?);
-        let mut standing = Vec::new();
+        let mut baselines = Vec::new();
         for point in
             incumbent.iter().chain([&plan.default]).filter_map(|config| plan.domain.unpinned_point(config))
         {
             let config = plan.domain.config(&point);
             if trials::failure(&mut self.tx, plan.id, plan.spec.context, &config).await?.is_none() {
-                standing.push(config);
+                baselines.push(config);
             }
         }
-        Ok(standing)
+        Ok(baselines)
     }
 
     /// Finals count only whole, from one device, and only once.
@@ -81,62 +84,72 @@ impl Study<'_> {
         let Some(mut field) = whole.filter(|_| shard.state != State::Closed) else { return Ok(()) };
         self.set_state(shard, State::Closed);
         shards::save(&mut self.tx, shard).await?;
-        if let Some((doubted, first)) = self.progress.doubted_finals.take() {
-            self.weigh_finals(&doubted, first, &mut field).await?;
-        } else if field.iter().any(|trial| trial.outcome.failure().is_some())
-            && self.has_peer(&report.device).await?
-        {
-            self.progress.doubted_finals = Some((report.device.clone(), field));
-            return self
-                .add_shard(Stage::Finals, shard.configs.clone(), Some(report.device.clone()))
-                .await
-                .map(drop);
-        }
-        if let Some(default) = field.iter().find(|trial| trial.config == self.plan.default) {
-            self.progress.tally.default = Some(default.outcome.clone());
+        let rechecked = self.progress.finals_to_recheck.take();
+        let can_recheck = rechecked.is_none() && self.has_peer(&report.device).await?;
+        if let Some((first_device, first_field)) = rechecked {
+            self.keep_upheld_failures(&first_device, first_field, &mut field).await?;
         }
 
-        // If only the default or the incumbent is left, the next fastest may still beat it.
-        let (rounds, standing) = (self.progress.finals_rounds, self.standing().await?);
-        let more = rounds < MAX_ROUNDS
-            && self.progress.tally.ok > (self.progress.disqualified.len() + field.len()) as u64;
-        let mut challengers = field.iter().filter(|trial| !standing.contains(&trial.config));
-        if more && challengers.all(|trial| trial.outcome.failure().is_some()) {
-            self.progress
-                .disqualified
-                .extend(field.into_iter().filter(|trial| trial.outcome.failure().is_some()));
-            return self.start_finals().await;
-        }
-        let (plan, incumbent) = (self.plan, self.incumbent().await?);
-        let finalist = |trial: &Trial| {
-            Some(Finalist {
-                point: plan.domain.locate(&trial.config),
-                cost: plan.spec.cost(trial)?,
-                is_incumbent: incumbent.as_ref() == Some(&trial.config),
-            })
+        let baselines = self.baselines().await?;
+        let incumbent = self.incumbent().await?;
+        let plan = self.plan;
+        let situation = Situation {
+            progress: &self.progress,
+            baselines: &baselines,
+            incumbent: incumbent.as_ref(),
+            can_recheck,
+            cost: &|trial| plan.spec.cost(trial),
+            locate: &|config| plan.domain.locate(config),
         };
-        let Some(position) = finals::winner(&field.iter().map(finalist).collect::<Vec<_>>()) else {
-            if field.iter().any(|trial| trial.outcome.timing().is_some()) {
-                return self
-                    .end(Verdict::NoWinner("the objective has no value for any finalist".into()))
-                    .await;
-            }
-            self.progress.disqualified.append(&mut field);
-            return self.end_without_winner().await;
-        };
-        let winner = field.remove(position);
-        field.append(&mut self.progress.disqualified);
-        let date = format!("{:.0}", jiff::Timestamp::now());
-        self.end(Verdict::Winner(Finals { winner, others: field, date })).await?;
-        self.merge_winner().await
+        let decision = finals::decide(&field, &situation);
+        self.carry_out(decision, field, &report.device).await
     }
 
-    /// The second finals count, but for those of the first one's failures that should stand.
-    async fn weigh_finals(&mut self, doubted: &str, first: Vec<Trial>, second: &mut [Trial]) -> Result<()> {
+    async fn carry_out(&mut self, decision: Decision, mut field: Vec<Trial>, device: &str) -> Result<()> {
+        if decision != Decision::Recheck
+            && let Some(default) = field.iter().find(|trial| trial.config == self.plan.default)
+        {
+            self.progress.tally.default = Some(default.outcome.clone());
+        }
+        match decision {
+            Decision::Recheck => {
+                let configs = field.iter().map(|trial| trial.config.clone()).collect();
+                self.progress.finals_to_recheck = Some((device.to_owned(), field));
+                self.add_shard(Stage::Finals, configs, Some(device.to_owned())).await.map(drop)
+            }
+            Decision::Refill => {
+                field.retain(|trial| trial.outcome.failure().is_some());
+                self.progress.disqualified.append(&mut field);
+                self.start_finals().await
+            }
+            Decision::AllFailed => {
+                self.progress.disqualified.append(&mut field);
+                self.end_without_winner().await
+            }
+            Decision::NoCost => {
+                self.end(Verdict::NoWinner("the objective has no value for any finalist".into())).await
+            }
+            Decision::Winner(position) => {
+                let winner = field.remove(position);
+                field.append(&mut self.progress.disqualified);
+                let date = format!("{:.0}", jiff::Timestamp::now());
+                self.end(Verdict::Winner(Finals { winner, others: field, date })).await?;
+                self.merge_winner().await
+            }
+        }
+    }
+
+    /// The re-check's trials count, except where the first device had a failure that a success does not overturn.
+    async fn keep_upheld_failures(
+        &mut self,
+        first_device: &str,
+        first: Vec<Trial>,
+        second: &mut [Trial],
+    ) -> Result<()> {
         let recovered = first.iter().any(|trial| trial.outcome.timing().is_some());
         for (first, second) in first.into_iter().zip(second) {
             if let (Some(failure), None) = (first.outcome.failure(), second.outcome.failure()) {
-                let trusted = self.strike(doubted, recovered, failure).await?;
+                let trusted = self.blame_device(first_device, recovered, failure).await?;
                 if !blame::is_overturned(failure.kind, recovered && trusted) {
                     *second = first;
                 }

@@ -12,9 +12,10 @@ use super::study::Study;
 use crate::Coordinator;
 use crate::db::shards::{self, Held, Row, State};
 use crate::db::slots::{self, Asker};
-use crate::db::studies::{self, Progress};
+use crate::db::studies;
 use crate::error::Result;
-use crate::policy::blame::LOST_BEFORE_ALONE;
+use crate::model::Progress;
+use crate::policy::retries::LOST_BEFORE_ALONE;
 use crate::policy::{shard_size, turns};
 
 const MAX_WAIT: Duration = Duration::from_secs(30);
@@ -137,13 +138,13 @@ impl Study<'_> {
         {
             return Ok(Some(row));
         }
-        // What still waits doubts this device. Alone, it is the only judge there is.
+        // The remaining shards re-check this device's failures. With no other device to run them, accept the failures.
         if room > 0
             && self.progress.exhausted
             && self.progress.waiting_shards > 0
             && !self.has_peer(&asker.uuid).await?
         {
-            self.close(shards::Closing::WaitingDoubts).await?;
+            self.close(shards::Closing::WaitingRechecks).await?;
             return self.waiting_shard(crate::db::trials::NOBODY, room).await;
         }
         Ok(None)
@@ -167,7 +168,7 @@ impl Study<'_> {
         }
         let part = row.missing.drain(..most).map(|position| row.configs[position].clone()).collect();
         shards::save(&mut self.tx, &row).await?;
-        let part = self.add_shard(Stage::Screening, part, row.doubted).await?;
+        let part = self.add_shard(Stage::Screening, part, row.rechecks).await?;
         Ok(Some(Row { lost: row.lost, ..part }))
     }
 
@@ -176,7 +177,7 @@ impl Study<'_> {
         let may_reissue = row.state == State::Waiting
             && row.lost == 0
             && row.stage == Stage::Screening
-            && row.doubted.is_none();
+            && row.rechecks.is_none();
         let patience = may_reissue.then(|| shard_size::patience(self.progress.pace()).to_duration());
         row.attempt += 1;
         self.set_state(&mut row, State::Leased);

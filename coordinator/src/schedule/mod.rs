@@ -1,10 +1,10 @@
 //! The life of a job: from submission through studies, shards and reports to wisdom.
 
-mod doubts;
 mod finals;
 mod jobs;
 mod lease;
 mod propose;
+mod rechecks;
 mod report;
 mod retune;
 mod search;

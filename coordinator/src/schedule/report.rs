@@ -9,7 +9,7 @@ use super::study::Study;
 use crate::Coordinator;
 use crate::db::shards::{self, Row, State};
 use crate::error::{Error, Result, check_name};
-use crate::policy::blame::LOST_BEFORE_SET_ASIDE;
+use crate::policy::retries::LOST_BEFORE_SET_ASIDE;
 
 impl Coordinator {
     /// Trials count even from a lease that has ended: they were measured all the same.
@@ -48,8 +48,8 @@ impl Study<'_> {
         for trial in &report.trials {
             let awaited = || shard.missing.iter().any(|&position| shard.configs[position] == trial.config);
             // A worker that was taken for dead can still clear the configuration that was set aside.
-            if (shard.doubted.is_some() && awaited()) || shard.lost >= LOST_BEFORE_SET_ASIDE {
-                self.take_second_opinion(&report.device, trial).await?;
+            if (shard.rechecks.is_some() && awaited()) || shard.lost >= LOST_BEFORE_SET_ASIDE {
+                self.take_recheck(&report.device, trial).await?;
             }
         }
         let added = self.store(shard, &report.device, &report.trials).await?;

@@ -9,10 +9,11 @@ use tunefleet_shared::wire::ShardId;
 use super::winners::incumbent;
 use crate::Coordinator;
 use crate::catalog::Plan;
-use crate::db::studies::{self, Progress};
+use crate::db::studies;
 use crate::db::trials::{self, Ranking};
 use crate::db::{Connection, shards};
 use crate::error::Result;
+use crate::model::Progress;
 use crate::policy::sources;
 
 /// How many of a source's fastest trials are read, besides its first page.

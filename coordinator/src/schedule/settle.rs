@@ -9,10 +9,11 @@ use tunefleet_shared::wire::{JobId, JobSettings, JobState, StudyId, StudyStatus,
 use super::jobs::needs;
 use super::study::Study;
 use crate::Coordinator;
-use crate::db::slots::{self, Platform};
-use crate::db::studies::{self, Progress, Spec};
+use crate::db::slots;
+use crate::db::studies;
 use crate::db::{jobs, pools};
 use crate::error::{Error, Result};
+use crate::model::{Platform, Progress, Spec};
 use crate::policy::{demand, enrolment};
 
 impl Coordinator {

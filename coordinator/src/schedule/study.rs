@@ -11,9 +11,10 @@ use super::SyncedSearch;
 use crate::Coordinator;
 use crate::catalog::Plan;
 use crate::db::shards::{self, Closing, Row, State};
-use crate::db::studies::{self, Progress};
+use crate::db::studies;
 use crate::db::{Transaction, trials};
 use crate::error::Result;
+use crate::model::Progress;
 use crate::policy::stopping;
 
 pub(super) struct Study<'a> {
@@ -93,11 +94,11 @@ impl<'a> Study<'a> {
         &mut self,
         stage: Stage,
         configs: Vec<Config>,
-        doubted: Option<String>,
+        rechecks: Option<String>,
     ) -> Result<Row> {
         self.progress.open_shards += 1;
         self.progress.waiting_shards += 1;
-        shards::insert(&mut self.tx, self.plan.id, stage, configs, doubted).await
+        shards::insert(&mut self.tx, self.plan.id, stage, configs, rechecks).await
     }
 
     /// Changes a shard's state in memory, and the study's counts with it.

@@ -1,26 +1,25 @@
 //! Tuning during an application's own launches.
 #![allow(unsafe_code)]
 
-mod bench;
-mod contest;
+mod launch_copy;
+mod session;
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cudarc::driver::CudaStream;
 use serde_json::{Map, json};
-use tunefleet_shared::Estimate;
 use tunefleet_shared::problem::{Problem, ProblemSize};
 use tunefleet_shared::space::Config;
-use tunefleet_shared::trial::Millis;
+use tunefleet_shared::trial::{Millis, Timing};
 use tunefleet_shared::wire::Search;
 use tunefleet_shared::wisdom::{Folder, Merge, Record};
 
-use self::bench::Bench;
-use self::contest::Contest;
+use self::launch_copy::LaunchCopy;
+use self::session::{Progress, Session};
 use crate::blueprint::{Blueprint, Recording};
 use crate::device::Device;
 use crate::logging::say;
@@ -53,12 +52,12 @@ impl Budget {
 pub(crate) struct Slot {
     is_active: AtomicBool,
     /// A launch that finds it taken goes on without it.
-    running: Mutex<Option<(Bench, Contest)>>,
+    running: Mutex<Option<(LaunchCopy, Session)>>,
     winners: Mutex<HashMap<ProblemSize, Config>>,
 }
 
-/// The right to start.
-pub(crate) struct Vacancy<'a>(&'a Slot, MutexGuard<'a, Option<(Bench, Contest)>>);
+/// The right to start online tuning on a device where none is under way.
+pub(crate) struct Vacancy<'a>(&'a Slot, MutexGuard<'a, Option<(LaunchCopy, Session)>>);
 
 impl Vacancy<'_> {
     #[allow(clippy::too_many_arguments)]
@@ -76,8 +75,8 @@ impl Vacancy<'_> {
             .domain(&device.class.attributes)
             .map_err(Error::invalid)?;
         *self.1 = Some((
-            Bench::new(stream, device, signature, recording)?,
-            Contest::new(domain, incumbent.clone(), budget.search()),
+            LaunchCopy::new(stream, device, signature, recording)?,
+            Session::new(domain, incumbent.clone(), budget.search()),
         ));
         self.0.is_active.store(true, Relaxed);
         Ok(())
@@ -108,26 +107,30 @@ impl Slot {
         blueprint: &Blueprint,
         folder: impl FnOnce() -> Option<Folder>,
     ) -> bool {
-        let (Ok(mut running), key) = (self.running.try_lock(), &blueprint.problem.key) else { return false };
-        let is_over = |(bench, contest): &mut (Bench, Contest)| {
-            contest.step(|config| {
-                let began = Instant::now();
-                // SAFETY: the caller's promise.
-                let samples = unsafe { bench.measure(stream, device, blueprint, config) };
-                let samples = samples.inspect_err(|error| {
-                    say!(Info, "`{key}` fails with {}: {error}", blueprint.describe(config))
-                });
-                (samples.unwrap_or_default(), began.elapsed())
-            })
+        let Ok(mut running) = self.running.try_lock() else { return false };
+        let Some((copy, session)) = &mut *running else { return false };
+        let key = &blueprint.problem.key;
+        let size = copy.size;
+        // SAFETY: the caller's promise.
+        let ending = match session.step(&unsafe { copy.on(stream, device, blueprint) }) {
+            Progress::Continues => return false,
+            Progress::Failed(config, failure) => {
+                say!(Info, "`{key}` fails with {}: {}", blueprint.describe(&config), failure.reason);
+                return false;
+            }
+            Progress::Won(config, timing) => Ok(record(config, &timing, size, &device.class.name)),
+            Progress::NoWinner(reason) => Err(reason),
         };
-        let Some((Bench { size, .. }, contest)) = running.take_if(is_over) else { return false };
+        *running = None;
         self.is_active.store(false, Relaxed);
-        let Some((config, samples)) = contest.winner() else {
-            say!(Warn, "`{key}` does not repeat its own output at {size}, so online tuning has no winner");
-            return false;
+        let record = match ending {
+            Ok(record) => record,
+            Err(reason) => {
+                say!(Warn, "online tuning of `{key}` at {size} has no winner: {reason}");
+                return false;
+            }
         };
-        let record = record(config, samples, size, &device.class.name);
-        say!(Info, "`{key}` {size} settles on {}, at {}", blueprint.describe(config), record.time);
+        say!(Info, "`{key}` {size} settles on {}, at {}", blueprint.describe(&record.config), record.time);
         match folder().map(|folder| folder.merge(&blueprint.problem, &record)) {
             Some(Err(error)) => say!(Warn, "the winner of `{key}` is not saved: {error}"),
             Some(Ok(Merge::Written(remarks))) => {
@@ -140,8 +143,8 @@ impl Slot {
     }
 }
 
-fn record(config: &Config, samples: &[f64], size: ProblemSize, device: &str) -> Record {
-    let estimate = Estimate::of(samples.iter().copied());
+fn record(config: Config, timing: &Timing, size: ProblemSize, device: &str) -> Record {
+    let estimate = Millis::estimate(&timing.samples_ms);
     let provenance = [
         ("date", json!(format!("{:.0}", jiff::Timestamp::now()))),
         ("samples", json!(estimate.count)),
@@ -149,13 +152,13 @@ fn record(config: &Config, samples: &[f64], size: ProblemSize, device: &str) -> 
         ("online", json!(true)),
     ];
     Record {
-        config: config.clone(),
+        config,
         size,
         time: Millis(estimate.median),
         score: None,
         device_name: device.into(),
         simulated: false,
-        verified: true,
+        verified: timing.verified,
         origin: Map::new(),
         provenance: provenance.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
     }

@@ -2,6 +2,7 @@
 
 mod functions;
 mod ops;
+#[cfg(feature = "problem-files")]
 pub(crate) mod python;
 
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,7 @@
 //! What to tune, at one problem size. Every input format is read into [`Problem`].
 
 mod argument;
+mod binary;
 mod blob;
 mod buffer;
 mod checking;
@@ -20,6 +21,7 @@ use utoipa::ToSchema;
 
 pub(crate) use self::argument::MAX_ARGUMENTS;
 pub use self::argument::{Argument, Passed};
+pub use self::binary::Binary;
 pub use self::blob::{Blob, Compression};
 pub(crate) use self::buffer::MAX_BUFFER_BYTES;
 pub use self::buffer::{Buffer, Check, Method};

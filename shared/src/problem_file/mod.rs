@@ -69,6 +69,16 @@ pub fn read(path: &Path, paths: &SearchPaths, needs_code: bool) -> Result<Declar
     read().map_err(|cause: Invalid| FileError::new(path, cause))
 }
 
+/// Reads settings that a program has put together, as if they were a problem file in `folder`.
+pub fn read_settings(
+    settings: &serde_json::Value,
+    folder: &Path,
+    paths: &SearchPaths,
+) -> Result<Declared, Invalid> {
+    let file = File { path: &folder.join("problem"), paths };
+    Ok(Declared { inputs: file.inputs(&Node::from_json(settings, "")?)?, warnings: Vec::new() })
+}
+
 /// The file that is being read.
 struct File<'a> {
     path: &'a Path,

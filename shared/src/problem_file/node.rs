@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use serde::Deserialize;
+use serde_json::Value as Json;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -65,6 +67,25 @@ impl Node {
             }
         };
         Ok(Self { place: here.into(), kind })
+    }
+
+    /// The place of a setting is its path, such as `arguments.x.type`. That of the root is empty.
+    pub(super) fn from_json(json: &Json, path: &str) -> Result<Self, Invalid> {
+        let place: Rc<str> = if path.is_empty() { "at the top".into() } else { path.into() };
+        let entry = |(name, item): (&String, &Json)| {
+            let inner = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
+            Ok((name.clone(), Self::from_json(item, &inner)?))
+        };
+        let kind = match json {
+            Json::Object(table) => Kind::Table(table.iter().map(entry).collect::<Result<_, Invalid>>()?),
+            Json::Array(items) => {
+                Kind::List(items.iter().map(|item| Self::from_json(item, path)).collect::<Result<_, _>>()?)
+            }
+            value => Kind::Value(
+                Value::deserialize(value).map_err(|error| Invalid(error.to_string()).within(&place))?,
+            ),
+        };
+        Ok(Self { place, kind })
     }
 
     pub(super) fn error(&self, reason: impl ToString) -> Invalid {

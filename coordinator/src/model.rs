@@ -1,0 +1,141 @@
+//! The coordinator's view of studies and devices. The database stores these types, and the policies decide on them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use tunefleet_shared::device::{Device, DeviceClass, Reach, Toolchain};
+use tunefleet_shared::metric::{Metric, Objective, Setting};
+use tunefleet_shared::problem::ProblemSize;
+use tunefleet_shared::space::{Config, Count};
+use tunefleet_shared::trial::{Millis, Trial};
+use tunefleet_shared::wire::{Delivery, JobId, JobSettings, Phase, StudyId, Tally, Verdict};
+use tunefleet_shared::{Digest, Estimate};
+
+/// What is fixed when a study is created.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Spec {
+    pub problem: Digest,
+    pub key: String,
+    pub size: ProblemSize,
+    pub parameters: Vec<String>,
+    pub class: DeviceClass,
+    pub toolchain: Toolchain,
+    pub platform: Digest,
+    pub context: Digest,
+    pub space: Count,
+    pub settings: JobSettings,
+    /// Earlier studies may hold trials that this one can take over.
+    pub reuses: bool,
+    #[serde(default)]
+    pub reach: Reach,
+    #[serde(default)]
+    pub metrics: Vec<Metric>,
+    #[serde(default)]
+    pub objective: Option<Objective>,
+}
+
+impl Spec {
+    /// Equal for all studies of one key with the same parameters.
+    pub(crate) fn kernel(&self) -> Digest {
+        Digest::of(&(&self.key, BTreeSet::from_iter(&self.parameters)))
+    }
+
+    /// A trial's value of the objective, of which lower is better.
+    pub(crate) fn cost(&self, trial: &Trial) -> Option<Estimate> {
+        let setting =
+            Setting { parameters: &self.parameters, size: self.size, device: &self.class.attributes };
+        let costs =
+            Objective::costs(self.objective.as_ref(), setting, &trial.config, trial.outcome.timing()?);
+        (!costs.is_empty()).then(|| Estimate::of(costs))
+    }
+}
+
+/// What changes, always under the study's lock.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Progress {
+    pub tally: Tally,
+    /// Configurations put into screening shards.
+    pub proposed: u64,
+    /// No further screening shard will be cut.
+    pub exhausted: bool,
+    pub open_shards: u64,
+    pub waiting_shards: u64,
+    /// A limit of time or on results has ended the screening.
+    pub out_of_time: bool,
+    /// Set if the default, which is the usual yardstick, has failed.
+    pub yardstick: Option<Config>,
+    /// By device UUID: how many shards it gave up since its last trial, and why.
+    pub faults: BTreeMap<String, (u32, String)>,
+    /// By device UUID: the points for its failures that another device did not have.
+    #[serde(rename = "strikes")]
+    pub blame_points: BTreeMap<String, u32>,
+    /// Finals with failures, and their device, while another device repeats them.
+    #[serde(rename = "doubted_finals")]
+    pub finals_to_recheck: Option<(String, Vec<Trial>)>,
+    pub finals_rounds: usize,
+    /// Finalists of earlier rounds that failed there.
+    pub disqualified: Vec<Trial>,
+    pub verdict: Option<Verdict>,
+    pub delivery: Option<Delivery>,
+}
+
+impl Progress {
+    pub(crate) fn phase(&self) -> Phase {
+        match (&self.verdict, self.finals_rounds) {
+            (Some(_), _) => Phase::Finished,
+            (None, 0) => Phase::Screening,
+            (None, _) => Phase::Finals,
+        }
+    }
+
+    /// Device time per trial, once there is one.
+    pub(crate) fn pace(&self) -> Option<Millis> {
+        let tally = &self.tally;
+        Some(tally.trials() - tally.reused)
+            .filter(|&measured| measured > 0)
+            .map(|measured| Millis(tally.spent_ms.0 / measured as f64))
+    }
+
+    /// Whether it has a shard to lease, or can cut one.
+    pub(crate) fn has_work(&self) -> bool {
+        self.verdict.is_none() && (self.waiting_shards > 0 || !self.exhausted)
+    }
+}
+
+/// As much of a study as decides which others its job needs.
+pub(crate) struct Enrolled {
+    pub id: StudyId,
+    pub entry: usize,
+    pub class: DeviceClass,
+    pub platform: Digest,
+    pub open: bool,
+    pub won: bool,
+}
+
+/// A study that may have work.
+pub(crate) struct Offer {
+    pub study: StudyId,
+    pub job: JobId,
+    pub priority: i64,
+    pub served_ms: i64,
+}
+
+/// All studies of one problem on one platform.
+pub(crate) struct Past {
+    pub class: DeviceClass,
+    pub platform: Digest,
+    pub last_job: JobId,
+    /// Of the last to end. `None` while one is open.
+    pub ended_ms: Option<i64>,
+    /// Of the longest.
+    pub spent_ms: i64,
+}
+
+/// The healthy devices of one class and toolchain.
+pub(crate) struct Platform {
+    pub digest: Digest,
+    /// One of those with the greatest reach.
+    pub device: Device,
+    pub devices: usize,
+}

@@ -1,0 +1,53 @@
+//! A configuration that has been compiled, with all that it takes to launch it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize, Serializer};
+use tunefleet_shared::Digest;
+use tunefleet_shared::problem::{Binary, Geometry, Language, Passed};
+
+/// One launch of a candidate.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Step {
+    #[serde(serialize_with = "code_only")]
+    pub binary: Arc<Binary>,
+    pub geometry: Geometry,
+    pub arguments: Vec<Passed>,
+    /// What to copy to the kernel's device variables, by their names.
+    pub symbols: Vec<(String, Passed)>,
+    pub language: Language,
+    /// Whether a host function returns a result: its own time, or a checker's verdict.
+    pub returns: bool,
+}
+
+/// The process that launches a binary needs neither its log nor its options, so they are not sent.
+fn code_only<S: Serializer>(binary: &Binary, serializer: S) -> Result<S::Ok, S::Error> {
+    let code = Binary { image: binary.image.clone(), symbol: binary.symbol.clone(), ..Binary::default() };
+    code.serialize(serializer)
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Candidate {
+    /// The launches, which run in order and are timed as one.
+    pub steps: Vec<Step>,
+    /// The user's function that judges the outputs.
+    pub checker: Option<Step>,
+}
+
+impl Candidate {
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().chain(&self.checker)
+    }
+
+    /// A digest that is equal for candidates that do exactly the same on the device.
+    pub fn identity(&self) -> Digest {
+        let parts: Vec<_> = self
+            .all_steps()
+            .map(|step| {
+                let code = Digest::of_bytes(&step.binary.image);
+                (code, &step.binary.symbol, step.geometry, &step.arguments, &step.symbols)
+            })
+            .collect();
+        Digest::of(&parts)
+    }
+}

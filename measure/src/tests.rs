@@ -1,0 +1,133 @@
+//! The whole measuring loop, on the fake device.
+
+use tunefleet_shared::space::Point;
+use tunefleet_shared::trial::{Millis, Outcome, Protocol, Stage};
+use tunefleet_shared::wire::Brief;
+
+use crate::Sampling;
+use crate::fake::{FakeDevice, FakeKernel, Mishap};
+use crate::winner::{self, Finalist};
+
+const PROTOCOL: Protocol =
+    Protocol { iterations: None, timeout_ms: Millis(1e4), flush_l2: false, energy: false };
+
+fn screening(best: Option<f64>) -> Sampling {
+    Sampling::new(
+        PROTOCOL,
+        Stage::Screening,
+        &Brief { is_race: true, best_ms: best.map(Millis), ..Brief::default() },
+    )
+}
+
+fn finals() -> Sampling {
+    Sampling::new(PROTOCOL, Stage::Finals, &Brief { is_race: true, ..Brief::default() })
+}
+
+fn kernel(time: f64) -> FakeKernel {
+    FakeKernel::taking(Millis(time))
+}
+
+/// A kernel of 10 µs that takes twice as long on a cold cache.
+fn short_kernel() -> FakeKernel {
+    let mut kernel = kernel(0.01);
+    kernel.cold_cache_penalty = Millis(0.01);
+    kernel
+}
+
+fn measure_alone(kernel: &FakeKernel, sampling: Sampling) -> Outcome {
+    FakeDevice::new(0).measure(&[kernel], sampling).unwrap().remove(0)
+}
+
+fn statuses(outcomes: &[Outcome]) -> Vec<String> {
+    outcomes.iter().map(Outcome::status).collect()
+}
+
+fn winner_of(outcomes: &[Outcome]) -> Option<usize> {
+    let finalist = |(at, outcome): (usize, &Outcome)| {
+        let cost = Millis::estimate(&outcome.timing()?.samples_ms);
+        Some(Finalist { point: Some(Point([at as u32].into())), cost, is_incumbent: false })
+    };
+    winner::choose(&outcomes.iter().enumerate().map(finalist).collect::<Vec<_>>())
+}
+
+#[test]
+fn a_long_kernel_is_checked_twice_and_timed_on_restored_arrays() {
+    let mut long = kernel(2.0);
+    long.cold_cache_penalty = Millis(0.5);
+    let outcome = measure_alone(&long, screening(None));
+    assert_eq!(outcome.timing().unwrap().samples_ms, [Millis(2.5); 5]);
+    assert!(outcome.timing().unwrap().verified);
+    assert_eq!(long.launches(), 7);
+}
+
+#[test]
+fn a_hopeless_kernel_gets_one_launch() {
+    let slow = kernel(9.0);
+    assert_eq!(measure_alone(&slow, screening(Some(1.0))).time(), Some(Millis(9.0)));
+    assert_eq!(slow.launches(), 1);
+}
+
+#[test]
+fn without_a_reference_nothing_is_verified() {
+    let mut device = FakeDevice::new(0);
+    device.has_reference = false;
+    let outcomes = device.measure(&[&kernel(1.0)], screening(None)).unwrap();
+    assert!(!outcomes[0].timing().unwrap().verified);
+}
+
+#[test]
+fn a_short_kernel_is_timed_on_a_warm_cache_unless_a_cold_one_is_asked_for() {
+    assert_eq!(measure_alone(&short_kernel(), screening(Some(0.01))).time(), Some(Millis(0.01)));
+    let mut cold = screening(None);
+    cold.protocol.flush_l2 = true;
+    assert_eq!(measure_alone(&short_kernel(), cold).time(), Some(Millis(0.02)));
+}
+
+#[test]
+fn one_short_kernel_that_depends_on_its_data_puts_its_whole_group_on_restored_arrays() {
+    let mut sorts_in_place = short_kernel();
+    sorts_in_place.time_on_own_output = Some(Millis(0.001));
+    let outcomes = FakeDevice::new(0).measure(&[&short_kernel(), &sorts_in_place], finals()).unwrap();
+    assert_eq!([outcomes[0].time(), outcomes[1].time()], [Some(Millis(0.02)); 2]);
+}
+
+#[test]
+fn a_short_kernel_that_cannot_run_on_its_own_output_is_timed_without_bursts() {
+    let mut appends = short_kernel();
+    appends.crashes_on_own_output = true;
+    assert_eq!(measure_alone(&appends, screening(None)).time(), Some(Millis(0.02)));
+}
+
+#[test]
+fn a_wrong_value_in_the_first_or_the_last_launch_is_caught() {
+    for launch in [1, 7] {
+        let flawed = kernel(2.0).with_mishap(launch, Mishap::WrongValue);
+        assert_eq!(measure_alone(&flawed, screening(None)).status(), "wrong_output");
+    }
+}
+
+#[test]
+fn a_finalist_that_crashes_or_hangs_costs_only_itself() {
+    let crashes = kernel(1.0).with_mishap(5, Mishap::Crash);
+    let hangs = kernel(1.0).with_mishap(9, Mishap::Hang);
+    let outcomes = FakeDevice::new(0).measure(&[&crashes, &kernel(2.0), &hangs], finals()).unwrap();
+    assert_eq!(statuses(&outcomes), ["crashed", "ok", "timeout"]);
+}
+
+#[test]
+fn a_fault_of_the_machine_is_no_outcome() {
+    let unlucky = kernel(1.0).with_mishap(3, Mishap::MachineFault);
+    let error = FakeDevice::new(0).measure(&[&unlucky], screening(None)).unwrap_err();
+    assert_eq!(error.to_string(), "a simulated fault of the machine");
+}
+
+#[test]
+fn the_finals_find_a_gain_of_two_percent_under_noise_and_a_stepping_timer() {
+    for seed in 0..50 {
+        let mut device = FakeDevice::new(seed);
+        device.noise = 0.03;
+        device.timer_step = Some(Millis(0.0002));
+        let outcomes = device.measure(&[&kernel(0.0051), &kernel(0.005), &kernel(0.006)], finals()).unwrap();
+        assert_eq!(winner_of(&outcomes), Some(1), "seed {seed}");
+    }
+}

@@ -1,0 +1,62 @@
+//! Finds this machine's devices.
+
+use std::collections::BTreeSet;
+
+use anyhow::Context;
+use tunefleet_shared::device::{BackendKind, Device};
+use tunefleet_shared::problem::Input;
+use tunefleet_worker::{DeviceList, LocalDevice};
+
+use crate::Tuner;
+
+impl Tuner {
+    /// The devices of every back end, in the order that positions count. It notes why a back end has none.
+    pub async fn local_devices(&self) -> Vec<Device> {
+        let (found, missing) = self.machine.discover_all().await;
+        missing.iter().for_each(|reason| self.events.note(reason));
+        for backend in backends_of(&found) {
+            if let Err(error) = self.machine.require_compiler(backend) {
+                self.events.warn(error);
+            }
+        }
+        found.devices().map(|device| self.machine.with_compiler(device)).collect()
+    }
+
+    /// The selected devices of the back ends that these problems need. It is the user's own code, so all may run.
+    pub(crate) async fn open_devices_for(
+        &self,
+        inputs: &[Input],
+        selectors: &[String],
+        verbose: bool,
+    ) -> anyhow::Result<Vec<LocalDevice>> {
+        let needed = backends_needed(inputs);
+        let mut found = DeviceList::default();
+        for &backend in &needed {
+            let discovered = self.machine.discover(backend).await;
+            found.append(discovered.context("cannot run it here (`check` and `--replay` need no GPU)")?);
+            self.machine.require_compiler(backend)?;
+        }
+        // A position counts the devices of all back ends.
+        if !selectors.is_empty() {
+            found = self.machine.discover_all().await.0.select(selectors)?;
+            found.retain(|device| needed.contains(&device.class.backend));
+        }
+        let selected = backends_of(&found);
+        if let Some(input) = inputs.iter().find(|input| !selected.contains(&input.problem.needs().backend)) {
+            anyhow::bail!(
+                "{}: none of the selected devices runs {}",
+                input.path.display(),
+                input.problem.needs().backend
+            );
+        }
+        Ok(self.machine.open(found.allow_host_code(true), verbose))
+    }
+}
+
+pub(crate) fn backends_needed(inputs: &[Input]) -> BTreeSet<BackendKind> {
+    inputs.iter().map(|input| input.problem.needs().backend).collect()
+}
+
+pub(crate) fn backends_of(list: &DeviceList) -> BTreeSet<BackendKind> {
+    list.devices().map(|device| device.class.backend).collect()
+}

@@ -1,0 +1,188 @@
+//! Reads files and problems built in memory into problems that can share a wisdom folder.
+
+mod builder;
+pub(crate) mod replay;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use rayon::prelude::*;
+use tunefleet_shared::capture::{self, SearchPaths};
+use tunefleet_shared::device::Attributes;
+use tunefleet_shared::metric::Objective;
+use tunefleet_shared::problem::{ArgumentRule, Checking, Input, Problem};
+use tunefleet_shared::problem_file::{self, Declared};
+use tunefleet_shared::space::Count;
+use tunefleet_shared::{FileError, Invalid, wisdom};
+
+pub use self::builder::{Element, ProblemBuilder};
+pub use self::replay::ReplayOptions;
+use crate::event::Events;
+
+/// The ends of the names of data files, which a shell's glob catches beside the problems.
+const DATA_FILE_ENDINGS: [&str; 4] = [".bin", ".bin.gz", ".npy", ".schema.json"];
+
+/// Where problems come from.
+#[derive(Clone)]
+pub enum Source {
+    /// A capture, a TOML problem file or a T1 file. Data files and folders are skipped.
+    File(PathBuf),
+    Memory(ProblemBuilder),
+}
+
+impl From<ProblemBuilder> for Source {
+    fn from(builder: ProblemBuilder) -> Self {
+        Self::Memory(builder)
+    }
+}
+
+impl Source {
+    fn is_skipped(&self) -> bool {
+        let Self::File(path) = self else { return false };
+        path.is_dir() || DATA_FILE_ENDINGS.iter().any(|ending| path.to_string_lossy().ends_with(ending))
+    }
+
+    /// Judges by the name alone, so that it is known before the file is read.
+    pub(crate) fn may_be_capture(&self) -> bool {
+        matches!(self, Self::File(path) if !has_extension(path, "toml"))
+    }
+}
+
+/// What the winner is best at.
+#[derive(Debug, Clone)]
+pub struct Goal {
+    /// `time`, `energy`, or a metric of the problem.
+    pub name: String,
+    pub maximize: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct ReadOptions {
+    pub paths: SearchPaths,
+    pub checking: Checking,
+    /// Parameters that keep one value. Each entry is `NAME=VALUE,...`.
+    pub pins: Vec<String>,
+    /// By default the winner takes the least time.
+    pub goal: Option<Goal>,
+    /// Whether nothing will be compiled, so that a T1 file need not come with its kernel.
+    pub space_is_enough: bool,
+}
+
+impl ReadOptions {
+    pub(crate) fn read(&self, sources: &[Source], events: &Events) -> anyhow::Result<Vec<Input>> {
+        let sources: Vec<_> = sources.iter().filter(|source| !source.is_skipped()).collect();
+        ensure!(
+            !sources.is_empty(),
+            "there is no capture or problem file among the inputs; name the files, as in captures/*.json"
+        );
+        let each: Vec<_> = sources.par_iter().map(|source| self.read_one(source, events)).collect();
+        let mut inputs = Vec::new();
+        for read in each {
+            inputs.extend(read?);
+        }
+        let is_unused =
+            |rule: &&ArgumentRule| inputs.iter().all(|input| rule.buffer(&input.problem).is_none());
+        if let Some(rule) = self.checking.arguments.iter().find(is_unused) {
+            bail!("--arg: no input has an array as {}; arguments count from 0", rule.target());
+        }
+        without_clashes(inputs)
+    }
+
+    fn read_one(&self, source: &Source, events: &Events) -> Result<Vec<Input>, FileError> {
+        let Declared { mut inputs, warnings } = match source {
+            Source::Memory(builder) => builder.read(&self.paths)?,
+            Source::File(path) if problem_file::is_one(path) => {
+                problem_file::read(path, &self.paths, !self.space_is_enough)?
+            }
+            Source::File(path) => {
+                Declared { inputs: vec![capture::read(path, &self.paths)?], warnings: Vec::new() }
+            }
+        };
+        if let Some(input) = inputs.first() {
+            warnings
+                .iter()
+                .for_each(|warning| events.warn(format_args!("{}: {warning}", input.path.display())));
+        }
+        for Input { problem, path, .. } in &mut inputs {
+            self.apply_pins_and_objective(problem).map_err(|cause| FileError::new(path, cause))?;
+            self.checking.apply(problem).map_err(|cause| FileError::new(path, cause))?;
+        }
+        Ok(inputs)
+    }
+
+    fn apply_pins_and_objective(&self, problem: &mut Problem) -> Result<(), Invalid> {
+        problem.space.pin(&self.pins.join(",")).map_err(|cause| cause.within("--pin"))?;
+        if let Some(Goal { name, maximize }) = &self.goal {
+            problem.objective = Objective::named(problem, name, *maximize)?;
+        }
+        Ok(())
+    }
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+/// Replaces folders by the captures and problem files in them, unless a glob has caught the folders beside files.
+pub(crate) fn with_folders_opened(sources: &[Source]) -> anyhow::Result<Vec<Source>> {
+    let mut files = Vec::new();
+    for source in sources {
+        let folder = match source {
+            Source::File(path) if path.is_dir() => path,
+            _ => return Ok(sources.into()),
+        };
+        for entry in folder.read_dir().with_context(|| folder.display().to_string())? {
+            files.extend(
+                Some(entry?.path()).filter(|path| has_extension(path, "json") || has_extension(path, "toml")),
+            );
+        }
+    }
+    files.sort();
+    Ok(files.into_iter().map(Source::File).collect())
+}
+
+/// Drops a problem that is given twice, and refuses two whose records would get in each other's way.
+fn without_clashes(inputs: Vec<Input>) -> anyhow::Result<Vec<Input>> {
+    let mut kept: Vec<(String, Input)> = Vec::new();
+    'inputs: for input in inputs {
+        let new = &input.problem;
+        let file = wisdom::file_name(&new.key);
+        for (_, earlier) in kept.iter().filter(|(other, _)| *other == file) {
+            let old = &earlier.problem;
+            let both = format!("{} and {}", earlier.path.display(), input.path.display());
+            if old == new {
+                continue 'inputs;
+            }
+            ensure!(
+                old.key == new.key,
+                "{both}: the keys `{}` and `{}` both need {file}; rename one",
+                old.key,
+                new.key
+            );
+            ensure!(
+                old.size != new.size,
+                "{both} differ, but both are {}; only one can have the record",
+                new.title()
+            );
+            let [old_names, new_names] = [old, new].map(|problem| BTreeSet::from_iter(problem.space.names()));
+            ensure!(
+                old_names == new_names,
+                "{both} have the key `{}` but other parameters; capture both anew, or give one another key",
+                new.key
+            );
+        }
+        kept.push((file, input));
+    }
+    Ok(kept.into_iter().map(|(_, input)| input).collect())
+}
+
+/// Counts the valid configurations on a device. It fails if there are none.
+pub(crate) fn count(input: &Input, device: &Attributes, events: &Events) -> Result<Count, FileError> {
+    let domain = input.problem.domain(device).map_err(|cause| FileError::new(&input.path, cause))?;
+    if let Some(reason) = domain.why_invalid(&input.problem.space.default_config()) {
+        events
+            .warn(format_args!("{}: the default configuration is not valid: {reason}", input.path.display()));
+    }
+    Ok(domain.count())
+}

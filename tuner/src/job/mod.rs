@@ -1,0 +1,185 @@
+//! Submits jobs to a coordinator, and follows them.
+
+mod follow;
+mod wisdom_writer;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use tokio_util::sync::CancellationToken;
+use tunefleet_client::Client;
+use tunefleet_shared::FileError;
+use tunefleet_shared::problem::Input;
+use tunefleet_shared::recording::{Prior, Recording};
+use tunefleet_shared::space::Config;
+use tunefleet_shared::trial::{Millis, Protocol};
+use tunefleet_shared::wire::{
+    Entry, JobId, JobSettings, JobStatus, Search, Selector, StrategyName, Submission,
+};
+
+pub(crate) use self::follow::{Follower, Polling};
+pub(crate) use self::wisdom_writer::WisdomWriter;
+use crate::Tuner;
+use crate::error::{OrBadInput, Result};
+use crate::inputs::{ReadOptions, Source};
+
+/// The device time of a search that has no other end. It is the default of Kernel Launcher's `tune.py`.
+const DEFAULT_SEARCH_TIME: Millis = Millis(15.0 * 60e3);
+/// Adaptive sampling on a warm cache, with ten seconds for a launch.
+pub const DEFAULT_PROTOCOL: Protocol =
+    Protocol { iterations: None, timeout_ms: Millis(10e3), flush_l2: false, energy: false };
+
+/// How the problems of a job are read, searched and measured, wherever it runs.
+#[derive(Clone)]
+pub struct JobOptions {
+    pub reading: ReadOptions,
+    /// Without a limit on time or trials, any but an exhaustive search gets 15 minutes.
+    pub search: Search,
+    pub protocol: Protocol,
+    /// Whether to measure again what is already stored.
+    pub remeasure: bool,
+    /// Files of results from elsewhere, which steer the search.
+    pub priors: Vec<PathBuf>,
+}
+
+impl Default for JobOptions {
+    fn default() -> Self {
+        Self {
+            reading: ReadOptions::default(),
+            search: Search::default(),
+            protocol: DEFAULT_PROTOCOL,
+            remeasure: false,
+            priors: Vec::new(),
+        }
+    }
+}
+
+impl JobOptions {
+    pub(crate) fn settings(&self, items: &[JobItem]) -> JobSettings {
+        let mut search = self.search;
+        let has_an_end = search.max_evals.is_some()
+            || search.fraction.is_some()
+            || search.until_all
+            || search.strategy == StrategyName::Exhaustive;
+        if !has_an_end {
+            search.time_ms.get_or_insert(DEFAULT_SEARCH_TIME);
+        }
+        let protocol = with_needed_energy(self.protocol, items.iter().map(|item| &item.input));
+        JobSettings { search, protocol, remeasure: self.remeasure }
+    }
+
+    /// An item for each input, with those of the priors that are of its space. Each prior must be of some input's.
+    pub(crate) fn items(
+        &self,
+        inputs: Vec<Input>,
+        devices: &Selector,
+    ) -> std::result::Result<Vec<JobItem>, FileError> {
+        let mut items: Vec<_> =
+            inputs.into_iter().map(|input| JobItem::new(input, devices.clone())).collect();
+        for path in &self.priors {
+            let recording = Recording::read(path)?;
+            let mut is_used = false;
+            for item in &mut items {
+                let prior = Prior::of(&recording, &item.input.problem.space);
+                is_used |= prior.is_some();
+                item.priors.extend(prior);
+            }
+            if !is_used {
+                return Err(FileError::new(
+                    path,
+                    "--prior: it has no configuration with an input's parameters and values",
+                ));
+            }
+        }
+        Ok(items)
+    }
+}
+
+/// Energy is measured wherever one of the problems reads it.
+pub(crate) fn with_needed_energy<'a>(
+    protocol: Protocol,
+    inputs: impl IntoIterator<Item = &'a Input>,
+) -> Protocol {
+    Protocol {
+        energy: protocol.energy || inputs.into_iter().any(|input| input.problem.needs_energy()),
+        ..protocol
+    }
+}
+
+/// What a job for a fleet has besides its [`JobOptions`].
+#[derive(Clone, Default)]
+pub struct FleetOptions {
+    /// Only device classes with these words in their name take part. With none, all do.
+    pub device_names: Vec<String>,
+    /// Higher goes first, and jobs of one priority take turns.
+    pub priority: i32,
+}
+
+/// One problem of a job, before it is uploaded.
+pub(crate) struct JobItem {
+    pub input: Input,
+    pub devices: Selector,
+    /// The configuration in use today, by device name.
+    pub incumbents: BTreeMap<String, Config>,
+    pub priors: Vec<Prior>,
+}
+
+impl JobItem {
+    pub(crate) fn new(input: Input, devices: Selector) -> Self {
+        Self { input, devices, incumbents: BTreeMap::new(), priors: Vec::new() }
+    }
+}
+
+/// Uploads the problems with their data and priors, and returns a job's entries for them.
+pub(crate) async fn upload(client: &Client, items: &[JobItem]) -> anyhow::Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for JobItem { input, devices, incumbents, priors } in items {
+        entries.push(Entry {
+            problem: client
+                .upload(input)
+                .await
+                .with_context(|| format!("cannot upload {}", input.path.display()))?,
+            devices: devices.clone(),
+            incumbents: incumbents.clone(),
+            needs: input.problem.needs(),
+            priors: client.upload_priors(priors).await?,
+        });
+    }
+    client.name_inputs(&entries, items.iter().map(|item| &item.input)).await?;
+    Ok(entries)
+}
+
+impl Tuner {
+    /// Reads and uploads problems. The submission can then be submitted, or become part of a schedule.
+    pub async fn upload(
+        &self,
+        client: &Client,
+        sources: &[Source],
+        options: &JobOptions,
+        fleet: &FleetOptions,
+    ) -> Result<Submission> {
+        let mut inputs = options.reading.read(sources, &self.events).or_bad_input()?;
+        let _references = self.machine.compute_foreign_references(&mut inputs).await.or_bad_input()?;
+        let items = options.items(inputs, &Selector::Named(fleet.device_names.clone())).or_bad_input()?;
+        let entries = upload(client, &items).await?;
+        Ok(Submission { entries, settings: options.settings(&items), priority: fleet.priority, scope: None })
+    }
+
+    /// Reports a job's progress until it ends or `stop` is cancelled, and returns its last status. It outlasts
+    /// an outage of the coordinator.
+    pub async fn follow(&self, client: &Client, job: JobId, stop: &CancellationToken) -> Result<JobStatus> {
+        let mut follower =
+            Follower { client, job, polling: Polling::Remote, wisdom: None, events: &self.events };
+        Ok(follower.until_end(stop, async |_| Ok(None)).await?.status)
+    }
+}
+
+/// The status of this job or, without one, of the latest.
+pub async fn status(client: &Client, job: Option<JobId>) -> Result<JobStatus> {
+    let id = match job {
+        Some(id) => id,
+        None => client.jobs().await?.first().context("there is no job yet").or_bad_input()?.id,
+    };
+    Ok(client.job(id).await?)
+}

@@ -1,0 +1,101 @@
+//! Works out what to tune on which device, and finds every fault in the input before anything runs.
+
+use anyhow::bail;
+use tempfile::TempDir;
+use tokio::task::block_in_place;
+use tunefleet_shared::device::DeviceClass;
+use tunefleet_shared::problem::{Input, Language};
+use tunefleet_shared::wire::Selector;
+use tunefleet_shared::wisdom::Folder;
+use tunefleet_worker::LocalDevice;
+
+use super::{Conflict, TuneOptions};
+use crate::Tuner;
+use crate::embedded::Devices;
+use crate::inputs::{self, ReadOptions, Source, replay};
+use crate::job::JobItem;
+
+pub(super) struct Plan {
+    pub items: Vec<JobItem>,
+    pub devices: Devices,
+    /// Holds the outputs of references.
+    _references: Option<TempDir>,
+}
+
+impl Plan {
+    pub(super) async fn make(
+        tuner: &Tuner,
+        sources: &[Source],
+        options: &TuneOptions,
+        folder: &Folder,
+    ) -> anyhow::Result<Self> {
+        let events = &tuner.events;
+        let replays = options.replay.devices()?;
+        let is_simulated = !replays.is_empty();
+        let reading = ReadOptions { space_is_enough: is_simulated, ..options.job.reading.clone() };
+        // The driver and the compiler each take about as long to start as a capture's data files take to check.
+        if !is_simulated && sources.iter().all(Source::may_be_capture) {
+            tuner.machine.expect(Language::Captured.backend());
+        }
+        let mut inputs = block_in_place(|| match sources {
+            [] if is_simulated => replay::recorded_problems(&replays, &reading, events),
+            sources => reading.read(sources, events),
+        })?;
+        let mut real = Vec::new();
+        let mut references = None;
+        if !is_simulated {
+            real = tuner.open_devices_for(&inputs, &options.devices, false).await?;
+            references = tuner.machine.compute_foreign_references(&mut inputs).await?;
+        }
+        folder.check_writable()?;
+        options.results.iter().try_for_each(|file| file.check_writable())?;
+
+        let mut items = Vec::new();
+        let mut studies = 0;
+        for mut item in options.job.items(inputs, &Selector::Classes(Vec::new()))? {
+            let input = &item.input;
+            let mut classes = if is_simulated {
+                replay::classes_for(&replays, input)?
+            } else {
+                real_classes(&real, input)?
+            };
+            classes.iter().try_for_each(|class| inputs::count(input, &class.attributes, events).map(drop))?;
+            let problem = &input.problem;
+            let wisdom = folder.read(problem)?;
+            wisdom.damage().inspect(|damage| events.warn(damage));
+            classes.retain(|class| {
+                let is_skipped = options.conflict == Conflict::Ignore
+                    && wisdom.covers(&class.name, problem.size, class.is_simulated());
+                if is_skipped {
+                    events.note(format_args!("{} on {class}: skipped, since it has wisdom", problem.title()));
+                }
+                !is_skipped
+            });
+            if options.conflict != Conflict::Overwrite {
+                item.incumbents = wisdom.incumbents(problem.size, &problem.space).into_iter().collect();
+            }
+            if !classes.is_empty() {
+                studies += classes.len();
+                items.push(JobItem { devices: Selector::Classes(classes), ..item });
+            }
+        }
+        options.results.iter().try_for_each(|file| file.check_holds(studies))?;
+        Ok(Self { items, devices: Devices { replays, real }, _references: references })
+    }
+}
+
+/// The classes of those devices that can run a problem.
+fn real_classes(devices: &[LocalDevice], input: &Input) -> anyhow::Result<Vec<DeviceClass>> {
+    let all = devices.iter().map(|device| &device.device().class);
+    let mut classes: Vec<DeviceClass> = Vec::new();
+    for class in all.filter(|class| class.backend == input.problem.needs().backend) {
+        match classes.iter().find(|known| known.name == class.name) {
+            None => classes.push(class.clone()),
+            Some(known) if known == class => {}
+            Some(_) => bail!(
+                "two unlike devices are both called {class}, and wisdom cannot tell them apart; choose with --device"
+            ),
+        }
+    }
+    Ok(classes)
+}

@@ -1,0 +1,127 @@
+//! Reads, compares, merges and downloads wisdom.
+
+mod explain;
+mod pull;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::anyhow;
+use tunefleet_shared::FileError;
+use tunefleet_shared::wire::Import;
+use tunefleet_shared::wisdom::{self, Change, Folder, WisdomFile};
+
+pub use self::explain::{ExplainOptions, Lookup};
+pub use self::pull::{PullOptions, Pulled};
+use crate::Tuner;
+use crate::connection::Connection;
+use crate::error::{Error, OrBadInput, Result};
+
+/// Where wisdom is read from.
+#[derive(Debug, Clone, PartialEq)]
+pub enum WisdomSource {
+    /// A wisdom file, or a folder of them.
+    Path(PathBuf),
+    /// A release of the coordinator, or its latest.
+    Release(Option<i64>),
+}
+
+impl From<&str> for WisdomSource {
+    /// A number or `latest` is a release. A folder of such a name is written `./3`.
+    fn from(text: &str) -> Self {
+        match text.parse() {
+            Ok(number) => Self::Release(Some(number)),
+            Err(_) if text == "latest" => Self::Release(None),
+            Err(_) => Self::Path(text.into()),
+        }
+    }
+}
+
+impl fmt::Display for WisdomSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(path) => write!(f, "{}", path.display()),
+            Self::Release(Some(number)) => write!(f, "{number}"),
+            Self::Release(None) => f.write_str("latest"),
+        }
+    }
+}
+
+impl Tuner {
+    pub async fn read_wisdom(
+        &self,
+        source: &WisdomSource,
+        connection: &Connection,
+    ) -> Result<Vec<WisdomFile>> {
+        let release = match source {
+            WisdomSource::Path(path) => return self.read_wisdom_path(path).or_bad_input(),
+            WisdomSource::Release(release) => *release,
+        };
+        let client = connection.client()?;
+        let manifest = client.manifest(release).await?;
+        let mut files = Vec::new();
+        for (name, digest) in manifest.files {
+            let text = client.wisdom_file(manifest.release, &name, digest).await?;
+            files.push(WisdomFile::open(&text).map_err(anyhow::Error::from)?);
+        }
+        Ok(files)
+    }
+
+    /// The records that differ. Without `old`, it is the release before the latest.
+    pub async fn diff_wisdom(
+        &self,
+        old: Option<WisdomSource>,
+        new: &WisdomSource,
+        connection: &Connection,
+    ) -> Result<Vec<Change>> {
+        let old = match old {
+            Some(old) => Some(old),
+            None => connection
+                .client()?
+                .history()
+                .await?
+                .get(1)
+                .map(|before| WisdomSource::Release(Some(before.release))),
+        };
+        let old_files = match old {
+            Some(source) => self.read_wisdom(&source, connection).await?,
+            None => Vec::new(),
+        };
+        Ok(wisdom::diff(&old_files, &self.read_wisdom(new, connection).await?))
+    }
+
+    /// Merges wisdom files into a folder or, without one, into the coordinator's. Returns how many there were.
+    pub async fn merge_wisdom(
+        &self,
+        paths: &[PathBuf],
+        into: Option<&Path>,
+        connection: &Connection,
+    ) -> Result<usize> {
+        let mut files = Vec::new();
+        for path in paths {
+            files.extend(self.read_wisdom_path(path).or_bad_input()?);
+        }
+        if files.is_empty() {
+            return Err(Error::BadInput(anyhow!("there is no .wisdom file among the inputs")));
+        }
+        match into {
+            Some(folder) => {
+                files.iter().try_for_each(|file| Folder(folder.into()).absorb(file)).or_bad_input()?
+            }
+            None => {
+                connection
+                    .client()?
+                    .import(&Import { files: files.iter().map(ToString::to_string).collect() })
+                    .await?
+            }
+        }
+        Ok(files.len())
+    }
+
+    fn read_wisdom_path(&self, path: &Path) -> std::result::Result<Vec<WisdomFile>, FileError> {
+        let files =
+            if path.is_dir() { Folder(path.into()).read_all()? } else { vec![wisdom::read_file(path)?] };
+        files.iter().filter_map(WisdomFile::damage).for_each(|damage| self.events.warn(damage));
+        Ok(files)
+    }
+}

@@ -1,0 +1,139 @@
+//! Trials that the coordinator has not acknowledged yet, packed into reports.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until, timeout_at};
+use tunefleet_shared::device::Device;
+use tunefleet_shared::trial::{Millis, Stage, Trial};
+use tunefleet_shared::wire::{Report, Shard};
+
+/// With this many trials, a report with the longest reasons or the most samples is still within the coordinator's limit.
+const MAX_TRIALS: usize = 256;
+/// Slurm and systemd end a worker by signalling all of its processes, and a compiler or an executor
+/// may die first. So a failure counts only once the worker has outlived it by this much.
+const SETTLING: Duration = Duration::from_millis(100);
+
+struct PendingReport {
+    report: Report,
+    stage: Stage,
+    /// Nothing more goes in: a report that is sent again must be the same.
+    sealed: bool,
+    /// Whether it is the last report of its shard.
+    last: bool,
+    due: Instant,
+    /// When its last failure counts.
+    settled: Instant,
+}
+
+pub(super) struct Outbox {
+    device: String,
+    settling: Duration,
+    reports: watch::Sender<VecDeque<PendingReport>>,
+}
+
+impl Outbox {
+    pub(super) fn new(device: &Device) -> Self {
+        let settling = if device.class.is_simulated() { Duration::ZERO } else { SETTLING };
+        Self { device: device.uuid.clone(), settling, reports: watch::Sender::default() }
+    }
+
+    pub(super) fn add(&self, shard: &Shard, mut trials: Vec<Trial>, spent: Millis) {
+        self.fill(shard, |pending| {
+            if trials.iter().any(|trial| trial.outcome.timing().is_none()) {
+                pending.settled = Instant::now() + self.settling;
+            }
+            pending.report.trials.append(&mut trials);
+            pending.report.spent_ms.0 += spent.0;
+            pending.sealed = pending.report.trials.len() >= MAX_TRIALS;
+        });
+    }
+
+    pub(super) fn close(&self, shard: &Shard, fault: Option<String>) {
+        self.fill(shard, |pending| {
+            if fault.is_some() {
+                pending.settled = Instant::now() + self.settling;
+            }
+            (pending.report.fault, pending.sealed, pending.last) = (fault, true, true);
+        });
+    }
+
+    /// For a worker that is told to stop. Their configurations run again elsewhere.
+    pub(super) fn drop_fresh_failures(&self) {
+        self.reports.send_modify(|reports| {
+            for PendingReport { report, stage, .. } in
+                reports.iter_mut().filter(|pending| pending.settled > Instant::now())
+            {
+                // Finals count only whole.
+                report.trials.retain(|trial| *stage == Stage::Screening && trial.outcome.timing().is_some());
+                report.fault = None;
+            }
+        });
+    }
+
+    fn fill(&self, shard: &Shard, change: impl FnOnce(&mut PendingReport)) {
+        self.reports.send_modify(|reports| {
+            let mut pending = reports.pop_back_if(|pending| !pending.sealed).unwrap_or_else(|| {
+                let report = Report {
+                    device: self.device.clone(),
+                    lease: shard.lease,
+                    trials: Vec::new(),
+                    spent_ms: Millis(0.0),
+                    fault: None,
+                };
+                PendingReport {
+                    report,
+                    sealed: false,
+                    last: false,
+                    due: Instant::now() + shard.report_ms.to_duration(),
+                    settled: Instant::now(),
+                    stage: shard.stage,
+                }
+            });
+            change(&mut pending);
+            reports.push_back(pending);
+        });
+    }
+
+    /// Waits until a report is complete, or has waited as long as its shard allows.
+    pub(super) async fn due(&self) {
+        let mut reports = self.reports.subscribe();
+        let Ok(due) = reports.wait_for(|reports| !reports.is_empty()).await.map(|reports| reports[0].due)
+        else {
+            return;
+        };
+        drop(
+            timeout_at(
+                due,
+                reports.wait_for(|reports| reports.front().is_some_and(|pending| pending.sealed)),
+            )
+            .await,
+        );
+        let mut settled = Instant::now();
+        self.reports.send_modify(|reports| {
+            if let Some(pending) = reports.front_mut() {
+                (pending.sealed, settled) = (true, pending.settled);
+            }
+        });
+        if settled > Instant::now() {
+            sleep_until(settled).await;
+        }
+    }
+
+    /// The oldest report, and whether it ends its shard. It stays until it is removed.
+    pub(super) fn oldest(&self) -> Option<(Report, bool)> {
+        let mut oldest = None;
+        self.reports.send_modify(|reports| {
+            oldest = reports.front_mut().map(|pending| {
+                pending.sealed = true;
+                (pending.report.clone(), pending.last)
+            });
+        });
+        oldest
+    }
+
+    pub(super) fn remove_oldest(&self) {
+        self.reports.send_modify(|reports| drop(reports.pop_front()));
+    }
+}

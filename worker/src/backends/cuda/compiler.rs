@@ -1,0 +1,88 @@
+//! Compiles kernels with NVRTC, and host code that launches its own kernels with nvcc.
+
+use std::sync::LazyLock;
+
+use tunefleet_cuda::{Target, Toolkit, Unavailable};
+use tunefleet_measure::Fault;
+use tunefleet_shared::Digest;
+use tunefleet_shared::device::Toolchain;
+use tunefleet_shared::problem::{Binary, Build};
+
+use crate::backends::host::library::{self, Dialect, Entry};
+use crate::backends::{CacheKeys, CompileJob, Compiler, Sources};
+
+static TOOLKIT: LazyLock<Result<Toolkit, Unavailable>> = LazyLock::new(Toolkit::find);
+
+/// The options of nvcc that name a GPU architecture.
+const ARCHITECTURE_OPTIONS: [&str; 4] = ["-arch", "-gencode", "--gpu-architecture", "--generate-code"];
+
+pub(super) fn versions() -> anyhow::Result<Toolchain> {
+    static VERSIONS: LazyLock<Result<Toolchain, Unavailable>> = LazyLock::new(|| {
+        let toolkit = TOOLKIT.clone()?;
+        let nvrtc = tunefleet_cuda::Compiler::new(toolkit.clone())?.version().to_owned();
+        Ok(Toolchain::new([("nvrtc", nvrtc), ("headers", toolkit.header_version())]))
+    });
+    Ok(VERSIONS.clone()?)
+}
+
+fn machine_code(target: &str) -> anyhow::Result<Target> {
+    Ok(Target::MachineCode(target.parse()?))
+}
+
+pub(super) struct CudaCompiler {
+    /// It is loaded at the first kernel.
+    nvrtc: Option<tunefleet_cuda::Compiler>,
+}
+
+impl CudaCompiler {
+    pub(super) fn new() -> Self {
+        // The toolkit may be named by a relative path, so it is found before the working folder changes.
+        LazyLock::force(&TOOLKIT);
+        // NVRTC looks for headers in the working folder, and only the problem's may count.
+        drop(std::env::set_current_dir("/"));
+        Self { nvrtc: None }
+    }
+
+    fn nvrtc(&mut self, job: &CompileJob<'_>) -> anyhow::Result<&mut tunefleet_cuda::Compiler> {
+        Ok(match &mut self.nvrtc {
+            Some(nvrtc) => nvrtc,
+            unloaded => {
+                let nvrtc = unloaded.insert(tunefleet_cuda::Compiler::new(TOOLKIT.clone()?)?);
+                nvrtc.precompile_in(job.scratch.into());
+                nvrtc
+            }
+        })
+    }
+}
+
+impl Compiler for CudaCompiler {
+    fn compile(&mut self, job: &CompileJob<'_>) -> Result<Binary, Fault> {
+        if job.build.language.is_host_code() {
+            return library::compile(job, &nvcc_dialect(job));
+        }
+        Ok(self.nvrtc(job)?.compile(job.sources, job.build, machine_code(job.target)?)?)
+    }
+}
+
+/// The toolkit's own nvcc goes before one on `PATH`.
+fn nvcc_dialect(job: &CompileJob<'_>) -> Dialect {
+    let beside_nvrtc = TOOLKIT.as_ref().ok().and_then(Toolkit::nvcc);
+    let mut options = vec!["-Xcompiler".to_owned(), "-fPIC".to_owned()];
+    if !library::has_flag(job.build, &ARCHITECTURE_OPTIONS) {
+        options.push(format!("-arch=sm_{}", job.target));
+    }
+    let compiler = beside_nvrtc.map_or("nvcc".into(), |path| path.to_string_lossy().into_owned());
+    Dialect { compiler, options, entry: Entry::Cpp { extension: "cu" } }
+}
+
+pub(super) struct NvrtcKeys;
+
+impl CacheKeys for NvrtcKeys {
+    fn fingerprint(&self, sources: &Sources) -> anyhow::Result<Digest> {
+        Ok(TOOLKIT.clone()?.fingerprint(sources))
+    }
+
+    fn describe(&self, build: &Build, target: &str) -> anyhow::Result<serde_json::Value> {
+        Ok(serde_json::to_value(tunefleet_cuda::Compiler::describe(build, machine_code(target)?))?)
+    }
+}

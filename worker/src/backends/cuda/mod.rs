@@ -1,0 +1,101 @@
+//! NVIDIA GPUs, through the CUDA driver. A device's address is its UUID, and its target is its compute capability.
+
+mod arrays;
+mod compiler;
+mod energy;
+mod gpu;
+#[allow(unsafe_code)]
+mod helpers;
+#[allow(unsafe_code)]
+mod loading;
+pub(super) mod nvml;
+mod stopwatch;
+
+use anyhow::Context as _;
+use tunefleet_cuda::driver::{self, Context};
+use tunefleet_measure::device::Device as OpenDevice;
+use tunefleet_shared::device::{BackendKind, Device, DeviceClass, Reach, Toolchain};
+use tunefleet_shared::problem::{Binary, Build};
+
+use super::{Backend, CacheKeys, Capabilities, Compiler, FoundDevice, OwnCode, Sources, TargetDevice};
+
+/// The warm-up comes before the devices are known. Every NVRTC since CUDA 11 compiles for this capability.
+const WARM_UP_TARGET: &str = "80";
+
+pub(super) struct Cuda;
+
+impl Backend for Cuda {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            discovers_in_child: false,
+            compiles_without_device: true,
+            max_compilers_on_device: None,
+            isolates_kernels: true,
+            // NVRTC may lie in a conda or a Python environment.
+            environment: &["CUDA", "NVIDIA_", "CONDA_PREFIX", "VIRTUAL_ENV"],
+        }
+    }
+
+    fn discover(&self) -> anyhow::Result<Vec<FoundDevice>> {
+        let describe = |gpu: &driver::Gpu| {
+            let class = DeviceClass {
+                name: gpu.name.clone(),
+                backend: BackendKind::Cuda,
+                attributes: gpu.attributes.clone(),
+            };
+            let toolchain = Toolchain::new([("driver", driver::version(gpu))]);
+            let device = Device { uuid: gpu.uuid.clone(), class, toolchain, reach: Reach::Kernels };
+            FoundDevice { device, address: gpu.uuid.clone(), card: Some(gpu.uuid.clone()) }
+        };
+        let gpus = driver::gpus()?;
+        anyhow::ensure!(!gpus.is_empty(), "the NVIDIA driver offers no GPU");
+        Ok(gpus.iter().map(describe).collect())
+    }
+
+    fn compiler_versions(&self) -> anyhow::Result<Toolchain> {
+        compiler::versions()
+    }
+
+    fn target(&self, device: TargetDevice<'_>) -> anyhow::Result<String> {
+        Ok(device.attributes.architecture()?.to_string())
+    }
+
+    fn new_compiler(&self) -> anyhow::Result<Box<dyn Compiler>> {
+        Ok(Box::new(compiler::CudaCompiler::new()))
+    }
+
+    fn cache_keys(&self) -> Option<&dyn CacheKeys> {
+        Some(&compiler::NvrtcKeys)
+    }
+
+    fn warm_up_build(&self) -> Option<(OwnCode, String)> {
+        Some((own_code("empty.cu", "__global__ void empty() {}", "empty"), WARM_UP_TARGET.into()))
+    }
+
+    fn support_code(&self) -> Option<OwnCode> {
+        Some(own_code("helpers.cu", include_str!("helpers.cu"), "hold"))
+    }
+
+    /// The context lives as long as the process. With a single GPU, it is clear which one will be wanted.
+    fn start_driver(&self, address: Option<&str>) -> anyhow::Result<()> {
+        let mut gpus = driver::gpus()?;
+        gpus.retain(|gpu| address.is_none_or(|uuid| gpu.uuid == uuid));
+        if let [only] = gpus.as_slice() {
+            Context::open(only)?;
+        }
+        Ok(())
+    }
+
+    fn open(&self, address: &str, support: Option<&Binary>) -> anyhow::Result<Box<dyn OpenDevice>> {
+        Ok(Box::new(gpu::Gpu::open(address, support.context("the helper kernels are missing")?)?))
+    }
+
+    fn disturbance(&self, card: &str, own_processes: u32) -> anyhow::Result<Option<String>> {
+        nvml::disturbance(card, own_processes)
+    }
+}
+
+fn own_code(file: &str, text: &str, kernel: &str) -> OwnCode {
+    let build = Build { source: file.into(), name_expression: kernel.into(), ..Build::default() };
+    OwnCode { sources: Sources::from([(file.into(), text.into())]), build }
+}

@@ -1,0 +1,185 @@
+//! Calls users' host functions, on a thread of their own so that a hang can be reported.
+
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::IntoRawFd;
+use std::sync::LazyLock;
+use std::sync::mpsc::{Sender, channel};
+use std::time::{Duration, Instant};
+
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use tunefleet_measure::{Fault, Step};
+use tunefleet_shared::problem::{Language, Passed};
+use tunefleet_shared::trial::{FailureKind, Millis};
+
+use super::library::ENTRY;
+
+/// Fortran keeps whole arrays on the stack. Only what is touched takes memory.
+const STACK_BYTES: usize = 1 << 30;
+const FORTRAN_ARGUMENTS: usize = 64;
+
+type Work = Box<dyn FnOnce() + Send>;
+
+static THREAD: LazyLock<Sender<Work>> = LazyLock::new(|| {
+    let (sender, incoming) = channel::<Work>();
+    // If it cannot start, every call fails.
+    drop(
+        std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn(|| incoming.into_iter().for_each(|work| work())),
+    );
+    sender
+});
+
+unsafe extern "C" {
+    fn fegetenv(environment: *mut Environment) -> c_int;
+    fn fesetenv(environment: *const Environment) -> c_int;
+}
+
+/// Room for any platform's `fenv_t`. Loading code built with `-ffast-math` changes it, and that
+/// must hold for that code alone.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Environment([u64; 16]);
+
+impl Environment {
+    fn current() -> Self {
+        let mut environment = Self([0; 16]);
+        // SAFETY: it is larger than the structure that the call writes.
+        unsafe { fegetenv(&mut environment) };
+        environment
+    }
+
+    fn enter(&self) {
+        // SAFETY: it came from `fegetenv`.
+        unsafe { fesetenv(self) };
+    }
+}
+
+/// A loaded function. Its library is never unloaded, since OpenMP's threads outlive a call.
+#[derive(Clone, Copy)]
+pub(in crate::backends) struct Function {
+    address: usize,
+    is_fortran: bool,
+    returns: bool,
+    environment: Environment,
+}
+
+impl Function {
+    pub(in crate::backends) fn load(step: &Step) -> Result<Self, Fault> {
+        let is_fortran = step.language == Language::Fortran;
+        let name = &step.binary.symbol;
+        let lower = name.to_lowercase();
+        let symbols = match lower.split_once("::") {
+            _ if !is_fortran => vec![ENTRY.to_owned()],
+            Some((module, procedure)) => vec![format!("__{module}_MOD_{procedure}")],
+            None => vec![name.clone(), format!("{lower}_"), lower],
+        };
+        let load = || {
+            anyhow::ensure!(
+                !is_fortran || step.arguments.len() <= FORTRAN_ARGUMENTS,
+                "it has over {FORTRAN_ARGUMENTS} arguments"
+            );
+            // A temporary folder may forbid running code. The file stays open, so that its name stays unique.
+            let mut file = File::from(rustix::fs::memfd_create("kernel", rustix::fs::MemfdFlags::CLOEXEC)?);
+            file.write_all(&step.binary.image)?;
+            let before = Environment::current();
+            // SAFETY: this process is there to run the user's code, and to die of it if need be.
+            let library = unsafe {
+                Library::open(Some(format!("/proc/self/fd/{}", file.into_raw_fd())), RTLD_NOW | RTLD_LOCAL)
+            };
+            let environment = Environment::current();
+            before.enter();
+            let library = std::mem::ManuallyDrop::new(library?);
+            // SAFETY: only the address is taken.
+            let address =
+                symbols.iter().find_map(|symbol| unsafe { library.get::<*mut c_void>(symbol) }.ok());
+            let address = address.ok_or_else(|| {
+                anyhow::anyhow!("there is no such procedure; write one in a module as MODULE::NAME")
+            })?;
+            Ok(Self { address: address.into_raw() as usize, is_fortran, returns: step.returns, environment })
+        };
+        load().map_err(|error: anyhow::Error| {
+            Fault::config(FailureKind::LaunchError, format!("cannot load `{name}`: {error:#}"))
+        })
+    }
+
+    /// Its own time if it returns one, and else the time of the call with `finish`.
+    pub(in crate::backends) fn time(
+        self,
+        arguments: &[Passed],
+        address: impl Fn(usize) -> u64,
+        limit: Duration,
+        finish: impl Fn() -> Result<(), String> + Send + 'static,
+    ) -> Result<Millis, Fault> {
+        match self.call(arguments, |_, buffer| address(buffer), limit, finish)? {
+            (_, elapsed) if !self.returns => Ok(elapsed),
+            (returned, _) if returned.is_finite() && returned > 0.0 => Ok(Millis(returned)),
+            (returned, _) => {
+                Err(Fault::config(FailureKind::LaunchError, format!("it returned {returned} as its time")))
+            }
+        }
+    }
+
+    /// Its result and its duration. `address` gives an array's, from the argument's position and its buffer.
+    /// `finish` waits for what the function started, and is also called before it.
+    pub(in crate::backends) fn call(
+        self,
+        arguments: &[Passed],
+        address: impl Fn(usize, usize) -> u64,
+        limit: Duration,
+        finish: impl Fn() -> Result<(), String> + Send + 'static,
+    ) -> Result<(f64, Millis), Fault> {
+        let word = |(position, argument): (usize, &Passed)| match argument {
+            Passed::Buffer(buffer) | Passed::Expected(buffer) => (address(position, *buffer), true),
+            Passed::Bytes(bytes) => {
+                (bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)), false)
+            }
+            Passed::Local(_) => (0, false),
+        };
+        let (mut words, are_arrays): (Vec<u64>, Vec<bool>) = arguments.iter().enumerate().map(word).unzip();
+        let (sender, result) = channel();
+        let work = move || {
+            let pointer = |(word, is_array): (&mut u64, bool)| {
+                if is_array && self.is_fortran { *word as usize } else { &raw mut *word as usize }
+            };
+            let mut pointers: Vec<usize> = words.iter_mut().zip(are_arrays).map(pointer).collect();
+            pointers.resize(pointers.len().max(FORTRAN_ARGUMENTS), 0);
+            self.environment.enter();
+            drop(sender.send(finish().and_then(|()| {
+                let began = Instant::now();
+                // SAFETY: as in `load`.
+                let value = unsafe { self.enter(&pointers) };
+                finish().map(|()| (value, began.elapsed().into()))
+            })));
+        };
+        THREAD.send(Box::new(work)).map_err(|_| Fault::machine("cannot start a thread for host code"))?;
+        result.recv_timeout(limit).map_err(|_| Fault::timeout(limit))?.map_err(Fault::crashed)
+    }
+
+    /// # Safety
+    /// The function must take these arguments. There are at least [`FORTRAN_ARGUMENTS`].
+    unsafe fn enter(self, pointers: &[usize]) -> f64 {
+        // The caller removes the arguments, so those that a procedure does not take do no harm.
+        macro_rules! call_with {
+            ($($position:literal)*) => {{
+                type Procedure = unsafe extern "C" fn($(call_with!(@pointer $position)),*) -> f32;
+                std::mem::transmute::<usize, Procedure>(self.address)($(pointers[$position]),*)
+            }};
+            (@pointer $position:literal) => { usize };
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            if !self.is_fortran {
+                return std::mem::transmute::<usize, unsafe extern "C" fn(*const usize) -> f64>(self.address)(
+                    pointers.as_ptr(),
+                );
+            }
+            f64::from(call_with!(
+                0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35
+                36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63
+            ))
+        }
+    }
+}

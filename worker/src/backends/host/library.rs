@@ -1,0 +1,112 @@
+//! Builds host code into a shared library, with the system's compilers.
+
+use tunefleet_measure::Fault;
+use tunefleet_shared::problem::{Binary, Build, Element};
+
+use crate::backends::{CompileJob, command, compile_error};
+
+/// The name of the function `double ENTRY(void** arguments)`, which calls the user's function.
+pub(super) const ENTRY: &str = "tunefleet_entry";
+const LIBRARY: &str = "tunefleet_kernel.so";
+/// The user's `index` or `step` must not be taken for the C library's, and a missing function is a compile error.
+const LINK_OPTIONS: [&str; 7] =
+    ["-lm", "-Xlinker", "-Bsymbolic", "-Xlinker", "--no-undefined", "-o", LIBRARY];
+
+/// How one language is compiled.
+pub(in crate::backends) struct Dialect {
+    /// The program to run unless the build names another.
+    pub compiler: String,
+    pub options: Vec<String>,
+    pub entry: Entry,
+}
+
+/// The language in which [`ENTRY`] is written.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::backends) enum Entry {
+    C,
+    Cpp {
+        extension: &'static str,
+    },
+    /// A Fortran procedure takes only pointers, so it can be called without one.
+    None,
+}
+
+/// Whether one of the user's flags starts with any of these.
+pub(in crate::backends) fn has_flag(build: &Build, prefixes: &[&str]) -> bool {
+    build.flags.iter().any(|flag| prefixes.iter().any(|prefix| flag.starts_with(prefix)))
+}
+
+pub(in crate::backends) fn compile(job: &CompileJob<'_>, dialect: &Dialect) -> Result<Binary, Fault> {
+    let build = job.build;
+    let folder = command::write_sources(job.sources, job.scratch)?;
+    let mut words = vec![build.compiler.clone().unwrap_or_else(|| dialect.compiler.clone())];
+    words.extend(dialect.options.iter().cloned());
+    words.extend(["-shared", "-I."].map(String::from));
+    if !has_flag(build, &["-O"]) {
+        words.push("-O3".into());
+    }
+    let extension = match dialect.entry {
+        Entry::C => Some("c"),
+        Entry::Cpp { extension } => Some(extension),
+        Entry::None => None,
+    };
+    if let Some(extension) = extension {
+        let unit = format!("{ENTRY}.{extension}");
+        std::fs::write(folder.path().join(&unit), entry_source(build, dialect.entry == Entry::C))?;
+        words.push(unit);
+    } else {
+        words.extend(build.defines.iter().map(|define| format!("-D{define}")));
+        words.extend(build.pre_includes.iter().chain([&build.source]).map(|name| format!("./{name}")));
+    }
+    words.extend(build.flags.iter().cloned());
+    words.extend(LINK_OPTIONS.map(String::from));
+
+    let printed = command::run(&words, folder.path())?;
+    let image = std::fs::read(folder.path().join(LIBRARY));
+    let image = image.map_err(|_| compile_error("with these flags the compiler writes no library"))?;
+    let log = printed.output + &printed.log;
+    Ok(Binary { image, symbol: build.name_expression.clone(), options: words, log, ..Binary::default() })
+}
+
+/// A source that defines the macros, includes the user's files, and adds [`ENTRY`].
+fn entry_source(build: &Build, is_c: bool) -> String {
+    let macros = build.macro_lines();
+    let includes =
+        build.pre_includes.iter().chain([&build.source]).map(|name| format!("#include \"{name}\"\n"));
+    let pass = |(position, number): (usize, &Option<Element>)| match number {
+        Some(element) => format!("*({}*)tunefleet_arguments[{position}]", c_type(*element)),
+        None if is_c => format!("*(void**)tunefleet_arguments[{position}]"),
+        None => format!("tunefleet_array(tunefleet_arguments[{position}])"),
+    };
+    let call = format!(
+        "{}({})",
+        build.name_expression,
+        build.numbers.iter().enumerate().map(pass).collect::<Vec<_>>().join(", ")
+    );
+    let body = if build.returns { format!("return {call};") } else { format!("{call}; return 0;") };
+    let any_pointer = "struct tunefleet_array { void* tunefleet_at; tunefleet_array(void* tunefleet_from) \
+        : tunefleet_at(*(void**)tunefleet_from) {} template <class tunefleet_type> operator tunefleet_type*() const \
+        { return (tunefleet_type*)tunefleet_at; } };\nextern \"C\" ";
+    format!(
+        "{}{}__attribute__((visibility(\"default\"))) double {ENTRY}(void** tunefleet_arguments) {{ {body} }}\n",
+        macros.chain(includes).collect::<String>(),
+        if is_c { "" } else { any_pointer },
+    )
+}
+
+fn c_type(element: Element) -> &'static str {
+    match element {
+        Element::I8 => "signed char",
+        Element::Byte | Element::U8 => "unsigned char",
+        Element::I16 => "short",
+        Element::U16 => "unsigned short",
+        Element::I32 => "int",
+        Element::U32 => "unsigned",
+        Element::I64 => "long long",
+        Element::U64 => "unsigned long long",
+        Element::F16 => "_Float16",
+        Element::Bf16 => "__bf16",
+        Element::F32 => "float",
+        Element::F64 => "double",
+    }
+}

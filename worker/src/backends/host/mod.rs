@@ -1,0 +1,124 @@
+//! The processor, for C, C++ and Fortran. Each configuration becomes a shared library.
+
+#[allow(unsafe_code)]
+mod arrays;
+mod checker;
+#[allow(unsafe_code)]
+pub(super) mod function;
+pub(super) mod library;
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::path::Path;
+
+use tunefleet_measure::Fault;
+use tunefleet_measure::device::Device as OpenDevice;
+use tunefleet_shared::device::{Attribute, Attributes, BackendKind, Device, DeviceClass, Reach, Toolchain};
+use tunefleet_shared::problem::{Binary, Language};
+
+pub(crate) use self::checker::load_checker;
+use self::library::{Dialect, Entry};
+use super::{Backend, Capabilities, CompileJob, Compiler, FoundDevice, TargetDevice, command, host_name};
+
+/// The compilers whose versions tell one machine's results from another's.
+const COMPILERS: [&str; 12] =
+    ["cc", "c++", "gfortran", "gcc", "g++", "clang", "clang++", "flang", "icx", "ifx", "nvc", "nvfortran"];
+
+pub(super) struct Host;
+
+impl Backend for Host {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            discovers_in_child: true,
+            compiles_without_device: false,
+            max_compilers_on_device: None,
+            isolates_kernels: false,
+            environment: &[
+                "OMP_",
+                "GOMP_",
+                "KMP_",
+                "CPATH",
+                "C_INCLUDE_PATH",
+                "CPLUS_INCLUDE_PATH",
+                "LIBRARY_PATH",
+            ],
+        }
+    }
+
+    fn discover(&self) -> anyhow::Result<Vec<FoundDevice>> {
+        let toolchain =
+            Toolchain(COMPILERS.iter().filter_map(|&name| Some((name.into(), version_of(name)?))).collect());
+        anyhow::ensure!(!toolchain.0.is_empty(), "there is no C, C++ or Fortran compiler on PATH");
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get) as i64;
+        let attributes = Attributes(BTreeMap::from([(Attribute::MultiprocessorCount, cores)]));
+        let class = DeviceClass { name: processor_name(), backend: BackendKind::Host, attributes };
+        let device =
+            Device { uuid: format!("host-{}", host_name()), class, toolchain, reach: Reach::HostCode };
+        Ok(vec![FoundDevice { device, address: String::new(), card: None }])
+    }
+
+    /// Host code is always built for this machine, even as the checker of a GPU's kernel.
+    fn target(&self, _: TargetDevice<'_>) -> anyhow::Result<String> {
+        Ok(String::new())
+    }
+
+    fn new_compiler(&self) -> anyhow::Result<Box<dyn Compiler>> {
+        Ok(Box::new(SystemCompilers))
+    }
+
+    fn open(&self, _: &str, _: Option<&Binary>) -> anyhow::Result<Box<dyn OpenDevice>> {
+        Ok(Box::new(arrays::Processor))
+    }
+}
+
+struct SystemCompilers;
+
+impl Compiler for SystemCompilers {
+    fn compile(&mut self, job: &CompileJob<'_>) -> Result<Binary, Fault> {
+        library::compile(job, &dialect(job.build.language)?)
+    }
+}
+
+fn dialect(language: Language) -> anyhow::Result<Dialect> {
+    let (compiler, options, entry): (_, &[&str], _) = match language {
+        // Older C compilers only warn of a call that does not fit the function.
+        Language::C => {
+            ("cc", &["-fPIC", "-Werror=implicit-function-declaration", "-Werror=int-conversion"], Entry::C)
+        }
+        Language::Cpp => ("c++", &["-fPIC"], Entry::Cpp { extension: "cpp" }),
+        Language::Fortran => ("gfortran", &["-fPIC", "-cpp"], Entry::None),
+        Language::Captured | Language::Cuda | Language::CudaHost | Language::Opencl => {
+            anyhow::bail!("{language} is not compiled for the processor")
+        }
+    };
+    Ok(Dialect {
+        compiler: compiler.into(),
+        options: options.iter().map(|&option| option.into()).collect(),
+        entry,
+    })
+}
+
+/// The first version number that a compiler prints, if it is installed.
+fn version_of(compiler: &str) -> Option<String> {
+    let printed = command::run(&[compiler.into(), "--version".into()], Path::new("/tmp")).ok()?;
+    let line = printed.output.lines().find(|line| !line.trim().is_empty())?;
+    let number =
+        line.split_whitespace().find(|word| word.contains('.') && word.starts_with(char::is_numeric))?;
+    Some(number.trim_end_matches([')', ',']).to_owned())
+}
+
+/// Its model name or, where the kernel gives none, as on Arm, the numbers that identify the model.
+fn processor_name() -> String {
+    let information = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let field = |name: &str| {
+        let value =
+            information.lines().find_map(|line| line.strip_prefix(name)?.trim_start().strip_prefix(':'))?;
+        let value = value.split_whitespace().collect::<Vec<_>>().join(" ");
+        (!value.is_empty() && value != "unknown").then_some(value)
+    };
+    field("model name").unwrap_or_else(|| {
+        let numbers =
+            ["vendor_id", "cpu family", "model", "CPU implementer", "CPU part"].into_iter().filter_map(field);
+        format!("{} {}", std::env::consts::ARCH, Vec::from_iter(numbers).join(" "))
+    })
+}

@@ -1,0 +1,163 @@
+//! All that is particular to one kind of device: a folder for each, behind [`Backend`].
+//!
+//! No code outside this module names a back end. It asks the [`registry`] for the one that a device or a
+//! language belongs to, and reads its [`Capabilities`].
+
+pub(crate) mod command;
+mod cuda;
+mod host;
+mod opencl;
+pub(crate) mod registry;
+mod replay;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use tunefleet_measure::Fault;
+use tunefleet_measure::device::Device as OpenDevice;
+use tunefleet_shared::Digest;
+use tunefleet_shared::device::{Attributes, Device, Toolchain};
+use tunefleet_shared::problem::{Binary, Build};
+use tunefleet_shared::trial::FailureKind;
+
+pub(crate) use self::host::load_checker;
+pub use self::registry::compiles_without_device;
+pub use self::replay::ReplayDevice;
+
+/// Sources and headers, by the names that `#include` lines use.
+pub(crate) type Sources = BTreeMap<String, String>;
+
+/// One kind of device, with its compiler. Each method says in which process it runs: a compiler or a
+/// user's kernel may crash or hang, so those run only in a child.
+pub(crate) trait Backend: Sync {
+    fn capabilities(&self) -> Capabilities;
+
+    /// Lists this machine's devices. It fails if there is none, and says what is missing.
+    fn discover(&self) -> anyhow::Result<Vec<FoundDevice>>;
+
+    /// The versions of a compiler that does not come with the driver. It fails if that is missing. It runs
+    /// in the worker.
+    fn compiler_versions(&self) -> anyhow::Result<Toolchain> {
+        Ok(Toolchain::default())
+    }
+
+    /// What its compiler must know of a device. Devices with equal targets share binaries. It runs in the worker.
+    fn target(&self, device: TargetDevice<'_>) -> anyhow::Result<String>;
+
+    /// Makes the compiler that a child process keeps between builds.
+    fn new_compiler(&self) -> anyhow::Result<Box<dyn Compiler>>;
+
+    /// Present if binaries may be kept on disk and shared between machines.
+    fn cache_keys(&self) -> Option<&dyn CacheKeys> {
+        None
+    }
+
+    /// A trivial build and its target, for a compiler whose first build is slow.
+    fn warm_up_build(&self) -> Option<(OwnCode, String)> {
+        None
+    }
+
+    /// The kernels that the back end needs for its own work. They are compiled and given to [`Backend::open`].
+    fn support_code(&self) -> Option<OwnCode> {
+        None
+    }
+
+    /// Does the slow part of opening a device ahead of need, in the executor. Without an address, it is not
+    /// known yet which device is wanted.
+    fn start_driver(&self, _address: Option<&str>) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// Opens a device, in the executor.
+    fn open(&self, address: &str, support: Option<&Binary>) -> anyhow::Result<Box<dyn OpenDevice>>;
+
+    /// What disturbs a card right now, given how many of the processes on it are this worker's. It fails
+    /// if that cannot be known. It runs in the worker.
+    fn disturbance(&self, _card: &str, _own_processes: u32) -> anyhow::Result<Option<String>> {
+        anyhow::bail!("the device has no monitor")
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Capabilities {
+    /// Whether [`Backend::discover`] runs in a child, since it loads or runs what may crash or hang.
+    pub discovers_in_child: bool,
+    pub compiles_without_device: bool,
+    /// Set if each compiler holds a context on the device, and with it memory: how many may run at once.
+    pub max_compilers_on_device: Option<usize>,
+    /// Whether a wrong kernel leaves the executor's own memory alone, so that the process can go on.
+    pub isolates_kernels: bool,
+    /// The starts of the names of the environment variables that its compilers and drivers read.
+    pub environment: &'static [&'static str],
+}
+
+/// A device that [`Backend::discover`] has found.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct FoundDevice {
+    pub device: Device,
+    /// How its back end finds it again in another process.
+    pub address: String,
+    /// The UUID of its card, which is the same in all back ends. None for a device that is the processor.
+    pub card: Option<String>,
+}
+
+/// The device that a build is for.
+#[derive(Clone, Copy)]
+pub(crate) struct TargetDevice<'a> {
+    pub attributes: &'a Attributes,
+    /// None if the build is only checked, and any device will do.
+    pub address: Option<&'a str>,
+}
+
+/// Code that is tunefleet's own, and no user's.
+pub(crate) struct OwnCode {
+    pub sources: Sources,
+    pub build: Build,
+}
+
+/// All that a compiler gets for one build.
+pub(crate) struct CompileJob<'a> {
+    pub sources: &'a Sources,
+    pub build: &'a Build,
+    /// From [`Backend::target`].
+    pub target: &'a str,
+    /// A folder that lasts as long as the process, and is removed after it.
+    pub scratch: &'a Path,
+}
+
+pub(crate) trait Compiler {
+    fn compile(&mut self, job: &CompileJob<'_>) -> Result<Binary, Fault>;
+}
+
+/// The parts of a binary's key in the cache that only its back end knows. Both methods run in the worker.
+pub(crate) trait CacheKeys: Sync {
+    /// Covers all on this machine that reaches the compiler along with these sources, such as system headers.
+    fn fingerprint(&self, sources: &Sources) -> anyhow::Result<Digest>;
+
+    /// Covers the options that the compiler would get.
+    fn describe(&self, build: &Build, target: &str) -> anyhow::Result<serde_json::Value>;
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// A compiler's log as a failure, under the first of its lines that reports an error.
+fn compile_error(log: &str) -> Fault {
+    let is_cause =
+        |line: &&str| ["error", "undefined reference"].iter().any(|word| line.to_lowercase().contains(word));
+    let cause = log.lines().find(is_cause).or(log.lines().next()).unwrap_or_default();
+    Fault::config(FailureKind::CompileError, format!("{}\n{log}", cause.trim()))
+}
+
+/// After a kernel's fault the context is lost, and whichever call of the driver comes next reports it.
+trait OrCrashed<T> {
+    fn or_crashed(self) -> Result<T, Fault>;
+}
+
+impl<T, E: std::error::Error> OrCrashed<T> for Result<T, E> {
+    fn or_crashed(self) -> Result<T, Fault> {
+        self.map_err(Fault::crashed)
+    }
+}

@@ -1,0 +1,292 @@
+//! Turns configurations into binaries, on all cores, and compiles equal inputs once. It knows no language.
+
+mod cache;
+mod history;
+mod listing;
+
+use std::convert::Infallible;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache as Memo;
+use serde::Serialize;
+use tokio::sync::{RwLock, RwLockReadGuard, Semaphore, SemaphorePermit};
+use tunefleet_client::Client;
+use tunefleet_measure::Fault;
+use tunefleet_shared::Digest;
+use tunefleet_shared::device::{Attributes, BackendKind};
+use tunefleet_shared::problem::{Binary, Build, Launch};
+use tunefleet_shared::space::Config;
+use tunefleet_shared::trial::{FailureKind, Millis};
+
+use self::cache::{Cache, Compiled};
+use self::history::{COMPILE_LIMIT, History};
+pub use self::listing::Listing;
+use crate::backends::{OwnCode, Sources, TargetDevice, registry};
+use crate::process::{ChildProgram, Compilers, SourceSet};
+use crate::task::Task;
+
+/// How much memory the binaries take that are kept for reuse within this process.
+const MEMO_BYTES: u64 = 1 << 30;
+/// About how many binaries fit in it. The memo sizes its tables by this.
+const MEMO_ENTRIES: usize = 256;
+/// What an entry of the memo takes besides its binary.
+const ENTRY_OVERHEAD_BYTES: usize = 1024;
+/// For how many sets of sources the pool remembers compile times and fingerprints.
+const REMEMBERED_SOURCES: usize = 64;
+
+/// What a pool has done.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Usage {
+    pub compiled: u64,
+    /// How many binaries came from the disk or the coordinator.
+    pub cached: u64,
+    /// The time spent compiling, summed over cores.
+    pub compile_ms: Millis,
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<Digest, Compiled> for BySize {
+    fn weight(&self, _: &Digest, compiled: &Compiled) -> u64 {
+        let bytes = match compiled {
+            Ok(binary) => binary.image.len() + binary.portable_image.len() + binary.log.len(),
+            Err(failure) => failure.reason.len(),
+        };
+        (ENTRY_OVERHEAD_BYTES + bytes) as u64
+    }
+}
+
+pub struct CompilePool {
+    width: usize,
+    /// One for each core.
+    turns: Semaphore,
+    /// Shared by all that keeps the processor busy, and held alone while code is timed on it.
+    pub(crate) processor: RwLock<()>,
+    pub(crate) compilers: Compilers,
+    memo: Memo<Digest, Compiled, BySize>,
+    cache: OnceLock<Cache>,
+    /// By the digest of the sources and the back end.
+    fingerprints: Memo<(Digest, BackendKind), Digest>,
+    /// By the digest of the sources.
+    histories: Memo<Digest, Arc<Mutex<History>>>,
+    usage: Mutex<Usage>,
+}
+
+impl CompilePool {
+    /// It uses the cores that this process may use, and looks for each compiler when it needs it.
+    pub(crate) fn new(program: ChildProgram) -> Self {
+        let width = std::thread::available_parallelism().map_or(1, NonZero::get);
+        Self {
+            width,
+            turns: Semaphore::new(width),
+            processor: RwLock::default(),
+            compilers: Compilers::new(program),
+            memo: Memo::with_weighter(MEMO_ENTRIES, MEMO_BYTES, BySize),
+            cache: OnceLock::new(),
+            fingerprints: Memo::new(REMEMBERED_SOURCES),
+            histories: Memo::new(REMEMBERED_SOURCES),
+            usage: Mutex::default(),
+        }
+    }
+
+    /// How many builds it runs at once.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// Keeps up to `bytes` of the binaries that can be cached in a folder, and shares them through a coordinator.
+    pub fn cache_in(&self, folder: PathBuf, bytes: u64, coordinator: Option<Client>) -> anyhow::Result<()> {
+        self.cache
+            .set(Cache::open(folder, bytes, coordinator)?)
+            .map_err(|_| anyhow!("the pool has a cache already"))
+    }
+
+    pub fn usage(&self) -> Usage {
+        *self.usage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Compiles a configuration, the reference and the checker, and keeps nothing but the verdict.
+    pub async fn check(&self, task: &Task, config: &Config, attributes: &Attributes) -> Result<(), Fault> {
+        let device = TargetDevice { attributes, address: None };
+        for launch in task.problem.launches.iter().chain(&task.problem.checker) {
+            self.build(task, launch, config, device).await?;
+        }
+        if let Some(reference) = &task.problem.reference {
+            for launch in &reference.launches {
+                self.build(task, launch, &reference.config, device).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts a back end's compiler on every core in the background, if its first build is slow.
+    pub(crate) fn warm_up(self: &Arc<Self>, kind: BackendKind) {
+        for pool in std::iter::repeat_n(self.clone(), self.width) {
+            let Some((code, target)) = registry::get(kind).ok().and_then(|backend| backend.warm_up_build())
+            else {
+                return;
+            };
+            tokio::spawn(async move {
+                let _turn = pool.turns.acquire().await;
+                drop(
+                    pool.compilers
+                        .compile(source_set(&code.sources), &code.build, &target, COMPILE_LIMIT)
+                        .await,
+                );
+            });
+        }
+    }
+
+    /// Puts the configurations that will take longest to compile first.
+    pub(crate) fn order(&self, task: &Task, configs: &mut [Config]) {
+        self.with_history(task, |history| history.order(configs));
+    }
+
+    /// Builds one launch of a configuration.
+    pub(crate) async fn build(
+        &self,
+        task: &Task,
+        launch: &Launch,
+        config: &Config,
+        device: TargetDevice<'_>,
+    ) -> Result<Arc<Binary>, Fault> {
+        let build = launch.build(task.problem.scope(device.attributes), config);
+        let build = build.map_err(|error| Fault::config(FailureKind::CompileError, error))?;
+        let generated = self.generate(task, &build).await?;
+        let sources = generated.as_ref().map_or(sources_of(task), source_set);
+        let build = Build { generator: Vec::new(), ..build };
+        let limit = self.with_history(task, |history| history.limit());
+        let binary = self.compile(sources, &build, device, limit).await?;
+        self.with_history(task, |history| history.add(config, binary.compile_ms));
+        Ok(binary)
+    }
+
+    pub(crate) async fn build_own_code(
+        &self,
+        code: &OwnCode,
+        device: TargetDevice<'_>,
+    ) -> Result<Arc<Binary>, Fault> {
+        self.compile(source_set(&code.sources), &code.build, device, COMPILE_LIMIT).await
+    }
+
+    /// The sources with the generator's output among them, if the build has a generator.
+    async fn generate(&self, task: &Task, build: &Build) -> Result<Option<Sources>, Fault> {
+        if build.generator.is_empty() {
+            return Ok(None);
+        }
+        let _turn = self.take_turn().await;
+        let output = self.compilers.generate(sources_of(task), &build.generator, COMPILE_LIMIT).await?;
+        let mut sources = task.problem.sources.clone();
+        sources.insert(build.source.clone(), output);
+        Ok(Some(sources))
+    }
+
+    async fn compile(
+        &self,
+        sources: SourceSet<'_>,
+        build: &Build,
+        device: TargetDevice<'_>,
+        limit: Duration,
+    ) -> Result<Arc<Binary>, Fault> {
+        let target = registry::get(build.language.backend())?.target(device)?;
+        let key = Digest::of(&(sources.digest, build, &target));
+        Ok(self
+            .memo
+            .get_or_insert_async(&key, self.fetch_or_compile(sources, build, &target, limit))
+            .await??)
+    }
+
+    async fn fetch_or_compile(
+        &self,
+        sources: SourceSet<'_>,
+        build: &Build,
+        target: &str,
+        limit: Duration,
+    ) -> anyhow::Result<Compiled> {
+        let place_in_cache = self.cache.get().zip(self.cache_key(sources, build, target).await?);
+        // The turn comes before the cache is asked, so that builds end in the order that the device wants them.
+        let turn = self.take_turn().await;
+        if let Some((cache, key)) = place_in_cache
+            && let Some(compiled) = cache.get(key).await
+        {
+            self.count(|usage| usage.cached += 1);
+            return Ok(compiled);
+        }
+        let began = Instant::now();
+        let answer = match self.compilers.compile(sources, build, target, limit).await {
+            Ok(answer) => answer,
+            // That a compiler was lost says too little about the build to be cached.
+            Err(lost) => return Ok(Err(lost.into_failure()?)),
+        };
+        let compile_ms = Millis(began.elapsed().as_millis() as f64);
+        drop(turn);
+        let compiled = match answer {
+            Ok(binary) => Ok(Arc::new(Binary { compile_ms, ..binary })),
+            Err(fault) => Err(fault.into_failure()?),
+        };
+        self.count(|usage| {
+            usage.compiled += 1;
+            usage.compile_ms.0 += compile_ms.0;
+        });
+        if let Some((cache, key)) = place_in_cache {
+            cache.put(key, &compiled).await;
+        }
+        Ok(compiled)
+    }
+
+    /// Waits for a core, and for the processor to be free of timed code.
+    async fn take_turn(&self) -> (Option<SemaphorePermit<'_>>, RwLockReadGuard<'_, ()>) {
+        (self.turns.acquire().await.ok(), self.processor.read().await)
+    }
+
+    /// None if the binary cannot be cached. Host code never is: it links libraries that no key accounts for.
+    async fn cache_key(
+        &self,
+        sources: SourceSet<'_>,
+        build: &Build,
+        target: &str,
+    ) -> anyhow::Result<Option<Digest>> {
+        let kind = build.language.backend();
+        let backend = registry::get(kind)?;
+        let is_cacheable = self.cache.get().is_some() && !build.language.is_host_code();
+        let Some(keys) = backend.cache_keys().filter(|_| is_cacheable) else { return Ok(None) };
+        let read_headers = async {
+            let files = sources.files.clone();
+            tokio::task::spawn_blocking(move || keys.fingerprint(&files)).await?
+        };
+        let fingerprint =
+            self.fingerprints.get_or_insert_async(&(sources.digest, kind), read_headers).await?;
+        let parts = (
+            cache::VERSION,
+            backend.compiler_versions()?,
+            fingerprint,
+            sources.digest,
+            keys.describe(build, target)?,
+        );
+        Ok(Some(Digest::of(&parts)))
+    }
+
+    fn count(&self, change: impl FnOnce(&mut Usage)) {
+        change(&mut self.usage.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+
+    fn with_history<T>(&self, task: &Task, look: impl FnOnce(&mut History) -> T) -> T {
+        let Ok(history) =
+            self.histories.get_or_insert_with(&task.sources_digest, || Ok::<_, Infallible>(Arc::default()));
+        look(&mut history.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+fn source_set(files: &Sources) -> SourceSet<'_> {
+    SourceSet { digest: Digest::of(files), files }
+}
+
+fn sources_of(task: &Task) -> SourceSet<'_> {
+    SourceSet { digest: task.sources_digest, files: &task.problem.sources }
+}

@@ -1,0 +1,166 @@
+//! Starts a child process, and talks to it from the parent's side.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use rustix::process::{Pid, Signal};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+
+use super::protocol::{self, Frame, Role};
+use crate::backends::registry;
+
+/// The first argument of [`ChildProgram::this_executable`].
+pub const CHILD_COMMAND: &str = "__child";
+
+/// A child keeps the environment variables whose names start with these, and those that a back end asks
+/// for. Any other may hold a secret.
+const INHERITED: [&str; 6] = ["LD_", "PATH", "HOME", "TMPDIR", "XDG_CACHE_HOME", "PYTHONPATH"];
+
+/// Has a compiler keep its freed memory, in huge pages. Faulting it in anew takes a tenth of its time.
+const KEEP_MEMORY: &str = "glibc.malloc.trim_threshold=536870912:glibc.malloc.mmap_threshold=33554432:\
+    glibc.malloc.top_pad=16777216:glibc.malloc.hugetlb=1";
+
+/// How long a child may take to start, even from a slow network file system.
+const START_LIMIT: Duration = Duration::from_secs(120);
+
+/// The program that is started for compilers and kernels. It must hand the one argument that follows
+/// `arguments` to [`run_child`](super::run_child).
+#[derive(Debug, Clone)]
+pub struct ChildProgram {
+    pub path: PathBuf,
+    pub arguments: Vec<OsString>,
+}
+
+impl ChildProgram {
+    /// The running program, with [`CHILD_COMMAND`] as its first argument.
+    pub fn this_executable() -> Self {
+        // This path stays the same program when an upgrade replaces the file.
+        Self { path: "/proc/self/exe".into(), arguments: vec![CHILD_COMMAND.into()] }
+    }
+
+    fn command(&self, role: Role) -> Command {
+        let of_backends = registry::ALL.iter().flat_map(|(_, backend)| backend.capabilities().environment);
+        let prefixes: Vec<&str> = INHERITED.iter().chain(of_backends).copied().collect();
+        let is_inherited =
+            |name: &OsString| prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix));
+        let mut command = Command::new(&self.path);
+        command.args(&self.arguments).arg(role.to_string());
+        command.env_clear().envs(std::env::vars_os().filter(|(name, _)| is_inherited(name)));
+        if self.path == Self::this_executable().path {
+            command.arg0("tunefleet");
+        }
+        if role == Role::Compiler {
+            command.env("GLIBC_TUNABLES", KEEP_MEMORY);
+        }
+        // In a group of its own Ctrl-C does not reach it, which would get its death blamed on a configuration.
+        command.process_group(0).kill_on_drop(true);
+        command
+    }
+}
+
+/// A child that gave no answer. It is dead by now.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Lost {
+    #[error("gave no answer in {:.0} s", .0.as_secs_f64())]
+    Hung(Duration),
+    #[error("died ({0})")]
+    Died(String),
+}
+
+/// Kills a child and all that it has started, when it is dropped.
+struct ProcessGroup(Option<Pid>);
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            let _ = rustix::process::kill_process_group(leader, Signal::KILL);
+        }
+    }
+}
+
+/// A running child. Dropping it kills the process.
+pub(super) struct Child {
+    _group: ProcessGroup,
+    process: tokio::process::Child,
+    socket: tokio::net::UnixStream,
+    scratch: tempfile::TempDir,
+}
+
+impl Child {
+    /// Returns once the child has answered with its version. With `verbose`, what kernels print goes to
+    /// standard error.
+    pub(super) async fn start(program: &ChildProgram, role: Role, verbose: bool) -> anyhow::Result<Self> {
+        let cannot_start = || format!("cannot start {} as the {role} process", program.path.display());
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let output = || if verbose { Stdio::from(io::stderr()) } else { Stdio::null() };
+        let process =
+            program.command(role).stdin(OwnedFd::from(theirs)).stdout(output()).stderr(output()).spawn();
+        let process = process.with_context(cannot_start)?;
+        let mut child = Self {
+            _group: ProcessGroup(process.id().and_then(|id| Pid::from_raw(id as i32))),
+            process,
+            socket: tokio::net::UnixStream::from_std(ours)?,
+            scratch: tempfile::Builder::new().prefix("tunefleet-").tempdir()?,
+        };
+        let version: String = child.exchange(None, START_LIMIT).await.with_context(cannot_start)?;
+        let expected = protocol::version();
+        ensure!(version == expected, "{}: it is tunefleet {version}, and this is {expected}", cannot_start());
+        Ok(child)
+    }
+
+    /// A folder that lasts as long as the child.
+    pub(super) fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// Sends a request and waits for its answer. If this is cancelled or fails, the child is of no further use.
+    pub(super) async fn ask<Answer: DeserializeOwned>(
+        &mut self,
+        request: &impl Serialize,
+        limit: Duration,
+    ) -> Result<Answer, Lost> {
+        match Frame::of(request) {
+            Ok(frame) => self.exchange(Some(frame), limit).await,
+            Err(_) => Err(Lost::Died(self.end().await)),
+        }
+    }
+
+    async fn exchange<Answer: DeserializeOwned>(
+        &mut self,
+        request: Option<Frame>,
+        limit: Duration,
+    ) -> Result<Answer, Lost> {
+        let exchange = async {
+            if let Some(Frame(bytes)) = request {
+                self.socket.write_all(&bytes).await?;
+            }
+            let mut body = vec![0; self.socket.read_u32().await? as usize];
+            self.socket.read_exact(&mut body).await?;
+            anyhow::Ok(rmp_serde::from_slice(&body)?)
+        };
+        match tokio::time::timeout(limit, exchange).await {
+            Ok(Ok(answer)) => Ok(answer),
+            Ok(Err(_)) => Err(Lost::Died(self.end().await)),
+            Err(_) => {
+                self.end().await;
+                Err(Lost::Hung(limit))
+            }
+        }
+    }
+
+    /// Kills it, and says how it ended. It returns once the device is free of the process.
+    pub(super) async fn end(&mut self) -> String {
+        drop(self.process.start_kill());
+        self.process.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string())
+    }
+}

@@ -1,0 +1,254 @@
+//! Keeps one device's executor process alive, and replaces it when a candidate brings it down.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use tokio::sync::Mutex;
+use tunefleet_measure::recovery::{Attempt, Executor, Recovery};
+use tunefleet_measure::{Candidate, Fault, Rules, Sampling};
+use tunefleet_shared::Digest;
+use tunefleet_shared::device::BackendKind;
+use tunefleet_shared::problem::Binary;
+use tunefleet_shared::trial::{Failure, FailureKind, Outcome};
+
+use super::child::{Child, ChildProgram, Lost};
+use super::executor::{Reply, Request};
+use super::protocol::Role;
+use crate::backends::{FoundDevice, registry};
+use crate::task::Task;
+
+/// How long it may take to open the device, to upload a problem's data, or for the driver to compile.
+const SET_UP_LIMIT: Duration = Duration::from_secs(600);
+/// An executor cannot unload host code and keeps a file open for each library, so it is replaced after this many.
+const MAX_LIBRARIES: usize = 200;
+
+/// Starts executor processes.
+pub(crate) struct Executors {
+    program: ChildProgram,
+    /// One that was started before its device was known, with the back end whose driver it has started.
+    standby: Arc<Mutex<Option<(BackendKind, Child)>>>,
+}
+
+impl Executors {
+    pub(crate) fn new(program: ChildProgram) -> Self {
+        Self { program, standby: Arc::default() }
+    }
+
+    /// Starts an executor and a back end's driver in the background, once `after` has succeeded. A failure
+    /// is not reported here: it shows again when the device is opened.
+    pub(crate) fn start_standby(
+        &self,
+        backend: BackendKind,
+        after: impl Future<Output = anyhow::Result<()>> + Send + 'static,
+    ) {
+        let Ok(mut standby) = self.standby.clone().try_lock_owned() else { return };
+        let program = self.program.clone();
+        tokio::spawn(async move {
+            after.await?;
+            let mut executor = Child::start(&program, Role::Executor, false).await?;
+            set_up(&mut executor, &Request::StartDriver { backend, address: None }).await?;
+            *standby = Some((backend, executor));
+            anyhow::Ok(())
+        });
+    }
+
+    /// An executor whose driver has been started for this device.
+    async fn start(&self, found: &FoundDevice, verbose: bool) -> anyhow::Result<Child> {
+        let backend = found.device.class.backend;
+        let standby = self.standby.lock().await.take_if(|(started, _)| *started == backend && !verbose);
+        let mut executor = match standby {
+            Some((_, executor)) => executor,
+            None => Child::start(&self.program, Role::Executor, verbose).await?,
+        };
+        set_up(&mut executor, &Request::StartDriver { backend, address: Some(found.address.clone()) })
+            .await?;
+        Ok(executor)
+    }
+}
+
+pub(crate) struct Supervisor {
+    executors: Arc<Executors>,
+    found: FoundDevice,
+    /// Whether what kernels print goes to standard error.
+    verbose: bool,
+    executor: Option<Child>,
+    is_prepared: bool,
+    /// The back end's own kernels.
+    support: Option<Arc<Binary>>,
+    /// How many shared libraries the executor has loaded.
+    libraries: usize,
+    /// The problems whose kernels break when they are launched on their own output.
+    unrepeatable: HashSet<Digest>,
+}
+
+impl Supervisor {
+    pub(crate) fn new(executors: Arc<Executors>, found: FoundDevice, verbose: bool) -> Self {
+        Self {
+            executors,
+            found,
+            verbose,
+            executor: None,
+            is_prepared: false,
+            support: None,
+            libraries: 0,
+            unrepeatable: HashSet::new(),
+        }
+    }
+
+    /// Opens the device, unless that is done. It must come before any other request. `support` compiles the
+    /// back end's own kernels, which happens while the driver starts.
+    pub(crate) async fn prepare(
+        &mut self,
+        support: impl Future<Output = anyhow::Result<Option<Arc<Binary>>>>,
+    ) -> anyhow::Result<()> {
+        if !self.is_prepared {
+            let (support, started) = tokio::join!(support, self.executors.start(&self.found, self.verbose));
+            self.support = support?;
+            self.executor = Some(self.open(started).await?);
+            self.is_prepared = true;
+        }
+        Ok(())
+    }
+
+    /// Has the executor load the task's data, unless it has.
+    pub(crate) async fn load(&mut self, task: &Task) -> anyhow::Result<()> {
+        // An executor that has died meanwhile is replaced by the next request.
+        let _answer_or_lost = self.send(task, &Request::Has(task.digest), SET_UP_LIMIT).await?;
+        Ok(())
+    }
+
+    /// Gives an outcome for each candidate. An error is the machine's fault.
+    pub(crate) async fn measure(
+        &mut self,
+        task: &Task,
+        candidates: &[Candidate],
+        sampling: Sampling,
+    ) -> anyhow::Result<Vec<Outcome>> {
+        let may_repeat = !self.unrepeatable.contains(&task.digest);
+        let mut recovery =
+            Recovery { executor: Group { supervisor: self, task, candidates }, sampling, may_repeat };
+        let outcomes = recovery.measure(candidates.len()).await;
+        if !recovery.may_repeat {
+            self.unrepeatable.insert(task.digest);
+        }
+        outcomes
+    }
+
+    /// Launches a candidate once, and writes buffers to files.
+    pub(crate) async fn save(
+        &mut self,
+        task: &Task,
+        candidate: Candidate,
+        files: Vec<(usize, PathBuf)>,
+    ) -> anyhow::Result<()> {
+        self.libraries += libraries_of(&candidate);
+        let request = Request::Save { problem: task.digest, candidate, files, limit: SET_UP_LIMIT };
+        self.send(task, &request, 2 * SET_UP_LIMIT).await?.context("the executor process")?;
+        Ok(())
+    }
+
+    async fn attempt(
+        &mut self,
+        task: &Task,
+        candidates: Vec<Candidate>,
+        rules: Rules,
+    ) -> anyhow::Result<Attempt> {
+        // The executor times each launch itself. This limit is for one that is stuck in the driver.
+        let launches = (rules.most_launches() * candidates.len()) as u32;
+        let limit = SET_UP_LIMIT + rules.sampling.protocol.timeout_ms.to_duration() * launches;
+        self.libraries += candidates.iter().map(libraries_of).sum::<usize>();
+        let request = Request::Measure { problem: task.digest, candidates, rules };
+        let outcomes = match self.send(task, &request, limit).await? {
+            Ok(Reply::Measured(outcomes)) => outcomes,
+            Ok(Reply::Aborted(abort)) => return Ok(Attempt::Aborted(abort)),
+            Ok(Reply::Done | Reply::NotLoaded) => bail!("the executor process has measured nothing"),
+            Err(lost) => {
+                let kind = match lost {
+                    Lost::Hung(_) => FailureKind::Timeout,
+                    Lost::Died(_) => FailureKind::Crashed,
+                };
+                return Ok(Attempt::Lost(Failure::new(kind, format!("the executor process {lost}"))));
+            }
+        };
+        let isolates_kernels =
+            registry::get(self.found.device.class.backend)?.capabilities().isolates_kernels;
+        let may_be_damaged = !isolates_kernels && outcomes.iter().any(|outcome| outcome.failure().is_some());
+        if may_be_damaged || self.libraries > MAX_LIBRARIES {
+            self.executor = None;
+            self.libraries = 0;
+        }
+        Ok(Attempt::Measured(outcomes))
+    }
+
+    /// Sends a request about a task, which is loaded first if need be. The executor lives on only if it has
+    /// done what it was asked.
+    async fn send(
+        &mut self,
+        task: &Task,
+        request: &Request,
+        limit: Duration,
+    ) -> anyhow::Result<Result<Reply, Lost>> {
+        // It is out of `self` meanwhile, so that a cancelled request leaves no executor that still owes an answer.
+        let mut executor = match self.executor.take() {
+            Some(executor) => executor,
+            None => self.open(self.executors.start(&self.found, self.verbose).await).await?,
+        };
+        let mut answer: Result<Result<Reply, Fault>, Lost> = executor.ask(request, limit).await;
+        if let Ok(Ok(Reply::NotLoaded)) = answer {
+            let load =
+                Request::Load { digest: task.digest, problem: task.problem.clone(), data: task.data.clone() };
+            set_up(&mut executor, &load).await.context("cannot load the problem's data")?;
+            answer = executor.ask(request, limit).await;
+        }
+        match answer {
+            Ok(Ok(Reply::Measured(_) | Reply::Done)) => self.executor = Some(executor),
+            _ => drop(executor.end().await),
+        }
+        match answer {
+            Ok(reply) => Ok(Ok(reply?)),
+            Err(lost) => Ok(Err(lost)),
+        }
+    }
+
+    async fn open(&self, started: anyhow::Result<Child>) -> anyhow::Result<Child> {
+        let FoundDevice { device, address, .. } = &self.found;
+        let cannot_open = || format!("cannot open {}", device.uuid);
+        let mut executor = started.with_context(cannot_open)?;
+        let request = Request::Open {
+            backend: device.class.backend,
+            address: address.clone(),
+            support: self.support.clone(),
+        };
+        set_up(&mut executor, &request).await.with_context(cannot_open)?;
+        Ok(executor)
+    }
+}
+
+/// The candidates of one measurement, on the supervisor's executor.
+struct Group<'a> {
+    supervisor: &'a mut Supervisor,
+    task: &'a Task,
+    candidates: &'a [Candidate],
+}
+
+impl Executor for Group<'_> {
+    async fn attempt(&mut self, group: &[usize], rules: Rules) -> anyhow::Result<Attempt> {
+        let candidates = group.iter().map(|&at| self.candidates[at].clone()).collect();
+        self.supervisor.attempt(self.task, candidates, rules).await
+    }
+}
+
+fn libraries_of(candidate: &Candidate) -> usize {
+    candidate.all_steps().filter(|step| step.language.is_host_code()).count()
+}
+
+/// Sends a request in which no user's kernel runs, so that any failure is the machine's.
+async fn set_up(executor: &mut Child, request: &Request) -> anyhow::Result<()> {
+    let answer: Result<Reply, Fault> =
+        executor.ask(request, SET_UP_LIMIT).await.context("the executor process")?;
+    answer?;
+    Ok(())
+}
