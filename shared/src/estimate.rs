@@ -7,7 +7,8 @@ pub struct Estimate {
     pub median: f64,
     /// The median distance of a sample from the median.
     pub spread: f64,
-    /// Of the samples with the outer fifths moved inwards. Comparisons go by it: a GPU's times come in
+    /// The 20% winsorized mean, for which the lowest and the highest fifth of the samples are clamped.
+    /// Comparisons go by it: a GPU's times come in
     /// steps of about 0.2 µs, and a median jumps by a whole step where this moves smoothly.
     pub mean: f64,
     /// The standard error of `mean`.

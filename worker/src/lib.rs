@@ -14,6 +14,8 @@ mod backends;
 mod build;
 mod devices;
 mod eviction;
+#[cfg(test)]
+mod layers;
 mod process;
 mod task;
 mod worker_device;

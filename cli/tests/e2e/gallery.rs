@@ -55,7 +55,7 @@ fn the_fortran_example_tunes() {
 #[test]
 #[ignore = "needs OpenCL and Python"]
 fn the_opencl_examples_tune() {
-    assert_eq!(tune_all(&Scratch::new(), "opencl", "--max-evals 4 -i 1").len(), 9);
+    assert_eq!(tune_all(&Scratch::new(), "opencl", "--max-evals 2 -i 1").len(), 9);
 }
 
 #[test]

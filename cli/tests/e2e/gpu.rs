@@ -294,15 +294,15 @@ fn equal_machine_code_is_measured_once() {
 #[tokio::test]
 #[ignore = "needs a GPU with NVML"]
 async fn a_second_worker_compiles_nothing_and_another_process_is_noticed() {
-    use crate::fleet::rig::{Rig, Storage};
-    let rig = Rig::serving(Storage::Embedded, "").await;
+    use crate::fleet::test_fleet::{Storage, TestFleet};
+    let fleet = TestFleet::serving(Storage::Embedded, "").await;
     for state in ["first", "second"] {
-        let mut worker = rig.work(&format!("--device 0 --state {state}"));
-        let study = &rig.finished(rig.submit("k", 5, "--remeasure")).await.studies[0];
+        let mut worker = fleet.work(&format!("--device 0 --state {state}"));
+        let study = &fleet.finished(fleet.submit("k", 5, "--remeasure")).await.studies[0];
         assert_eq!((study.tally.ok, study.tally.disturbed), (5, 0));
         if state == "second" {
             // This worker still holds its context.
-            let ran = rig
+            let ran = fleet
                 .scratch
                 .run("tune job.json -i 2000 --json")
                 .exits(0)
@@ -313,9 +313,9 @@ async fn a_second_worker_compiles_nothing_and_another_process_is_noticed() {
         worker.0.wait().unwrap();
     }
     assert!(
-        rig.scratch.read("log").contains("compiled=6 cached=0")
-            && rig.scratch.read("log").contains("compiled=0 cached=6"),
+        fleet.scratch.read("log").contains("compiled=6 cached=0")
+            && fleet.scratch.read("log").contains("compiled=0 cached=6"),
         "{}",
-        rig.scratch.read("log")
+        fleet.scratch.read("log")
     );
 }

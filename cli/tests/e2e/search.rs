@@ -79,19 +79,19 @@ fn limits_end_a_search_and_it_says_how_far_it_got() {
 
 #[tokio::test]
 async fn a_search_that_is_killed_and_resumed_repeats_no_trial() {
-    use crate::fleet::rig::{Rig, Storage, eventually};
-    let mut rig = Rig::serving(Storage::Embedded, "").await;
-    rig.scratch.write("k.json", capture("k", 1, [40, 40]).to_string());
-    let puppet = crate::fleet::puppet::Puppet::join(&rig, "GPU-1", "Card", "1").await;
-    rig.run("submit k.json --max-evals 90").exits(0);
+    use crate::fleet::test_fleet::{Storage, TestFleet, eventually};
+    let mut fleet = TestFleet::serving(Storage::Embedded, "").await;
+    fleet.scratch.write("k.json", capture("k", 1, [40, 40]).to_string());
+    let worker = crate::fleet::fake_worker::FakeWorker::join(&fleet, "GPU-1", "Card", "1").await;
+    fleet.run("submit k.json --max-evals 90").exits(0);
     let mut asked = Vec::new();
     while asked.len() < 90 {
-        let shard = eventually("a shard", async || puppet.ask(&[]).await).await;
-        puppet.answer(&shard, crate::fleet::puppet::sound).await;
+        let shard = eventually("a shard", async || worker.ask(&[]).await).await;
+        worker.answer(&shard, crate::fleet::fake_worker::sound).await;
         asked.extend(shard.configs);
         if shard.lease.shard.0 % 7 == 0 {
-            rig.coordinator = None;
-            rig.start("").await;
+            fleet.coordinator = None;
+            fleet.start("").await;
         }
     }
     assert_eq!(std::collections::HashSet::<_>::from_iter(&asked).len(), 90);

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::fleet::rig::{Rig, Storage};
+use crate::fleet::test_fleet::{Storage, TestFleet};
 use crate::support::*;
 
 fn copy(format: u32, scratch: &Scratch) {
@@ -14,15 +14,15 @@ fn copy(format: u32, scratch: &Scratch) {
 
 #[tokio::test]
 async fn a_coordinators_folder_of_format_1_keeps_its_tokens_schedules_and_releases() {
-    let mut rig = Rig::new(Storage::Embedded);
-    copy(1, &rig.scratch);
-    rig.start("--state fleet --store fleet/store").await;
-    assert_eq!(rig.run("token list --json").exits(0).json()[1]["role"], "work");
-    assert_eq!(rig.run("schedule list --json").exits(0).json()[0]["schedule"]["cron"], "0 3 * * SUN");
-    assert_eq!(rig.run("status --json").exits(0).json()["studies"][0]["wisdom"], "latest/k.wisdom");
+    let mut fleet = TestFleet::new(Storage::Embedded);
+    copy(1, &fleet.scratch);
+    fleet.start("--state fleet --store fleet/store").await;
+    assert_eq!(fleet.run("token list --json").exits(0).json()[1]["role"], "work");
+    assert_eq!(fleet.run("schedule list --json").exits(0).json()[0]["schedule"]["cron"], "0 3 * * SUN");
+    assert_eq!(fleet.run("status --json").exits(0).json()["studies"][0]["wisdom"], "latest/k.wisdom");
     for (folder, origin) in [("a", ""), ("b", "--store fleet/store")] {
-        rig.run(&format!("pull --release 1 -o {folder} {origin}")).exits(0);
-        assert_eq!(rig.scratch.records(&format!("{folder}/k.wisdom"))[0]["config"], json!([1, 0]));
+        fleet.run(&format!("pull --release 1 -o {folder} {origin}")).exits(0);
+        assert_eq!(fleet.scratch.records(&format!("{folder}/k.wisdom"))[0]["config"], json!([1, 0]));
     }
 }
 

@@ -47,6 +47,9 @@ impl Language {
 
     /// Whether a launch is a call of a function on the host.
     pub fn is_host_code(self) -> bool {
-        self == Self::CudaHost || self.backend() == BackendKind::Host
+        match self {
+            Self::C | Self::Cpp | Self::Fortran | Self::CudaHost => true,
+            Self::Captured | Self::Cuda | Self::Opencl => false,
+        }
     }
 }

@@ -60,10 +60,12 @@ impl Reader<'_> {
     pub(super) fn launch(&mut self, node: &Node) -> Result<Launch, Invalid> {
         let (language, names) = (language(node)?, self.names);
         let misplaced = match language {
-            Language::Cuda => &["compiler", "returns_time"][..],
+            Language::Cuda | Language::Captured => &["compiler", "returns_time"][..],
             Language::Opencl => &["compiler", "returns_time", "shared_memory", "template_args"],
             Language::Cpp | Language::CudaHost => &["block", "grid", "grid_divisors", "shared_memory"],
-            _ => &["block", "grid", "grid_divisors", "shared_memory", "template_args"],
+            Language::C | Language::Fortran => {
+                &["block", "grid", "grid_divisors", "shared_memory", "template_args"]
+            }
         };
         if let Some((name, setting)) = misplaced.iter().find_map(|name| Some((name, node.get(name)?))) {
             return Err(setting.error(format_args!("`{name}` has no meaning in {language}")));

@@ -7,7 +7,8 @@ use std::process::{Child, Command, Stdio};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value as Json, json};
 
-use crate::fleet::rig::{eventually, free_port};
+use crate::fleet::test_fleet::eventually;
+use crate::ports::reserve_port;
 
 pub(super) const TAB: &str = "\u{e004}";
 pub(super) const ENTER: &str = "\u{e007}";
@@ -20,7 +21,7 @@ pub(super) struct Browser {
 
 impl Browser {
     pub(super) async fn start(downloads: &Path) -> Self {
-        let (port, profile) = (free_port(), tempfile::tempdir().unwrap());
+        let (port, profile) = (reserve_port(), tempfile::tempdir().unwrap());
         let mut driver = Command::new("chromedriver");
         driver
             .arg(format!("--port={port}"))

@@ -8,7 +8,7 @@ use serde_json::json;
 use tunefleet_shared::wire::JobId;
 
 use crate::fleet::on_both;
-use crate::fleet::rig::*;
+use crate::fleet::test_fleet::*;
 use crate::support::*;
 
 on_both![actions_need_a_role_and_our_own_origin, pages_show_what_was_measured];
@@ -25,14 +25,14 @@ fn http() -> reqwest::Client {
         .unwrap()
 }
 
-fn post(rig: &Rig, route: &str, form: &str) -> RequestBuilder {
-    let request = http().post(format!("{}/ui/{route}", rig.url)).body(form.to_owned());
+fn post(fleet: &TestFleet, route: &str, form: &str) -> RequestBuilder {
+    let request = http().post(format!("{}/ui/{route}", fleet.url)).body(form.to_owned());
     request.header("content-type", "application/x-www-form-urlencoded")
 }
 
-async fn cookie(rig: &Rig, token: &str) -> String {
+async fn cookie(fleet: &TestFleet, token: &str) -> String {
     let form = format!("token={token}&next=https://elsewhere.invalid/ui/");
-    let response = post(rig, "sign-in", &form).header("origin", &rig.url).send().await.unwrap();
+    let response = post(fleet, "sign-in", &form).header("origin", &fleet.url).send().await.unwrap();
     assert_eq!(response.headers()["location"], "/ui/jobs");
     let cookie = response.headers()["set-cookie"].to_str().unwrap();
     assert!(
@@ -42,9 +42,9 @@ async fn cookie(rig: &Rig, token: &str) -> String {
     cookie.split(';').next().unwrap().to_owned()
 }
 
-async fn get(rig: &Rig, cookie: &str, page: &str) -> (StatusCode, String) {
+async fn get(fleet: &TestFleet, cookie: &str, page: &str) -> (StatusCode, String) {
     let response =
-        http().get(format!("{}/ui/{page}", rig.url)).header("cookie", cookie).send().await.unwrap();
+        http().get(format!("{}/ui/{page}", fleet.url)).header("cookie", cookie).send().await.unwrap();
     (response.status(), response.text().await.unwrap())
 }
 
@@ -58,14 +58,14 @@ fn text(page: &str) -> String {
 
 /// A finished job with markup in its key, its file's name, a device's name, a value and a log.
 /// One device is best at `A` = 1 and the other at 2, and both fail at 3.
-async fn planted(storage: Storage) -> (Rig, Process) {
-    let rig = Rig::serving(storage, "--allow-replay").await;
+async fn planted(storage: Storage) -> (TestFleet, Process) {
+    let fleet = TestFleet::serving(storage, "--allow-replay").await;
     let mut problem = capture(MARKUP, 1, [4, 1]);
     problem["config_space"]["parameters"][1] =
         json!({"name": "B", "values": [MARKUP, "=1+1"], "default": MARKUP});
-    rig.scratch.write("<planted>.json", problem.to_string());
+    fleet.scratch.write("<planted>.json", problem.to_string());
     for (file, times) in [("a.csv", [8, 2, 3]), ("b.csv", [8, 4, 1])] {
-        let mut csv = csv::Writer::from_path(rig.scratch.path(file)).unwrap();
+        let mut csv = csv::Writer::from_path(fleet.scratch.path(file)).unwrap();
         csv.write_record(["A", "B", "status", "time_ms", "reason"]).unwrap();
         for (a, (b, extra)) in (0..4).flat_map(|a| [(MARKUP, 0), ("=1+1", 1)].map(|b| (a, b))) {
             let time = times.get(a).map(|time| time + extra);
@@ -73,18 +73,18 @@ async fn planted(storage: Storage) -> (Rig, Process) {
             csv.serialize((a, b, time.map_or("compile_error", |_| "ok"), time, reason)).unwrap();
         }
     }
-    let workers = rig.work(&format!("--replay {MARKUP}=a.csv --replay Other=b.csv"));
-    rig.devices_join(2).await;
-    rig.run("submit <planted>.json --wait").exits(0);
-    rig.run(&format!("schedule add {MARKUP} <planted>.json")).exits(0);
-    (rig, workers)
+    let workers = fleet.work(&format!("--replay {MARKUP}=a.csv --replay Other=b.csv"));
+    fleet.devices_join(2).await;
+    fleet.run("submit <planted>.json --wait").exits(0);
+    fleet.run(&format!("schedule add {MARKUP} <planted>.json")).exits(0);
+    (fleet, workers)
 }
 
 async fn pages_show_what_was_measured(storage: Storage) {
-    let (rig, _workers) = planted(storage).await;
-    let cookie = cookie(&rig, TOKEN).await;
+    let (fleet, _workers) = planted(storage).await;
+    let cookie = cookie(&fleet, TOKEN).await;
     let shows = async |page: &str, expected: &[&str]| {
-        let (status, page) = get(&rig, &cookie, page).await;
+        let (status, page) = get(&fleet, &cookie, page).await;
         assert!(status == 200 && !page.contains("<planted"), "{page}");
         let text = text(&page);
         expected.iter().for_each(|part| assert!(text.contains(part), "no {part} in {text}"));
@@ -109,36 +109,36 @@ async fn pages_show_what_was_measured(storage: Storage) {
     .await;
     shows("studies/1?status=compile_error", &["2 of 8 trials"]).await;
     shows("releases/1", &["|added|"]).await;
-    rig.scratch.recording("c.csv", [1, 1], bowl((0, 0)));
-    rig.run(&format!("schedule pause {MARKUP}")).exits(0);
-    let _newcomer = rig.work("--replay Third=c.csv --state third");
-    rig.devices_join(3).await;
+    fleet.scratch.recording("c.csv", [1, 1], bowl((0, 0)));
+    fleet.run(&format!("schedule pause {MARKUP}")).exits(0);
+    let _newcomer = fleet.work("--replay Third=c.csv --state third");
+    fleet.devices_join(3).await;
     shows(
         "wisdom",
         &["tuned|2.000 ms, simulated|tuned|1.000 ms, simulated|falls back|to Other", "+300%", "paused"],
     )
     .await;
 
-    let csv = get(&rig, &cookie, "studies/1/trials.csv?p0=0&sort=-time").await.1;
+    let csv = get(&fleet, &cookie, "studies/1/trials.csv?p0=0&sort=-time").await.1;
     assert!(
         csv.starts_with("A,B,status,time_ms,simulated\n0,'=1+1,ok,9,true\n") && csv.lines().count() == 3,
         "{csv}"
     );
     for missing in ["studies/9", "jobs/9", "releases/9", "releases/1/files/%3Cplanted%3E", "nothing"] {
-        let (status, page) = get(&rig, &cookie, missing).await;
+        let (status, page) = get(&fleet, &cookie, missing).await;
         assert!(status == 404 && page.contains("was not found") && !page.contains("<planted"), "{page}");
     }
 }
 
 async fn actions_need_a_role_and_our_own_origin(storage: Storage) {
-    let rig = Rig::serving(storage, "").await;
-    let job = rig.submit("k", 4, "");
-    rig.run("schedule add weekly job.json").exits(0);
+    let fleet = TestFleet::serving(storage, "").await;
+    let job = fleet.submit("k", 4, "");
+    fleet.run("schedule add weekly job.json").exits(0);
     let [read, submit, work] = ["read", "submit", "work"]
-        .map(|role| rig.run(&format!("token create --role {role}")).stdout.trim().to_owned());
+        .map(|role| fleet.run(&format!("token create --role {role}")).stdout.trim().to_owned());
     let send = async |request: RequestBuilder| request.send().await.unwrap().status().as_u16();
     let own = |route: &str, form: &str, cookie: &str| {
-        post(&rig, route, form).header("origin", &rig.url).header("cookie", cookie)
+        post(&fleet, route, form).header("origin", &fleet.url).header("cookie", cookie)
     };
     assert_eq!(
         [
@@ -150,31 +150,34 @@ async fn actions_need_a_role_and_our_own_origin(storage: Storage) {
     for page in
         PAGES.iter().chain(&["studies/1/trials.csv", "jobs/1/report.html", "releases/1/wisdom.tar.gz"])
     {
-        assert_eq!(get(&rig, "", page).await.0, StatusCode::SEE_OTHER, "{page}");
+        assert_eq!(get(&fleet, "", page).await.0, StatusCode::SEE_OTHER, "{page}");
     }
 
-    let (reader, submitter) = (cookie(&rig, &read).await, cookie(&rig, &submit).await);
+    let (reader, submitter) = (cookie(&fleet, &read).await, cookie(&fleet, &submit).await);
     let (cancel, pause) = (format!("job={job}"), "name=weekly&verb=Pause");
     assert!(
-        !get(&rig, &reader, "jobs/1").await.1.contains("Cancel job")
-            && get(&rig, &submitter, "jobs/1").await.1.contains("Cancel job")
+        !get(&fleet, &reader, "jobs/1").await.1.contains("Cancel job")
+            && get(&fleet, &submitter, "jobs/1").await.1.contains("Cancel job")
     );
-    let foreign = || post(&rig, "cancel", &cancel).header("cookie", &submitter);
+    let foreign = || post(&fleet, "cancel", &cancel).header("cookie", &submitter);
     for refused in [
         own("cancel", &cancel, &reader),
         own("schedule", pause, &reader),
         own("end-quarantine", "uuid=x", &submitter),
         foreign(),
         foreign().header("origin", "http://127.0.0.1:1"),
-        foreign().header("origin", &rig.url).header("sec-fetch-site", "same-site"),
+        foreign().header("origin", &fleet.url).header("sec-fetch-site", "same-site"),
     ] {
         assert_eq!(send(refused).await, 403);
     }
-    assert_eq!(send(http().get(format!("{}/api/v1/jobs", rig.url)).header("cookie", &submitter)).await, 401);
+    assert_eq!(
+        send(http().get(format!("{}/api/v1/jobs", fleet.url)).header("cookie", &submitter)).await,
+        401
+    );
     let state = async || {
         (
-            rig.client.job(JobId(1)).await.unwrap().job.state.to_string(),
-            rig.client.schedules().await.unwrap()[0].paused,
+            fleet.client.job(JobId(1)).await.unwrap().job.state.to_string(),
+            fleet.client.schedules().await.unwrap()[0].paused,
         )
     };
     assert_eq!(state().await, ("running".into(), false));
@@ -185,9 +188,9 @@ async fn actions_need_a_role_and_our_own_origin(storage: Storage) {
     assert_eq!(state().await, ("cancelled".into(), true));
 
     send(own("sign-out", "", &submitter)).await;
-    rig.run("token revoke 2").exits(0);
+    fleet.run("token revoke 2").exits(0);
     for ended in [submitter, reader] {
-        assert_eq!(get(&rig, &ended, "jobs").await.0, StatusCode::SEE_OTHER);
+        assert_eq!(get(&fleet, &ended, "jobs").await.0, StatusCode::SEE_OTHER);
     }
 }
 

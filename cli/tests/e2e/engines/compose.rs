@@ -6,7 +6,7 @@ use serde_json::json;
 use tunefleet_shared::wire::JobId;
 
 use super::*;
-use crate::fleet::rig::*;
+use crate::fleet::test_fleet::*;
 
 /// Removed, with its volumes, when it is dropped.
 struct Stack {
@@ -51,16 +51,16 @@ impl Drop for Stack {
 #[tokio::test]
 #[ignore = "needs Docker, docker-compose and the images of .ci/images"]
 async fn the_stack_finishes_a_job_while_one_worker_is_killed_and_another_is_cut_off() {
-    let rig = Rig::new(Storage::Embedded);
-    std::fs::create_dir_all(rig.scratch.path("context/dist")).unwrap();
-    std::fs::copy(env!("CARGO_BIN_EXE_tunefleet"), rig.scratch.path("context/dist/tunefleet")).unwrap();
+    let fleet = TestFleet::new(Storage::Embedded);
+    std::fs::create_dir_all(fleet.scratch.path("context/dist")).unwrap();
+    std::fs::copy(env!("CARGO_BIN_EXE_tunefleet"), fleet.scratch.path("context/dist/tunefleet")).unwrap();
     for image in ["coordinator", "worker"] {
         let line = format!(
             "build --network host --build-arg BASE=tunefleet-test-base -t tunefleet-test-{image} context -f"
         );
         let mut build = Command::new("docker");
         build.args(line.split(' ')).arg(checkout(&format!("docker/{image}.Dockerfile")));
-        Ran::from(build.current_dir(rig.scratch.path("")).output().unwrap()).exits(0);
+        Ran::from(build.current_dir(fleet.scratch.path("")).output().unwrap()).exits(0);
         assert_eq!(
             docker(&format!("run --rm --network none --entrypoint id tunefleet-test-{image} -u")),
             "10001\n"
@@ -75,18 +75,18 @@ async fn the_stack_finishes_a_job_while_one_worker_is_killed_and_another_is_cut_
             .contains("\"compiles\": true")
     );
 
-    let stack = Stack { project: rig.name.clone(), port: rig.port };
+    let stack = Stack { project: fleet.name.clone(), port: fleet.port };
     for secret in ["POSTGRES_PASSWORD", "S3_PASSWORD", "TUNEFLEET_TOKEN"] {
         Ran::from(stack.compose("config").env_remove(secret).output().unwrap()).exits(1).says("choose");
     }
     assert!(stack.run("--profile gpu config").contains("driver: nvidia"));
     stack.run("up --detach --no-build --scale worker=2");
-    rig.devices_join(2).await;
-    write_sleeper(&rig.scratch, ".");
-    let job = JobId(rig.run("submit p.toml -s exhaustive -i 20").exits(0).stdout.trim().parse().unwrap());
+    fleet.devices_join(2).await;
+    write_sleeper(&fleet.scratch, ".");
+    let job = JobId(fleet.run("submit p.toml -s exhaustive -i 20").exits(0).stdout.trim().parse().unwrap());
     let both_work = async || {
-        let has_begun = rig.client.job(job).await.ok()?.studies.first()?.tally.ok >= 4;
-        (has_begun && rig.client.devices().await.ok()?.iter().all(|device| device.job.is_some()))
+        let has_begun = fleet.client.job(job).await.ok()?.studies.first()?.tally.ok >= 4;
+        (has_begun && fleet.client.devices().await.ok()?.iter().all(|device| device.job.is_some()))
             .then_some(())
     };
     eventually("both workers to work", both_work).await;
@@ -95,12 +95,12 @@ async fn the_stack_finishes_a_job_while_one_worker_is_killed_and_another_is_cut_
     let (killed, cut_off) = workers.trim().split_once('\n').unwrap();
     docker(&format!("kill {killed}"));
     docker(&format!("network disconnect {}_fleet {cut_off}", stack.project));
-    rig.devices_join(0).await;
-    assert!(rig.client.job(job).await.unwrap().studies[0].tally.ok < 40);
+    fleet.devices_join(0).await;
+    assert!(fleet.client.job(job).await.unwrap().studies[0].tally.ok < 40);
     docker(&format!("network connect {}_fleet {cut_off}", stack.project));
-    rig.finished(job).await;
-    rig.run("results -o r.csv").exits(0);
-    assert_nothing_is_lost(&read_csv(rig.scratch.path("r.csv")));
-    rig.run("pull -o wisdom").exits(0);
-    assert_eq!(rig.scratch.records("wisdom/p.wisdom")[0]["config"], json!([7]));
+    fleet.finished(job).await;
+    fleet.run("results -o r.csv").exits(0);
+    assert_nothing_is_lost(&read_csv(fleet.scratch.path("r.csv")));
+    fleet.run("pull -o wisdom").exits(0);
+    assert_eq!(fleet.scratch.records("wisdom/p.wisdom")[0]["config"], json!([7]));
 }

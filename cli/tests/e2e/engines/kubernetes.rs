@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::*;
-use crate::fleet::rig::*;
+use crate::fleet::test_fleet::*;
 
 const WORKERS: &str = "--namespace tunefleet-workers";
 
@@ -26,8 +26,8 @@ fn set_status(cluster: &Cluster, pod: &Json, status: Json) {
 #[tokio::test]
 #[ignore = "needs etcd, kube-apiserver, kube-controller-manager and kubectl"]
 async fn the_coordinator_creates_and_cleans_up_jobs_with_its_own_rights() {
-    let (cluster, mut rig) =
-        (Cluster::start("kubernetes", "KUBECONFIG", "kubeconfig").await, Rig::new(Storage::Embedded));
+    let (cluster, mut fleet) =
+        (Cluster::start("kubernetes", "KUBECONFIG", "kubeconfig").await, TestFleet::new(Storage::Embedded));
     let mut apply = cluster.command("kubectl apply --warnings-as-errors --validate=strict -k");
     Ran::from(apply.arg(checkout("configs/kubernetes")).output().unwrap()).exits(0);
 
@@ -35,42 +35,42 @@ async fn the_coordinator_creates_and_cleans_up_jobs_with_its_own_rights() {
     let mut config: Json =
         serde_json::from_str(&cluster.run("kubectl config view --flatten -o json")).unwrap();
     config["users"][0]["user"] = json!({"token": token.trim()});
-    rig.scratch.write("kubeconfig", config.to_string());
-    rig.variables.push(("KUBECONFIG", rig.scratch.path("kubeconfig")));
+    fleet.scratch.write("kubeconfig", config.to_string());
+    fleet.variables.push(("KUBECONFIG", fleet.scratch.path("kubeconfig")));
     for beyond in [&format!("{WORKERS} get secrets"), "--namespace tunefleet get jobs", "get nodes"] {
         let mut command = cluster.command(&format!("kubectl {beyond}"));
-        Ran::from(command.envs(rig.variables.clone()).output().unwrap()).exits(1).says("Forbidden");
+        Ran::from(command.envs(fleet.variables.clone()).output().unwrap()).exits(1).says("Forbidden");
     }
 
-    rig.scratch.recording(&format!("{ODD}.csv"), [6, 1], bowl((3, 0)));
+    fleet.scratch.recording(&format!("{ODD}.csv"), [6, 1], bowl((3, 0)));
     let more = format!(
         "server = '{}'\npoll = '0.2s'\nidle-exit = '2s'\nworker-options = {}",
-        rig.url,
+        fleet.url,
         json!([format!("--replay=GPU={ODD}.csv")])
     );
     let shipped = std::fs::read_to_string(checkout("configs/kubernetes/settings.toml"))
         .unwrap()
         .replace("max-workers = 4", &more);
-    let waits_with = async |rig: &Rig, job, words: &str| {
+    let waits_with = async |fleet: &TestFleet, job, words: &str| {
         eventually(words, async || {
-            rig.client.job(job).await.ok()?.waiting.concat().contains(words).then_some(())
+            fleet.client.job(job).await.ok()?.waiting.concat().contains(words).then_some(())
         })
         .await
     };
-    rig.scratch.write("s.toml", shipped.replace("tunefleet-workers", "default"));
-    rig.start("--allow-replay --settings s.toml").await;
-    let job = rig.submit("k", 6, "");
-    waits_with(&rig, job, "jobs.batch is forbidden").await;
-    rig.coordinator = None;
-    rig.scratch.write("s.toml", shipped);
-    rig.start("--allow-replay --settings s.toml").await;
+    fleet.scratch.write("s.toml", shipped.replace("tunefleet-workers", "default"));
+    fleet.start("--allow-replay --settings s.toml").await;
+    let job = fleet.submit("k", 6, "");
+    waits_with(&fleet, job, "jobs.batch is forbidden").await;
+    fleet.coordinator = None;
+    fleet.scratch.write("s.toml", shipped);
+    fleet.start("--allow-replay --settings s.toml").await;
 
     set_status(
         &cluster,
         &next_pod(&cluster).await,
         json!({"phase": "Failed", "message": "the node is out of memory"}),
     );
-    waits_with(&rig, job, "the node is out of memory").await;
+    waits_with(&fleet, job, "the node is out of memory").await;
 
     let pod = next_pod(&cluster).await;
     let secret = pod["spec"]["volumes"][0]["secret"]["secretName"].as_str().unwrap();
@@ -82,18 +82,18 @@ async fn the_coordinator_creates_and_cleans_up_jobs_with_its_own_rights() {
     .await;
     let token = Ran::from(token).stdout;
     assert!(token.starts_with("tf_") && !pod.to_string().contains(&token));
-    rig.scratch.write("token", token);
+    fleet.scratch.write("token", token);
     let words = pod["spec"]["containers"][0]["args"].as_array().unwrap().iter();
     let words = words.map(|word| word.as_str().unwrap().replace("$$", "$").replace("/run/tunefleet/", ""));
-    Ran::from(rig.scratch.command("").args(words).output().unwrap()).exits(0);
+    Ran::from(fleet.scratch.command("").args(words).output().unwrap()).exits(0);
     set_status(&cluster, &pod, json!({"phase": "Succeeded"}));
-    rig.finished(job).await;
-    assert_eq!(rig.winners("k").await, ["GPU 1 [3,0]"]);
+    fleet.finished(job).await;
+    assert_eq!(fleet.winners("k").await, ["GPU 1 [3,0]"]);
     let is_cleared = || cluster.run(&format!("kubectl {WORKERS} get jobs,pods,secrets -o name")).is_empty();
     eventually("an empty namespace", async || is_cleared().then_some(())).await;
 
-    let job = rig.submit("other", 6, "");
+    let job = fleet.submit("other", 6, "");
     next_pod(&cluster).await;
-    rig.run(&format!("cancel {job}")).exits(0);
+    fleet.run(&format!("cancel {job}")).exits(0);
     eventually("the withdrawal", async || is_cleared().then_some(())).await;
 }

@@ -8,7 +8,8 @@ mod slurm;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use crate::fleet::rig::{eventually, free_port};
+use crate::fleet::test_fleet::eventually;
+use crate::ports::reserve_port;
 use crate::support::*;
 
 /// A name that a shell, Slurm or Kubernetes could mistake for more.
@@ -26,7 +27,7 @@ impl Cluster {
     async fn start(kind: &str, variable: &'static str, file: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let mut command = Command::new(checkout(".ci/cluster"));
-        command.arg(kind).arg(folder.path()).arg(free_port().to_string()).stdin(Stdio::piped());
+        command.arg(kind).arg(folder.path()).arg(reserve_port().to_string()).stdin(Stdio::piped());
         let mut cluster = Self {
             process: command.spawn().unwrap(),
             variable: (variable, folder.path().join(file)),

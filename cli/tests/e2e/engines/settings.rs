@@ -8,8 +8,8 @@ use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::{Allocation, LeaseRequest};
 
 use super::ODD;
-use crate::fleet::puppet::Puppet;
-use crate::fleet::rig::*;
+use crate::fleet::fake_worker::FakeWorker;
+use crate::fleet::test_fleet::*;
 use crate::support::*;
 
 #[test]
@@ -84,27 +84,27 @@ fn a_faulty_pool_is_refused_with_its_name_and_the_cause() {
 
 #[tokio::test]
 async fn a_worker_exits_when_it_is_idle_out_of_time_or_unheard() {
-    let mut rig = Rig::new(Storage::Embedded);
-    rig.scratch.recording("k.csv", [500, 1], bowl((5, 0)));
-    rig.run("work --replay k.csv --idle-exit 0.2").exits(1).says("cannot be reached from this machine");
-    rig.start("--allow-replay").await;
-    let job = rig.submit("k", 500, "");
-    rig.run("work --replay k.csv --replay-delay 0.1 --time-limit 2").exits(0).says("its time is up");
-    assert!(rig.client.devices().await.unwrap().is_empty());
-    rig.run("work --replay k.csv --idle-exit 3 --scratch").exits(0).says("it has no work");
-    assert_eq!(rig.finished(job).await.studies[0].tally.ok, 500);
+    let mut fleet = TestFleet::new(Storage::Embedded);
+    fleet.scratch.recording("k.csv", [500, 1], bowl((5, 0)));
+    fleet.run("work --replay k.csv --idle-exit 0.2").exits(1).says("cannot be reached from this machine");
+    fleet.start("--allow-replay").await;
+    let job = fleet.submit("k", 500, "");
+    fleet.run("work --replay k.csv --replay-delay 0.1 --time-limit 2").exits(0).says("its time is up");
+    assert!(fleet.client.devices().await.unwrap().is_empty());
+    fleet.run("work --replay k.csv --idle-exit 3 --scratch").exits(0).says("it has no work");
+    assert_eq!(fleet.finished(job).await.studies[0].tally.ok, 500);
 }
 
 #[tokio::test]
 async fn no_shard_outlasts_an_allocation() {
-    let rig = Rig::serving(Storage::Embedded, "").await;
-    let puppet = Puppet::join(&rig, "u", "GPU", "1").await;
-    rig.submit("k", 100, "");
+    let fleet = TestFleet::serving(Storage::Embedded, "").await;
+    let worker = FakeWorker::join(&fleet, "u", "GPU", "1").await;
+    fleet.submit("k", 100, "");
     let request = LeaseRequest { width: 16, holding: Vec::new(), job: None, wait_ms: Millis(0.0) };
     // Until a study has a pace, a trial is taken for a second. Each request hands the last shard back.
     for (seconds, backlog, size) in [(99.0, 0, 16), (5.9, 2, 3), (0.9, 0, 0), (99.0, 0, 13)] {
         let allocation = Allocation { time_left_ms: Some(Millis(1e3 * seconds)), backlog };
-        let shard = rig.client.lease_within(puppet.slot, &request, allocation).await.unwrap();
+        let shard = fleet.client.lease_within(worker.slot, &request, allocation).await.unwrap();
         assert_eq!(shard.map_or(0, |shard| shard.configs.len()), size);
     }
 }

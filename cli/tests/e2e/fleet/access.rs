@@ -7,7 +7,7 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value as Json, json};
 use tunefleet_shared::Digest;
 
-use super::rig::*;
+use super::test_fleet::*;
 use crate::support::*;
 
 super::on_both![
@@ -60,18 +60,21 @@ const ROUTES: [(&str, &str); 39] = [
     ("delete /api/v1/tokens/{token}", ""),
 ];
 
-fn request(rig: &Rig, method: &str, path: &str) -> RequestBuilder {
+fn request(fleet: &TestFleet, method: &str, path: &str) -> RequestBuilder {
     let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-    http.request(Method::from_bytes(method.to_uppercase().as_bytes()).unwrap(), format!("{}{path}", rig.url))
+    http.request(
+        Method::from_bytes(method.to_uppercase().as_bytes()).unwrap(),
+        format!("{}{path}", fleet.url),
+    )
 }
 
-fn create_token(rig: &Rig, role: &str) -> String {
-    rig.run(&format!("token create --role {role}")).exits(0).stdout.trim().to_owned()
+fn create_token(fleet: &TestFleet, role: &str) -> String {
+    fleet.run(&format!("token create --role {role}")).exits(0).stdout.trim().to_owned()
 }
 
 async fn every_route_wants_its_role(storage: Storage) {
-    let rig = Rig::serving(storage, "").await;
-    let document: Json = request(&rig, "get", "/api/v1/openapi.json")
+    let fleet = TestFleet::serving(storage, "").await;
+    let document: Json = request(&fleet, "get", "/api/v1/openapi.json")
         .bearer_auth(TOKEN)
         .send()
         .await
@@ -89,14 +92,14 @@ async fn every_route_wants_its_role(storage: Storage) {
         assert!(document["components"]["schemas"][name].is_object(), "{name}");
     }
 
-    let tokens = ["read", "submit", "work", "admin"].map(|role| (role, create_token(&rig, role)));
+    let tokens = ["read", "submit", "work", "admin"].map(|role| (role, create_token(&fleet, role)));
     for (route, allowed) in ROUTES {
         let (method, pattern) = route.split_once(' ').unwrap();
         let path: Vec<_> =
             pattern.split('/').map(|part| if part.starts_with('{') { "999" } else { part }).collect();
         let status = async |token: Option<&str>| {
             let request =
-                token.into_iter().fold(request(&rig, method, &path.join("/")), RequestBuilder::bearer_auth);
+                token.into_iter().fold(request(&fleet, method, &path.join("/")), RequestBuilder::bearer_auth);
             request.send().await.unwrap().status().as_u16()
         };
         for stranger in [None, Some(""), Some("unknown")] {
@@ -114,7 +117,7 @@ async fn every_route_wants_its_role(storage: Storage) {
         }
     }
     let metrics =
-        request(&rig, "get", "/metrics").bearer_auth(TOKEN).send().await.unwrap().text().await.unwrap();
+        request(&fleet, "get", "/metrics").bearer_auth(TOKEN).send().await.unwrap().text().await.unwrap();
     assert!(
         metrics.contains(r#"tunefleet_request_seconds_count{route="/api/v1/reports",status="401"} 3"#),
         "{metrics}"
@@ -122,39 +125,39 @@ async fn every_route_wants_its_role(storage: Storage) {
 }
 
 async fn tokens_are_stored_hashed_can_be_revoked_and_reach_no_log(storage: Storage) {
-    let mut rig = Rig::new(storage);
-    rig.start("--log-format json").await;
-    let reader = create_token(&rig, "read");
-    rig.scratch.write("token", format!("\u{feff}{reader}\r\n"));
-    rig.scratch.write("k.json", capture("k", 1, [2, 2]).to_string());
-    rig.run("status --all --token-file token").exits(0);
-    rig.run("submit k.json --token-file token").exits(2).says("needs a token with the role `submit`");
-    let listed = rig.run("token list --json").exits(0);
-    rig.run(&format!("token revoke {}", listed.json()[1]["id"])).exits(0);
-    rig.run("status --all --token-file token").exits(2).says("revoked");
+    let mut fleet = TestFleet::new(storage);
+    fleet.start("--log-format json").await;
+    let reader = create_token(&fleet, "read");
+    fleet.scratch.write("token", format!("\u{feff}{reader}\r\n"));
+    fleet.scratch.write("k.json", capture("k", 1, [2, 2]).to_string());
+    fleet.run("status --all --token-file token").exits(0);
+    fleet.run("submit k.json --token-file token").exits(2).says("needs a token with the role `submit`");
+    let listed = fleet.run("token list --json").exits(0);
+    fleet.run(&format!("token revoke {}", listed.json()[1]["id"])).exits(0);
+    fleet.run("status --all --token-file token").exits(2).says("revoked");
 
-    let log = rig.scratch.read("log");
+    let log = fleet.scratch.read("log");
     assert!(log.lines().all(|line| serde_json::from_str::<Json>(line).unwrap()["message"].is_string()));
     let stored = ["state/tunefleet.db", "state/tunefleet.db-wal"]
-        .map(|file| std::fs::read(rig.scratch.path(file)).unwrap_or_default());
+        .map(|file| std::fs::read(fleet.scratch.path(file)).unwrap_or_default());
     let everything = format!("{log}{}{}", listed.stdout, String::from_utf8_lossy(&stored.concat()));
     assert!([TOKEN, &reader, "hush"].iter().all(|secret| !everything.contains(secret)));
 }
 
 async fn uploads_are_checked_against_their_name_and_come_back_whole(storage: Storage) {
-    let rig = Rig::serving(storage, "").await;
+    let fleet = TestFleet::serving(storage, "").await;
     let put = async |digest: Digest, bytes: &[u8]| {
-        let request = request(&rig, "put", &format!("/api/v1/blobs/{digest}")).bearer_auth(TOKEN);
+        let request = request(&fleet, "put", &format!("/api/v1/blobs/{digest}")).bearer_auth(TOKEN);
         request.body(bytes.to_owned()).send().await.unwrap().status().as_u16()
     };
     // The last is stored in parts.
     for length in [0, 1000, 20 << 20] {
-        let (bytes, path) = (vec![7; length], rig.scratch.path("download"));
+        let (bytes, path) = (vec![7; length], fleet.scratch.path("download"));
         let digest = Digest::of_bytes(&bytes);
         assert_eq!(put(digest, &vec![8; length + 1]).await, 400);
-        assert!(rig.client.download(digest, &path).await.unwrap_err().is_not_found());
+        assert!(fleet.client.download(digest, &path).await.unwrap_err().is_not_found());
         assert_eq!(put(digest, &bytes).await, 200);
-        rig.client.download(digest, &path).await.unwrap();
+        fleet.client.download(digest, &path).await.unwrap();
         assert_eq!(std::fs::read(path).unwrap(), bytes);
     }
 
@@ -165,7 +168,7 @@ async fn uploads_are_checked_against_their_name_and_come_back_whole(storage: Sto
         (json!("../x"), "problem"),
     ] {
         let job = json!({"entries": [{"problem": problem, "devices": {"named": []}}], "settings": settings});
-        let answer: Json = request(&rig, "post", "/api/v1/jobs")
+        let answer: Json = request(&fleet, "post", "/api/v1/jobs")
             .bearer_auth(TOKEN)
             .json(&job)
             .send()
@@ -178,12 +181,12 @@ async fn uploads_are_checked_against_their_name_and_come_back_whole(storage: Sto
     }
 
     let mut capture = capture("k", 1, [2, 2]);
-    capture["arguments"] = json!([rig.scratch.array("int*", &[1; 4], None)]);
-    rig.scratch.write("k.json", capture.to_string());
+    capture["arguments"] = json!([fleet.scratch.array("int*", &[1; 4], None)]);
+    fleet.scratch.write("k.json", capture.to_string());
     let uploads = async || {
-        rig.run("submit k.json").exits(0);
+        fleet.run("submit k.json").exits(0);
         let metrics =
-            request(&rig, "get", "/metrics").bearer_auth(TOKEN).send().await.unwrap().text().await.unwrap();
+            request(&fleet, "get", "/metrics").bearer_auth(TOKEN).send().await.unwrap().text().await.unwrap();
         metrics
             .lines()
             .find(|line| line.contains(r#"count{route="/api/v1/blobs/{digest}",status="404"}"#))
@@ -194,10 +197,10 @@ async fn uploads_are_checked_against_their_name_and_come_back_whole(storage: Sto
 }
 
 async fn workers_that_do_not_fit_are_told_so(storage: Storage) {
-    let rig = Rig::serving(storage, "").await;
-    rig.scratch.recording("k.csv", [2, 2], bowl((0, 0)));
-    rig.run("work --replay k.csv").exits(2).says("--allow-replay");
-    let newer = request(&rig, "post", "/api/v1/slots/1/heartbeats")
+    let fleet = TestFleet::serving(storage, "").await;
+    fleet.scratch.recording("k.csv", [2, 2], bowl((0, 0)));
+    fleet.run("work --replay k.csv").exits(2).says("--allow-replay");
+    let newer = request(&fleet, "post", "/api/v1/slots/1/heartbeats")
         .bearer_auth(TOKEN)
         .header("tunefleet-protocol", "2");
     let answer = newer.json(&json!({"unheard": "of"})).send().await.unwrap();
@@ -207,24 +210,26 @@ async fn workers_that_do_not_fit_are_told_so(storage: Storage) {
 
 #[tokio::test]
 async fn the_first_start_writes_a_private_admin_token_and_tls_is_verified() {
-    let rig = Rig::new(Storage::Embedded);
+    let fleet = TestFleet::new(Storage::Embedded);
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    rig.scratch.write("cert.pem", made.cert.pem());
-    rig.scratch.write("key.pem", made.signing_key.serialize_pem());
-    let status = format!("status --all --server https://127.0.0.1:{} --token-file s/admin.token", rig.port);
+    fleet.scratch.write("cert.pem", made.cert.pem());
+    fleet.scratch.write("key.pem", made.signing_key.serialize_pem());
+    let status = format!("status --all --server https://127.0.0.1:{} --token-file s/admin.token", fleet.port);
     let mut tokens = BTreeSet::new();
     for _ in 0..2 {
-        let serve =
-            format!("serve --listen 127.0.0.1:{} --state s --tls-cert cert.pem --tls-key key.pem", rig.port);
-        let _server = rig.in_background(rig.scratch.command(&serve));
+        let serve = format!(
+            "serve --listen 127.0.0.1:{} --state s --tls-cert cert.pem --tls-key key.pem",
+            fleet.port
+        );
+        let _server = fleet.in_background(fleet.scratch.command(&serve));
         eventually("TLS", async || {
-            (rig.run(&format!("{status} --ca-cert cert.pem")).code == Some(0)).then_some(())
+            (fleet.run(&format!("{status} --ca-cert cert.pem")).code == Some(0)).then_some(())
         })
         .await;
-        rig.run(&status).exits(1).says("certificate");
-        tokens.insert(rig.scratch.read("s/admin.token"));
+        fleet.run(&status).exits(1).says("certificate");
+        tokens.insert(fleet.scratch.read("s/admin.token"));
     }
     assert_eq!(tokens.len(), 1);
-    assert_eq!(rig.scratch.path("s/admin.token").metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert!(!rig.scratch.read("log").contains(tokens.first().unwrap().trim()));
+    assert_eq!(fleet.scratch.path("s/admin.token").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(!fleet.scratch.read("log").contains(tokens.first().unwrap().trim()));
 }

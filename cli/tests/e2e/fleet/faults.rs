@@ -16,7 +16,8 @@ use tunefleet_client::persist;
 use tunefleet_shared::wire::{JobId, JobState};
 
 use super::proxy::{self, Ledger, Trick, stamp_of};
-use super::rig::*;
+use super::test_fleet::*;
+use crate::ports::reserve_port;
 use crate::support::*;
 
 const SERVE: &str = "--allow-replay --lease 1";
@@ -68,9 +69,9 @@ async fn no_acknowledged_trial_is_lost_or_counted_twice() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().unwrap());
     let (wanted, mut random) =
         (setting("TUNEFLEET_TEST_FAULTS", 40), ChaCha8Rng::seed_from_u64(setting("TUNEFLEET_TEST_SEED", 1)));
-    let services = Services { folder: tempfile::tempdir().unwrap(), ports: [free_port(), free_port()] };
+    let services = Services { folder: tempfile::tempdir().unwrap(), ports: [reserve_port(), reserve_port()] };
     (0..2).for_each(|which| services.control("start", which));
-    let rig = Rig::new(Storage::Services { postgres: services.ports[0], s3: services.ports[1] });
+    let fleet = TestFleet::new(Storage::Services { postgres: services.ports[0], s3: services.ports[1] });
 
     // One configuration in 50 fails on every device, and all times differ.
     let widths = [30, 20];
@@ -84,23 +85,26 @@ async fn no_acknowledged_trial_is_lost_or_counted_twice() {
                 }
             })
             .collect();
-        rig.scratch.recording(&format!("{class}/k.csv"), widths, |a, b| rows[(a * 20 + b) as usize].clone());
+        fleet
+            .scratch
+            .recording(&format!("{class}/k.csv"), widths, |a, b| rows[(a * 20 + b) as usize].clone());
     }
-    rig.scratch.write("k.json", capture("k", 1, widths).to_string());
-    rig.run("tune k.json -s exhaustive --replay X=X/k.csv --replay Y=Y/k.csv --replay Z=Z/k.csv -o calm")
+    fleet.scratch.write("k.json", capture("k", 1, widths).to_string());
+    fleet
+        .run("tune k.json -s exhaustive --replay X=X/k.csv --replay Y=Y/k.csv --replay Z=Z/k.csv -o calm")
         .exits(0);
     let describe = |r: &serde_json::Value| {
         format!("{} 1 {}", r["environment"]["device_name"].as_str().unwrap(), r["config"])
     };
-    let mut undisturbed: Vec<_> = rig.scratch.records("calm/k.wisdom").iter().map(describe).collect();
+    let mut undisturbed: Vec<_> = fleet.scratch.records("calm/k.wisdom").iter().map(describe).collect();
     undisturbed.sort();
 
-    let (ports, ledger) = ([rig.port, free_port()], Arc::new(Mutex::new(Ledger::default())));
+    let (ports, ledger) = ([fleet.port, reserve_port()], Arc::new(Mutex::new(Ledger::default())));
     let through = proxy::start(ports, ledger.clone()).await;
     let work = |n: usize| {
-        rig.work(&format!("--server {through} --replay {0}={0}/k.csv --replay-delay 20ms", CLASSES[n % 3]))
+        fleet.work(&format!("--server {through} --replay {0}={0}/k.csv --replay-delay 20ms", CLASSES[n % 3]))
     };
-    let mut coordinators = ports.map(|port| rig.serve(port, SERVE));
+    let mut coordinators = ports.map(|port| fleet.serve(port, SERVE));
     let mut workers: Vec<_> = (0..6).map(|n| (work(n), None::<Instant>)).collect();
     let mut done = BTreeMap::<Fault, u64>::new();
 
@@ -112,12 +116,13 @@ async fn no_acknowledged_trial_is_lost_or_counted_twice() {
         let submit =
             &format!("submit k.json -s random --remeasure --device X --device Y --device Z --timeout {jobs}");
         let job =
-            eventually("a submission", async || rig.run(submit).stdout.trim().parse().ok().map(JobId)).await;
+            eventually("a submission", async || fleet.run(submit).stdout.trim().parse().ok().map(JobId))
+                .await;
         let status = eventually("the job", async || {
             sleep(Duration::from_millis(random.random_range(50..500))).await;
             for (coordinator, port) in coordinators.iter_mut().zip(ports) {
                 if coordinator.0.try_wait().unwrap().is_some() {
-                    *coordinator = rig.serve(port, SERVE);
+                    *coordinator = fleet.serve(port, SERVE);
                 }
             }
             for (worker, frozen) in &mut workers {
@@ -126,7 +131,7 @@ async fn no_acknowledged_trial_is_lost_or_counted_twice() {
                     worker.signal(Signal::CONT);
                 }
             }
-            let status = rig.client.job(job).await.ok()?;
+            let status = fleet.client.job(job).await.ok()?;
             if status.job.state == JobState::Finished {
                 return Some(status);
             } else if done.values().sum::<u64>() >= wanted {
@@ -170,7 +175,7 @@ async fn no_acknowledged_trial_is_lost_or_counted_twice() {
 
         let acknowledged = ledger.lock().unwrap().acknowledged.clone();
         for study in &status.studies {
-            let stored = persist(|| rig.client.trials(study.id, 0)).await.unwrap();
+            let stored = persist(|| fleet.client.trials(study.id, 0)).await.unwrap();
             let distinct: HashSet<_> =
                 stored.iter().map(|stored| format!("{:?}", stored.trial.config)).collect();
             let ok = stored.iter().filter(|stored| stored.trial.outcome.timing().is_some()).count() as u64;
@@ -192,10 +197,12 @@ async fn no_acknowledged_trial_is_lost_or_counted_twice() {
             }
         }
         // A slower coordinator may be about to mend its own stale copy in `latest/`.
-        eventually("the undisturbed winners", async || (rig.winners("k").await == undisturbed).then_some(()))
-            .await;
+        eventually("the undisturbed winners", async || {
+            (fleet.winners("k").await == undisturbed).then_some(())
+        })
+        .await;
     }
-    let log = rig.scratch.read("log");
+    let log = fleet.scratch.read("log");
     assert!(!log.contains("quarantined") && !log.contains("panicked"));
     assert!(audited > jobs * 1500, "the ledger has only {audited} trials");
     println!(

@@ -2,14 +2,14 @@
 
 mod access;
 mod fairness;
+pub(crate) mod fake_worker;
 mod faults;
 mod operating;
 mod proxy;
-pub(crate) mod puppet;
 mod releases;
-pub(crate) mod rig;
 mod schedules;
 mod scheduling;
+pub(crate) mod test_fleet;
 mod trust;
 
 /// Runs each test on SQLite with a folder, and on PostgreSQL with S3.
@@ -18,14 +18,14 @@ macro_rules! on_both {
         mod embedded {
             $(#[tokio::test]
             async fn $test() {
-                super::$test(crate::fleet::rig::Storage::Embedded).await;
+                super::$test(crate::fleet::test_fleet::Storage::Embedded).await;
             })*
         }
         mod services {
             $(#[tokio::test]
             #[ignore = "needs PostgreSQL and an S3 server"]
             async fn $test() {
-                super::$test(crate::fleet::rig::Storage::shared_services()).await;
+                super::$test(crate::fleet::test_fleet::Storage::shared_services()).await;
             })*
         }
     };

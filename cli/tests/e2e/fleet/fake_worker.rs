@@ -5,7 +5,7 @@ use tunefleet_shared::device::{Attributes, BackendKind, Device, DeviceClass, Rea
 use tunefleet_shared::trial::{Failure, FailureKind, Millis, Outcome, Stage, Timing, Trial};
 use tunefleet_shared::wire::*;
 
-use super::rig::{Rig, eventually};
+use super::test_fleet::{TestFleet, eventually};
 
 pub(crate) fn ok(time: i64) -> Outcome {
     Outcome::Ok(Timing { samples_ms: vec![Millis(time as f64)], verified: true, ..Timing::default() })
@@ -25,14 +25,14 @@ pub(crate) fn values(shard: &Shard) -> Vec<i64> {
     shard.configs.iter().map(|config| config.0[0].to_int().unwrap()).collect()
 }
 
-pub(crate) struct Puppet {
+pub(crate) struct FakeWorker {
     client: Client,
     pub slot: SlotId,
     pub device: Device,
 }
 
-impl Puppet {
-    pub(crate) async fn join(rig: &Rig, uuid: &str, name: &str, driver: &str) -> Self {
+impl FakeWorker {
+    pub(crate) async fn join(fleet: &TestFleet, uuid: &str, name: &str, driver: &str) -> Self {
         let class =
             DeviceClass { name: name.into(), backend: BackendKind::Cuda, attributes: Attributes::typical() };
         let device = Device {
@@ -41,10 +41,10 @@ impl Puppet {
             toolchain: Toolchain::new([("driver", driver.into())]),
             reach: Reach::Captures,
         };
-        let puppet =
-            Self { client: rig.client.clone(), slot: SlotId(rand::random_range(1..1 << 50)), device };
-        puppet.heartbeat(&[]).await;
-        puppet
+        let worker =
+            Self { client: fleet.client.clone(), slot: SlotId(rand::random_range(1..1 << 50)), device };
+        worker.heartbeat(&[]).await;
+        worker
     }
 
     pub(crate) async fn heartbeat(&self, holding: &[Lease]) -> HeartbeatReply {
@@ -85,20 +85,20 @@ impl Puppet {
     }
 }
 
-/// The puppets take turns until the job has finished. `outcome` gets a UUID and a value of `A`.
+/// The workers take turns until the job has finished. `outcome` gets a UUID and a value of `A`.
 pub(crate) async fn play(
-    rig: &Rig,
+    fleet: &TestFleet,
     job: JobId,
-    puppets: &[&Puppet],
+    workers: &[&FakeWorker],
     outcome: impl Fn(&str, Stage, i64) -> Outcome,
 ) -> JobStatus {
     eventually("the job", async || {
-        for puppet in puppets {
-            if let Some(shard) = puppet.ask(&[]).await {
-                puppet.answer(&shard, |a| outcome(&puppet.device.uuid, shard.stage, a)).await;
+        for worker in workers {
+            if let Some(shard) = worker.ask(&[]).await {
+                worker.answer(&shard, |a| outcome(&worker.device.uuid, shard.stage, a)).await;
             }
         }
-        Some(rig.client.job(job).await.unwrap()).filter(|status| status.job.state == JobState::Finished)
+        Some(fleet.client.job(job).await.unwrap()).filter(|status| status.job.state == JobState::Finished)
     })
     .await
 }

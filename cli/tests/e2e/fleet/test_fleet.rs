@@ -11,6 +11,7 @@ use serde_json::Value as Json;
 use tunefleet_client::Client;
 use tunefleet_shared::wire::{JobId, JobState, JobStatus};
 
+use crate::ports::reserve_port;
 use crate::support::*;
 
 pub(crate) const TOKEN: &str = "the-admin-token-of-this-test";
@@ -60,13 +61,7 @@ pub(crate) async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Opt
     }
 }
 
-/// Below the ports that the system hands out, so that nothing takes it while its server is down.
-pub(crate) fn free_port() -> u16 {
-    let free = |port: &u16| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok();
-    std::iter::repeat_with(|| rand::random_range(20_000..32_000)).find(free).unwrap()
-}
-
-pub(crate) struct Rig {
+pub(crate) struct TestFleet {
     pub coordinator: Option<Process>,
     pub scratch: Scratch,
     pub port: u16,
@@ -81,9 +76,9 @@ pub(crate) struct Rig {
     pub variables: Vec<(&'static str, std::path::PathBuf)>,
 }
 
-impl Rig {
+impl TestFleet {
     pub(crate) fn new(storage: Storage) -> Self {
-        let (name, port) = (format!("test{:x}", rand::random::<u64>()), free_port());
+        let (name, port) = (format!("test{:x}", rand::random::<u64>()), reserve_port());
         if let Storage::Services { postgres, s3 } = storage {
             let database = format!("createdb -h 127.0.0.1 -p {postgres} -U postgres {name}");
             let bucket = format!(
@@ -113,9 +108,9 @@ impl Rig {
     }
 
     pub(crate) async fn serving(storage: Storage, options: &str) -> Self {
-        let mut rig = Self::new(storage);
-        rig.start(options).await;
-        rig
+        let mut fleet = Self::new(storage);
+        fleet.start(options).await;
+        fleet
     }
 
     pub(crate) async fn start(&mut self, options: &str) {
@@ -229,7 +224,7 @@ impl Rig {
     }
 }
 
-impl Drop for Rig {
+impl Drop for TestFleet {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let log = std::fs::read_to_string(self.scratch.path("log")).unwrap_or_default();
