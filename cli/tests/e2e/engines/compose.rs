@@ -60,8 +60,8 @@ async fn the_stack_finishes_a_job_while_one_worker_is_killed_and_another_is_cut_
         );
         let mut build = Command::new("docker");
         build.args(line.split(' ')).arg(checkout(&format!("docker/{image}.Dockerfile")));
-// The job is in C, and the other compilers would take as long again to install.
-build.args(["--build-arg", "COMPILERS=gcc libc6-dev"]);
+        // The job is in C, and the other compilers would take as long again to install.
+        build.args(["--build-arg", "COMPILERS=gcc libc6-dev"]);
         Ran::from(build.current_dir(fleet.scratch.path("")).output().unwrap()).exits(0);
         assert_eq!(
             docker(&format!("run --rm --network none --entrypoint id tunefleet-test-{image} -u")),

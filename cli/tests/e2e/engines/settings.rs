@@ -123,7 +123,8 @@ fn the_release_archive_has_the_program_its_completions_and_its_man_pages() {
                 .success()
         );
     }
-    let script = "packaging/release \"$0\" && tar -tzf dist/*.tar.gz";
+    // Without its symbols, a debug build is compressed in a third of the time.
+    let script = "strip -o program \"$0\" && packaging/release program && tar -tzf dist/*.tar.gz";
     let mut shell = Command::new("bash");
     shell.args(["-c", script, env!("CARGO_BIN_EXE_tunefleet")]).current_dir(scratch.path(""));
     let listing = Ran::from(shell.output().unwrap()).exits(0).stdout;
