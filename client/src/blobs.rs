@@ -41,12 +41,10 @@ impl Client {
         futures_util::future::try_join_all(priors.iter().map(|prior| self.upload_bytes(prior.encode()))).await
     }
 
-    /// Unless the coordinator has them.
+    /// They are small, so they are sent even if the coordinator has them. That replaces a damaged copy.
     async fn upload_bytes(&self, encoded: Vec<u8>) -> Result<Digest, ClientError> {
         let digest = Digest::of_bytes(&encoded);
-        if !self.has(digest).await? {
-            self.put(digest, || encoded.clone().into()).await?;
-        }
+        self.put(digest, || encoded.clone().into()).await?;
         Ok(digest)
     }
 

@@ -52,6 +52,12 @@ pub(crate) struct Plan {
     pub default: Config,
     /// What the job brought to steer the search.
     pub priors: Vec<Results>,
+    /// Configurations that the job says have won elsewhere.
+    pub prior_winners: Vec<Config>,
+    /// What a crash holds for: the code, its inputs and the platform.
+    pub crash_scope: Digest,
+    /// What a wrong output holds for: the same, and how the outputs are judged.
+    pub output_scope: Digest,
     /// The parameters that set the block size.
     pub block_parameters: Vec<usize>,
     /// Held through each transaction on the study, so that requests queue here and not on
@@ -86,16 +92,22 @@ impl Coordinator {
             let problem = self.problem(spec.problem).await?;
             let submission = jobs::submission(&mut *self.db.connection().await?, job).await?;
             let mut priors = Vec::new();
+            let mut prior_winners = Vec::new();
             for &digest in &submission.entries[entry].priors {
                 // They are only hints, and are removed once their job has ended.
                 let prior = self
                     .prior(digest)
                     .await
                     .inspect_err(|error| tracing::debug!(%error, "a prior is left out"));
-                priors.extend(prior.map(|own| {
-                    own.results.into_iter().map(|(config, time)| (config, time.map(|time| time.0))).collect()
-                }));
+                let Ok(Prior { results, winners, .. }) = prior else { continue };
+                prior_winners.extend(winners);
+                if !results.is_empty() {
+                    priors.push(
+                        results.into_iter().map(|(config, time)| (config, time.map(|time| time.0))).collect(),
+                    );
+                }
             }
+            let code = problem.code_digest();
             let block = problem.launches.iter().flat_map(|launch| &launch.block);
             Ok(Arc::new(Plan {
                 id,
@@ -105,6 +117,9 @@ impl Coordinator {
                 space: Space { parameters: problem.space.parameters.clone(), ..Space::default() },
                 default: problem.space.default_config(),
                 priors,
+                prior_winners,
+                crash_scope: Digest::of(&(code, problem.input_digest(), spec.platform)),
+                output_scope: Digest::of(&(code, problem.data_digest(), spec.platform)),
                 block_parameters: block.flat_map(|size| size.reads(&problem.space.parameters)).collect(),
                 spec,
                 search: Mutex::new(None),

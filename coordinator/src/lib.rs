@@ -29,6 +29,7 @@ use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
+use tunefleet_shared::wisdom::Folder;
 
 use crate::access::Access;
 pub use crate::access::new_secret;
@@ -56,6 +57,7 @@ pub struct Coordinator {
     lease: Duration,
     allows_replay: bool,
     publishes: bool,
+    private_wisdom: Option<Folder>,
     public_wisdom: bool,
     webhook: Option<Webhook>,
     pools: BTreeMap<String, Pool>,
@@ -97,6 +99,7 @@ impl Coordinator {
             lease: settings.lease,
             allows_replay: settings.allow_replay,
             publishes: settings.private_token.is_none(),
+            private_wisdom: settings.private_wisdom,
             public_wisdom: settings.public_wisdom,
             webhook: settings.webhook.map(Webhook::new).transpose()?,
             pools,

@@ -74,8 +74,18 @@ pub(crate) struct Progress {
     #[serde(rename = "doubted_finals")]
     pub finals_to_recheck: Option<(String, Vec<Trial>)>,
     pub finals_rounds: usize,
-    /// Finalists of earlier rounds that failed there.
+    /// Finalists that failed in earlier finals, or that an earlier job saw fail.
     pub disqualified: Vec<Trial>,
+    /// The environments that its devices have reported. Earlier trials are reused if they are of the first.
+    pub environments: Vec<Option<Digest>>,
+    /// What the application runs today, according to its wisdom.
+    pub incumbent: Option<Config>,
+    /// A device could not build the default configuration.
+    pub default_was_skipped: bool,
+    /// The finals, with their winner first, while that runs under the sanitizers.
+    pub awaiting_sanitizers: Option<Vec<Trial>>,
+    /// How many would-be winners the sanitizers have rejected.
+    pub sanitizer_rejections: usize,
     pub verdict: Option<Verdict>,
     pub delivery: Option<Delivery>,
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use tunefleet_shared::wisdom::Folder;
 use url::Url;
 
 pub struct Settings {
@@ -22,6 +23,8 @@ pub struct Settings {
     /// For a coordinator that serves only its own process: the one token, which is not stored.
     /// That process delivers the winners, so no wisdom is published.
     pub private_token: Option<String>,
+    /// The folder into which that process delivers them. Its records compete with the winners.
+    pub private_wisdom: Option<Folder>,
 }
 
 impl Settings {
@@ -37,6 +40,7 @@ impl Settings {
             public_wisdom: false,
             webhook: None,
             private_token: Some(token),
+            private_wisdom: None,
         }
     }
 }

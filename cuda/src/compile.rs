@@ -7,6 +7,7 @@ use tunefleet_shared::problem::{Binary, Build, Language};
 use tunefleet_shared::trial::{Failure, FailureKind, Millis};
 
 use crate::headers::Preamble;
+use crate::interface;
 use crate::nvrtc::{Nvrtc, Request};
 use crate::stand_ins::STAND_INS;
 use crate::{Toolkit, Unavailable};
@@ -20,6 +21,11 @@ const MACROS: &str = "tunefleet_macros.h";
 
 /// Making a precompiled header takes about as long as this many compilations without one.
 const PRECOMPILE_AFTER: usize = 3;
+
+/// Kernel Launcher defines these for every kernel.
+pub const IMPLIED_FLAGS: [&str; 2] = ["-DKERNEL_LAUNCHER=1", "-Dkernel_tuner=1"];
+/// These options act between PTX and machine code. Kernel Launcher hands PTX to the driver, which never sees them.
+const ASSEMBLER_OPTIONS: [&str; 4] = ["--maxrregcount", "-maxrregcount", "--ptxas-options", "-Xptxas"];
 
 /// What to compile to, for a compute capability such as 90.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -107,7 +113,11 @@ impl Compiler {
         options.extend(self.toolkit.include_dirs().map(|dir| format!("-I{}", dir.display())));
         // A header that was missing from another problem must not be taken as empty in this one.
         self.empty_headers.retain(|name| is_system_header(name, sources));
-        let macros: String = build.macro_lines().collect();
+        let is_captured = build.language == Language::Captured;
+        let may_be_unmangled = !is_captured && sources.values().any(|text| text.contains("\"C\""));
+        let probe = may_be_unmangled.then(|| interface::probe_expression(&build.name_expression));
+        let declaration = probe.iter().map(|_| interface::PROBE_DECLARATION.to_owned());
+        let macros: String = declaration.chain(build.macro_lines()).collect();
         loop {
             let empty = self.empty_headers.iter().map(|name| (name.as_str(), ""));
             let mut headers: BTreeMap<&str, &str> = STAND_INS.iter().copied().chain(empty).collect();
@@ -119,12 +129,21 @@ impl Compiler {
                 source,
                 headers: &Vec::from_iter(headers),
                 name_expression: &build.name_expression,
+                probe_expression: probe.as_deref(),
                 options: &options,
                 machine_code: matches!(target, Target::MachineCode(_)),
             };
             let log = match self.nvrtc.compile(&request) {
                 Ok(output) => {
+                    // A capture has no variables to set, and its types are compiled into its kernel's name.
+                    let mangled = output.probe_symbol.as_ref().unwrap_or(&output.symbol);
                     return Ok(Binary {
+                        signature: (!is_captured).then(|| interface::signature(mangled)).flatten(),
+                        variables: if is_captured {
+                            Vec::new()
+                        } else {
+                            interface::variables(&output.ptx, sources)
+                        },
                         image: output.image,
                         symbol: output.symbol,
                         options,
@@ -174,11 +193,16 @@ fn missing_header(log: &str) -> Option<&str> {
 }
 
 fn options(build: &Build, target: Target) -> Vec<String> {
-    let mut options = vec!["-DKERNEL_LAUNCHER=1".to_owned(), "-Dkernel_tuner=1".to_owned()];
+    let mut options = Vec::from(IMPLIED_FLAGS.map(String::from));
     // Include paths are those of the capturing machine. Their headers came with the problem.
     let mut flags = build.flags.iter();
+    let mut left_out = vec!["-I", "--include-path", "-iquote"];
+    // A capture is screened as the machine code that its application will get.
+    if build.language == Language::Captured && matches!(target, Target::MachineCode(_)) {
+        left_out.extend(ASSEMBLER_OPTIONS);
+    }
     while let Some(flag) = flags.next() {
-        match flag.strip_prefix("-I").or_else(|| flag.strip_prefix("--include-path")) {
+        match left_out.iter().find_map(|option| flag.strip_prefix(option)) {
             Some("") => drop(flags.next()),
             Some(_) => {}
             None => options.push(flag.clone()),
@@ -227,5 +251,15 @@ mod tests {
         );
         build.flags = vec!["-std=c++17".into()];
         assert!(!options(&build, Target::MachineCode(90)).contains(&"--std=c++11".into()));
+    }
+
+    #[test]
+    fn only_a_problem_file_is_assembled_under_its_own_flags() {
+        let flags: Vec<String> = ["--maxrregcount=32", "-Xptxas", "-O0"].map(Into::into).into();
+        let kept = |language| {
+            let build = Build { flags: flags.clone(), language, ..Build::default() };
+            options(&build, Target::MachineCode(90)).iter().filter(|option| flags.contains(option)).count()
+        };
+        assert_eq!([Language::Cuda, Language::Captured].map(kept), [3, 0]);
     }
 }

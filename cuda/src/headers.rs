@@ -1,11 +1,12 @@
 //! The toolkit's headers that a kernel includes.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use tunefleet_shared::Digest;
+use tunefleet_shared::sources::{included_names, reachable_headers};
 
 use crate::Toolkit;
 use crate::stand_ins::STAND_INS;
@@ -16,33 +17,13 @@ const HEAVY_BYTES: usize = 1 << 20;
 impl Toolkit {
     /// Every header that these texts could reach, under any macros, by its path in the toolkit.
     fn included<'a>(&self, texts: impl Iterator<Item = &'a str>) -> BTreeMap<PathBuf, String> {
-        static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?m)^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)"#).expect("a valid pattern")
-        });
-        let (dirs, mut found) = (Vec::from_iter(self.include_dirs()), BTreeMap::new());
-        let names = |text: &str, beside: Option<&Path>| {
-            Vec::from_iter(
-                INCLUDE.captures_iter(text).map(|line| (line[1].to_owned(), beside.map(Path::to_owned))),
-            )
+        let dirs = Vec::from_iter(self.include_dirs());
+        let relative = |path: PathBuf| match dirs.first().and_then(|root| path.strip_prefix(root).ok()) {
+            Some(inside) => inside.to_owned(),
+            None => path,
         };
-        let mut open: Vec<_> = texts.flat_map(|text| names(text, None)).collect();
-        let mut asked = std::collections::HashSet::new();
-        while let Some((name, beside)) = open.pop() {
-            let paths = beside.iter().chain(&dirs).map(|dir| dir.join(&name));
-            for path in
-                paths.filter(|path| asked.insert(path.clone())).filter_map(|path| path.canonicalize().ok())
-            {
-                let relative = dirs.first().and_then(|root| path.strip_prefix(root).ok()).unwrap_or(&path);
-                if !found.contains_key(relative)
-                    && path.is_file()
-                    && let Ok(text) = std::fs::read_to_string(&path)
-                {
-                    open.extend(names(&text, path.parent()));
-                    found.insert(relative.to_owned(), text);
-                }
-            }
-        }
-        found
+        let headers = reachable_headers(texts.flat_map(included_names), &dirs);
+        headers.into_iter().map(|(path, text)| (relative(path), text)).collect()
     }
 
     /// Covers all besides the sources and options that can change their binary: the compiler and the headers.

@@ -6,12 +6,13 @@ mod compile;
 #[allow(unsafe_code)]
 pub mod driver;
 mod headers;
+mod interface;
 #[allow(unsafe_code)]
 mod nvrtc;
 mod stand_ins;
 mod toolkit;
 
-pub use compile::{Compiler, Target};
+pub use compile::{Compiler, IMPLIED_FLAGS, Target};
 pub use toolkit::Toolkit;
 
 /// The driver or NVRTC is missing or unusable.

@@ -39,6 +39,8 @@ pub(crate) struct Request<'a> {
     /// Name and text.
     pub headers: &'a [(&'a str, &'a str)],
     pub name_expression: &'a str,
+    /// A second kernel, which is wanted only for its mangled name.
+    pub probe_expression: Option<&'a str>,
     pub options: &'a [String],
     pub machine_code: bool,
 }
@@ -46,6 +48,7 @@ pub(crate) struct Request<'a> {
 pub(crate) struct Output {
     pub image: Vec<u8>,
     pub symbol: String,
+    pub probe_symbol: Option<String>,
     /// Beside machine code.
     pub ptx: Vec<u8>,
     pub log: String,
@@ -98,6 +101,7 @@ impl Nvrtc {
         let [name, source, expression] =
             [request.name, request.source, request.name_expression].map(c_string);
         let (name, source, expression) = (name?, source?, expression?);
+        let probe = request.probe_expression.map(c_string).transpose()?;
         let header_names = CStrings::new(request.headers.iter().map(|(name, _)| *name))?;
         let header_texts = CStrings::new(request.headers.iter().map(|(_, text)| *text))?;
         let options = CStrings::new(request.options.iter().map(String::as_str))?;
@@ -108,7 +112,9 @@ impl Nvrtc {
             let (count, texts, names) = (header_names.count(), header_texts.list(), header_names.list());
             self.check((self.create)(&mut program, source.as_ptr(), name.as_ptr(), count, texts, names))?;
             let build = || {
-                self.check((self.add_name)(program, expression.as_ptr()))?;
+                for expression in [&expression].into_iter().chain(&probe) {
+                    self.check((self.add_name)(program, expression.as_ptr()))?;
+                }
                 let compiled = self.check((self.compile)(program, options.count(), options.list()));
                 let log = String::from_utf8_lossy(&self.get(program, &self.log)?)
                     .trim_matches(['\0', '\n'])
@@ -116,11 +122,16 @@ impl Nvrtc {
                 if let Err(code) = compiled {
                     return Err(if log.is_empty() { code } else { log });
                 }
-                let mut symbol = ptr::null();
-                self.check((self.lowered_name)(program, expression.as_ptr(), &mut symbol))?;
+                let lowered = |expression: &CString| {
+                    let mut symbol = ptr::null();
+                    self.check((self.lowered_name)(program, expression.as_ptr(), &mut symbol))?;
+                    Ok::<_, String>(CStr::from_ptr(symbol).to_string_lossy().into_owned())
+                };
+                let symbol = lowered(&expression)?;
+                let probe_symbol = probe.as_ref().map(lowered).transpose()?;
                 let image = self.get(program, if request.machine_code { &self.cubin } else { &self.ptx })?;
                 let ptx = if request.machine_code { self.get(program, &self.ptx)? } else { Vec::new() };
-                Ok(Output { image, ptx, symbol: CStr::from_ptr(symbol).to_string_lossy().into_owned(), log })
+                Ok(Output { image, ptx, symbol, probe_symbol, log })
             };
             let output = build();
             (self.destroy)(&mut program);

@@ -65,9 +65,14 @@ impl Toolkit {
         Some(Self { library, include })
     }
 
-    /// The `nvcc` that came with NVRTC, if any.
-    pub fn nvcc(&self) -> Option<PathBuf> {
-        self.library.ancestors().skip(2).take(3).map(|root| root.join("bin/nvcc")).find(|path| path.is_file())
+    /// A program that came with NVRTC, such as `nvcc`, if it did.
+    pub fn program(&self, name: &str) -> Option<PathBuf> {
+        self.library
+            .ancestors()
+            .skip(2)
+            .take(3)
+            .map(|root| root.join("bin").join(name))
+            .find(|path| path.is_file())
     }
 
     /// The library that NVRTC opens by name, and would not find outside the loader's path.

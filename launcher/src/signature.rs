@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use tunefleet_cuda::{Compiler, Target, Toolkit};
-use tunefleet_shared::problem::{Binary, Build};
+use tunefleet_shared::problem::{Binary, Build, Language};
 
 use crate::args::{Kind, Passing};
 use crate::{Arg, Error, Result, unpoisoned};
@@ -18,7 +18,8 @@ const MAX_AMBIGUOUS: usize = 6;
 /// Those that are idle. Loading NVRTC is slow.
 static COMPILERS: Mutex<Vec<Compiler>> = Mutex::new(Vec::new());
 
-/// As PTX, the way that the tuner's finals build it.
+/// Builds as the tuner's finals do: PTX for a kernel that is tuned through captures, and machine code for one
+/// from a problem file.
 pub(crate) fn compile(
     sources: &BTreeMap<String, String>,
     build: &Build,
@@ -27,7 +28,8 @@ pub(crate) fn compile(
     let idle = unpoisoned(COMPILERS.lock()).pop();
     let compiler = idle.map_or_else(|| Toolkit::find().and_then(Compiler::new), Ok);
     let mut compiler = compiler.map_err(|error| Error::Unavailable(error.to_string()))?;
-    let binary = compiler.compile(sources, build, Target::Ptx(architecture));
+    let target = if build.language == Language::Captured { Target::Ptx } else { Target::MachineCode };
+    let binary = compiler.compile(sources, build, target(architecture));
     unpoisoned(COMPILERS.lock()).push(compiler);
     binary.map_err(|failure| Error::Compile(failure.reason))
 }

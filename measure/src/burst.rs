@@ -4,6 +4,9 @@
 //! application launches it again and again on a warm cache instead. But a kernel that runs on its own
 //! output may do other work than on the real input, as one that sorts in place does. A burst measures
 //! both effects, so that repeated launches count only if the data makes no difference.
+//!
+//! The timer adds about 2.5 µs to a launch, and moves in steps of 0.2 µs. So the samples that count are of
+//! a *train* of launches, which is timed as one.
 
 use tunefleet_shared::trial::Millis;
 
@@ -18,12 +21,18 @@ const DISTURBANCE_NOISE: f64 = 0.2;
 /// A little more than one step of a GPU's timer.
 const TIMER_STEP: Millis = Millis(0.00025);
 
+/// A train lasts about this long, of which the timer's own share is half a percent.
+const TRAIN_TIME: Millis = Millis(0.5);
+/// All kernels under 15 µs get this many launches in a train, so that the timer's share is the same for all.
+pub(crate) const MAX_TRAIN_LENGTH: u32 = 32;
+
 /// Which of the [`Samples`] a launch gives.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum SampleKind {
     Restored,
     Repeated,
     OwnOutput,
+    Train,
 }
 
 /// One launch of a burst.
@@ -34,11 +43,12 @@ pub(crate) struct BurstLaunch {
 }
 
 /// The caches settle by the third launch. The two samples that are compared with each other both follow
-/// three launches, so that only their data differs.
-pub(crate) const BURST: [BurstLaunch; 7] = [
+/// at least three launches, so that only their data differs.
+pub(crate) const BURST: [BurstLaunch; 8] = [
     BurstLaunch { restore: Some(Restore::Written), sample: None },
     BurstLaunch { restore: None, sample: None },
     BurstLaunch { restore: None, sample: Some(SampleKind::Repeated) },
+    BurstLaunch { restore: None, sample: Some(SampleKind::Train) },
     BurstLaunch { restore: Some(Restore::CachesOnly), sample: Some(SampleKind::OwnOutput) },
     BurstLaunch { restore: None, sample: None },
     BurstLaunch { restore: None, sample: None },
@@ -63,6 +73,8 @@ pub(crate) struct Samples {
     repeated: Vec<Millis>,
     /// Of launches on its own output, with the caches as they are after restoring.
     own_output: Vec<Millis>,
+    /// Of trains, divided by their lengths.
+    trains: Vec<Millis>,
 }
 
 impl Samples {
@@ -71,6 +83,7 @@ impl Samples {
             SampleKind::Restored => self.restored.push(time),
             SampleKind::Repeated => self.repeated.push(time),
             SampleKind::OwnOutput => self.own_output.push(time),
+            SampleKind::Train => self.trains.push(time),
         }
     }
 
@@ -79,7 +92,13 @@ impl Samples {
             SampleKind::Restored => &self.restored,
             SampleKind::Repeated => &self.repeated,
             SampleKind::OwnOutput => &self.own_output,
+            SampleKind::Train => &self.trains,
         }
+    }
+
+    /// How many launches its next train has.
+    pub(crate) fn train_length(&self) -> u32 {
+        ((TRAIN_TIME.0 / Millis::median(&self.repeated).0).ceil() as u32).clamp(1, MAX_TRAIN_LENGTH)
     }
 
     /// Whether the kernel takes as long on its own output as on the real input.
@@ -100,8 +119,12 @@ mod tests {
     fn repeated_launches_count_only_if_the_data_makes_no_difference() {
         let is_independent = |restored, own_output: &[f64]| {
             let own_output = own_output.iter().copied().map(Millis).collect();
-            let samples =
-                Samples { restored: vec![Millis(restored)], repeated: vec![Millis(0.09)], own_output };
+            let samples = Samples {
+                restored: vec![Millis(restored)],
+                repeated: vec![Millis(0.09)],
+                own_output,
+                trains: Vec::new(),
+            };
             samples.is_independent_of_data()
         };
         assert!(is_independent(0.1, &[0.102, 0.9, 0.099]));

@@ -22,7 +22,12 @@ pub struct Step {
 
 /// The process that launches a binary needs neither its log nor its options, so they are not sent.
 fn code_only<S: Serializer>(binary: &Binary, serializer: S) -> Result<S::Ok, S::Error> {
-    let code = Binary { image: binary.image.clone(), symbol: binary.symbol.clone(), ..Binary::default() };
+    let code = Binary {
+        image: binary.image.clone(),
+        symbol: binary.symbol.clone(),
+        variables: binary.variables.clone(),
+        ..Binary::default()
+    };
     code.serialize(serializer)
 }
 

@@ -1,10 +1,10 @@
 //! Tells right outputs from wrong ones.
 
-use std::cell::Cell;
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use tunefleet_shared::problem::{Buffer, Method, Passed, Tolerance};
-use tunefleet_shared::trial::FailureKind;
+use tunefleet_shared::trial::{FailureKind, MAX_UNCHECKED};
 
 use crate::Fault;
 use crate::device::{Checker, DeviceBuffers, Restore};
@@ -17,13 +17,24 @@ struct HostComparison {
     tolerance: Option<Tolerance>,
 }
 
-/// Checks one problem's arrays after a launch.
+/// An output that only a checker can judge.
+struct CheckerOutput {
+    name: String,
+    initial: Vec<u8>,
+}
+
+/// Checks one problem's arrays after a launch, and knows which outputs that leaves unchecked.
 #[derive(Default)]
 pub struct Verifier {
-    /// By the array's position among the problem's buffers.
+    /// By the array's position among the problem's buffers, as is the next.
     on_host: BTreeMap<usize, HostComparison>,
-    /// Whether a kernel that does nothing fails the check. It is found out at the first use.
-    rejects_idle_kernel: Cell<Option<bool>>,
+    left_to_checker: BTreeMap<usize, CheckerOutput>,
+    /// The outputs whose references prove nothing, each with the reason.
+    weak_references: Vec<String>,
+    /// Whether a kernel that does nothing fails the check. It is found out before the first launch.
+    rejects_idle_kernel: OnceCell<bool>,
+    /// All outputs that are not truly checked. They are found out after the first correct launch.
+    unchecked: OnceCell<Vec<String>>,
 }
 
 impl Verifier {
@@ -38,19 +49,59 @@ impl Verifier {
         self.on_host.insert(position, HostComparison { buffer, expected, tolerance });
     }
 
-    /// Whether passing the check means anything: a kernel that does nothing must fail it.
-    pub(crate) fn can_verify(
+    /// Takes note of an output and its reference, wherever the two are compared.
+    pub fn assess_reference(
+        &mut self,
+        buffer: &Buffer,
+        initial: &[u8],
+        expected: &[u8],
+        tolerance: Tolerance,
+    ) {
+        let weakness = buffer.weakness(initial, expected, tolerance);
+        self.weak_references.extend(weakness.map(|weakness| format!("{}: {weakness}", buffer.name)));
+    }
+
+    /// Takes note of an output that is compared with nothing, unless a checker judges it.
+    pub(crate) fn leave_to_checker(&mut self, position: usize, buffer: &Buffer, initial: Vec<u8>) {
+        self.left_to_checker.insert(position, CheckerOutput { name: buffer.name.clone(), initial });
+    }
+
+    /// Whether a kernel that does nothing fails the check. The first call restores the arrays.
+    pub(crate) fn rejects_idle_kernel(
         &self,
         buffers: &dyn DeviceBuffers,
         checker: Option<&dyn Checker>,
     ) -> Result<bool, Fault> {
-        if let Some(known) = self.rejects_idle_kernel.get() {
+        if let Some(&known) = self.rejects_idle_kernel.get() {
             return Ok(known);
         }
         buffers.restore(Restore::All)?;
         let rejects = self.find_mismatch(buffers, checker)?.is_some();
-        self.rejects_idle_kernel.set(Some(rejects));
-        Ok(rejects)
+        Ok(*self.rejects_idle_kernel.get_or_init(|| rejects))
+    }
+
+    /// The outputs that a kernel could get wrong unseen, each with the reason. The arrays must hold the outputs
+    /// of a launch that has passed: a checker is tried on those, with one output at a time left unwritten.
+    pub(crate) fn unchecked_outputs(
+        &self,
+        buffers: &dyn DeviceBuffers,
+        checker: Option<&dyn Checker>,
+    ) -> Result<Vec<String>, Fault> {
+        if let Some(known) = self.unchecked.get() {
+            return Ok(known.clone());
+        }
+        let mut unchecked = self.weak_references.clone();
+        for (&position, CheckerOutput { name, initial }) in &self.left_to_checker {
+            match checker.filter(|checker| checker.arguments().contains(&Passed::Buffer(position))) {
+                None => unchecked.push(format!("{name}: it has no reference")),
+                Some(checker) if self.ask_checker(buffers, checker, Some((position, initial)))?.is_none() => {
+                    unchecked.push(format!("{name}: the checker passes a kernel that never writes it"));
+                }
+                Some(_) => {}
+            }
+        }
+        unchecked.truncate(MAX_UNCHECKED);
+        Ok(self.unchecked.get_or_init(|| unchecked).clone())
     }
 
     /// Fails with a wrong output unless the arrays hold what they must.
@@ -80,17 +131,22 @@ impl Verifier {
                 return Ok(Some(reason));
             }
         }
-        checker.map_or(Ok(None), |checker| self.ask_checker(buffers, checker))
+        checker.map_or(Ok(None), |checker| self.ask_checker(buffers, checker, None))
     }
 
-    /// The checker gets copies of the arrays, so that it can spoil nothing.
+    /// The checker gets copies of the arrays, so that it can spoil nothing. `replaced` gives it other
+    /// contents for the array at one position.
     fn ask_checker(
         &self,
         buffers: &dyn DeviceBuffers,
         checker: &dyn Checker,
+        replaced: Option<(usize, &[u8])>,
     ) -> Result<Option<String>, Fault> {
         let copy = |argument: &Passed| match argument {
-            Passed::Buffer(position) => buffers.read(*position).map(Vec::from),
+            Passed::Buffer(position) => match replaced {
+                Some((at, contents)) if at == *position => Ok(contents.into()),
+                _ => buffers.read(*position).map(Vec::from),
+            },
             Passed::Expected(position) => {
                 Ok(self.on_host.get(position).map(|array| array.expected.clone()).unwrap_or_default())
             }

@@ -16,6 +16,9 @@ pub trait Device {
     /// Whether the device could take this much more data and still have plenty of memory left.
     fn has_room_to_spare(&self, bytes: u64) -> bool;
 
+    /// Leaves out the guards of the arrays that follow, so that a sanitizer sees an access past their ends.
+    fn leave_out_guards(&mut self) {}
+
     /// Makes room for a problem's arrays, which are then filled one by one.
     fn allocate(&self, problem: &Problem) -> anyhow::Result<Box<dyn DeviceProblem>>;
 }
@@ -74,6 +77,11 @@ pub trait DeviceBuffers {
         Ok(())
     }
 
+    /// Waits for all that has been queued.
+    fn finish(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Pushes the arrays out of the device's cache.
     fn flush_cache(&self) -> Result<(), Fault> {
         Err(Fault::machine("this device cannot start a launch with a cold cache"))
@@ -100,6 +108,12 @@ pub trait DeviceBuffers {
 pub trait Loaded {
     /// Runs all its launches and returns their time. It fails if they take longer than `limit`.
     fn time(&self, limit: Duration) -> Result<Millis, Fault>;
+
+    /// Runs it this many times in a row, timed as one, and returns the time of one. It may give the time
+    /// of a single launch instead, if it needs the host between two.
+    fn time_train(&self, _length: u32, limit: Duration) -> Result<Millis, Fault> {
+        self.time(limit)
+    }
 
     /// Queues all its launches, with as little of the host in between as the device allows.
     fn queue(&self, limit: Duration) -> Result<(), Fault> {

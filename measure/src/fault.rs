@@ -41,6 +41,16 @@ impl Fault {
         Self::config(FailureKind::Timeout, reason)
     }
 
+    /// Something else has ended the process in which a kernel ran, such as a user or a shortage of memory.
+    /// That is no crash. It is the configuration's result only if it keeps happening, and only in this run.
+    pub fn killed(reason: impl ToString) -> Self {
+        Self::Config(Failure::new(FailureKind::LaunchError, reason).into_provisional())
+    }
+
+    pub fn is_kill(&self) -> bool {
+        matches!(self, Self::Config(Failure { kind: FailureKind::LaunchError, provisional: true, .. }))
+    }
+
     /// The configuration's failure, or an error if the machine is at fault.
     pub fn into_failure(self) -> anyhow::Result<Failure> {
         match self {

@@ -7,6 +7,7 @@
 //! - A *sample* is the time of one launch of a candidate, or of one pass through its pipeline.
 //! - In a *round*, each candidate that is still open gets one more sample.
 //! - A *burst* is a short run of launches that takes the place of one launch for a short kernel.
+//! - A *train* is a part of a burst: several launches in a row that are timed as one.
 //! - *Screening* measures each candidate alone. The *finals* measure the best few, interleaved.
 
 pub mod blame;
@@ -23,6 +24,7 @@ mod loaded_problem;
 pub mod recovery;
 mod rounds;
 mod sampling;
+mod testimony;
 #[cfg(test)]
 mod tests;
 pub mod winner;
@@ -32,5 +34,6 @@ pub use crate::causes::Causes;
 pub use crate::checking::Verifier;
 pub use crate::fault::Fault;
 pub use crate::loaded_problem::LoadedProblem;
-pub use crate::rounds::{Abort, Bench, Entrant, Rounds, Rules, SetUpEnergy};
+pub use crate::rounds::{Bench, Entrant, Rounds, Rules, SetUpEnergy};
 pub use crate::sampling::Sampling;
+pub use crate::testimony::{Abort, Witness};

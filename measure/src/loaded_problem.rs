@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use rayon::prelude::*;
-use tunefleet_shared::problem::{Buffer, Check, Problem, Tolerance};
+use tunefleet_shared::problem::{Buffer, Check, Contents, Method, Problem, Tolerance};
 use tunefleet_shared::{Digest, Invalid};
 
 use crate::device::{Comparison, Device, DeviceProblem, Expected};
@@ -38,6 +38,14 @@ impl LoadedProblem {
             for (&(position, buffer), contents) in batch.iter().zip(unpacked) {
                 let (initial, expected) = contents.map_err(|error| error.within(&buffer.name))?;
                 let comparison = on_device.fill(buffer, &initial, expected.as_ref())?;
+                if buffer.lacks_reference || buffer.method == Method::Checker {
+                    let contents = if problem.checker.is_some() { initial.clone() } else { Vec::new() };
+                    verifier.leave_to_checker(position, buffer, contents);
+                } else if let Some(Expected { bytes, tolerance }) =
+                    expected.as_ref().filter(|_| !is_input(buffer))
+                {
+                    verifier.assess_reference(buffer, &initial, bytes, *tolerance);
+                }
                 if comparison == Comparison::OnHost && buffer.check != Check::Skip {
                     let tolerance = expected.as_ref().map(|expected| expected.tolerance);
                     let bytes = expected.map_or(initial, |expected| expected.bytes);
@@ -53,8 +61,19 @@ impl LoadedProblem {
     }
 
     pub fn bench(&self) -> Bench<'_> {
-        Bench { buffers: &*self.on_device, verifier: &self.verifier, set_up_energy: &self.set_up_energy }
+        Bench {
+            buffers: &*self.on_device,
+            verifier: &self.verifier,
+            set_up_energy: &self.set_up_energy,
+            witness: None,
+        }
     }
+}
+
+/// Whether an array has a reference only to say that it must stay close to what it was.
+fn is_input(buffer: &Buffer) -> bool {
+    let is_own_reference = buffer.reference() == Some(&buffer.initial);
+    is_own_reference && (buffer.read_only || matches!(buffer.initial, Contents::Stored(_)))
 }
 
 /// An array's initial contents, and what it must hold afterwards if it has a reference.

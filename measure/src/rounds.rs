@@ -11,6 +11,7 @@ use tunefleet_shared::trial::{Failure, FailureKind, Millis, Outcome, Stage, Timi
 
 use crate::burst::{self, BURST, BurstLaunch, SINGLE_LAUNCH, SampleKind, Samples};
 use crate::device::{Checker, DeviceBuffers, Loaded, Restore};
+use crate::testimony::{Abort, Repetition, Witness};
 use crate::{Fault, Sampling, Verifier};
 
 /// How often and for how long the energy counter is read. It moves about ten times a second, so a
@@ -28,7 +29,7 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// The most launches that one candidate can get.
+    /// The most launches that one candidate can get, with a train as one.
     pub fn most_launches(self) -> usize {
         self.sampling.most_rounds() * BURST.len() + MAX_CHECKED_LAUNCHES
     }
@@ -40,6 +41,8 @@ pub struct Bench<'a> {
     pub buffers: &'a dyn DeviceBuffers,
     pub verifier: &'a Verifier,
     pub set_up_energy: &'a SetUpEnergy,
+    /// Present where the process may die before the rounds can say what they have seen.
+    pub witness: Option<&'a dyn Witness>,
 }
 
 /// The joules that it takes to ready a problem's arrays for a launch. They are measured once.
@@ -53,16 +56,6 @@ pub struct SetUpEnergy {
 pub struct Entrant<'a> {
     pub kernels: Box<dyn Loaded + 'a>,
     pub checker: Option<Box<dyn Checker>>,
-}
-
-/// Why the rounds cannot go on: a candidate has left the device unusable, or the machine is at fault.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Abort {
-    /// The position in its group of the candidate whose turn it was.
-    pub candidate: usize,
-    /// Whether candidates were being launched on their own output.
-    pub while_repeating: bool,
-    pub fault: Fault,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,6 +72,8 @@ struct Record {
     failure: Option<Failure>,
     /// Whether it has all the turns that it will get in this phase.
     is_resting: bool,
+    /// Present while its turn could fail only because it is launched on its own output.
+    repetition: Option<Repetition>,
     first_launch: Millis,
     first_launch_was_exact: bool,
     samples: Samples,
@@ -145,13 +140,20 @@ impl Rounds {
         let kind = self.sample_kind();
         let outcome = |record: Record| match record.failure {
             Some(failure) => Outcome::Failed(failure),
-            None => Outcome::Ok(Timing { samples_ms: record.samples.of_kind(kind).into(), ..record.timing }),
+            None => {
+                let restored = Millis::median(record.samples.of_kind(SampleKind::Restored));
+                Outcome::Ok(Timing {
+                    samples_ms: record.samples.of_kind(kind).into(),
+                    restored_ms: (kind != SampleKind::Restored).then_some(restored),
+                    ..record.timing
+                })
+            }
         };
         self.records.into_iter().map(outcome).collect()
     }
 
     fn check_first(&mut self, turns: &Turns<'_>) -> Result<Phase, Abort> {
-        turns.give_each(&mut self.records, 0, false, |entrant, record| {
+        turns.give_each(&mut self.records, 0, |entrant, record| {
             turns.bench.buffers.warm_up()?;
             record.first_launch = turns.checked_launch(entrant, record)?;
             record.first_launch_was_exact = entrant.kernels.was_exact();
@@ -181,10 +183,17 @@ impl Rounds {
 
     fn sample(&mut self, turns: &Turns<'_>, round: usize) -> Result<Phase, Abort> {
         let launches: &[BurstLaunch] = if self.uses_bursts { &BURST } else { &SINGLE_LAUNCH };
-        turns.give_each(&mut self.records, round, self.uses_bursts, |entrant, record| {
-            for launch in launches {
-                let time = turns.launch(entrant, launch.restore)?;
-                self.spent.0 += time.0;
+        turns.give_each(&mut self.records, round, |entrant, record| {
+            for (position, launch) in launches.iter().enumerate() {
+                // A kernel that cannot be repeated breaks in its first burst. Anything later is a race.
+                let is_on_own_output = launch.restore != Some(Restore::Written);
+                record.repetition = (round == 0 && is_on_own_output).then_some(Repetition::Burst(position));
+                let length = match launch.sample {
+                    Some(SampleKind::Train) => record.samples.train_length(),
+                    _ => 1,
+                };
+                let time = turns.launch(entrant, launch.restore, length)?;
+                self.spent.0 += time.0 * f64::from(length);
                 if let Some(kind) = launch.sample {
                     record.samples.push(kind, time);
                 }
@@ -210,20 +219,24 @@ impl Rounds {
             record.is_resting = sampling.is_hopeless(record.samples.of_kind(kind));
         }
         if sampling.protocol.energy {
-            let repeats = kind == SampleKind::Repeated;
+            let repeats = kind != SampleKind::Restored;
             let (readings, window) = match sampling.stage {
                 Stage::Screening => SCREENING_ENERGY_READINGS,
                 Stage::Finals => FINAL_ENERGY_READINGS,
             };
             for reading in 0..readings {
-                turns.give_each(&mut self.records, reading, repeats, |entrant, record| {
+                turns.give_each(&mut self.records, reading, |entrant, record| {
+                    record.repetition = repeats.then_some(Repetition::Energy);
                     record.timing.energy_j.push(turns.read_energy(entrant, repeats, window)?);
                     Ok(())
                 })?;
             }
         }
-        turns.give_each(&mut self.records, 0, self.uses_bursts, |entrant, record| {
-            turns.checked_launch(entrant, record).map(drop)
+        turns.give_each(&mut self.records, 0, |entrant, record| {
+            let checked = turns.checked_launch(entrant, record);
+            let is_aftermath = self.uses_bursts && !turns.bench.buffers.is_intact();
+            record.repetition = is_aftermath.then_some(Repetition::Aftermath);
+            checked.map(drop)
         })?;
         Ok(Phase::Over)
     }
@@ -235,7 +248,7 @@ impl Rounds {
     /// All candidates of a group are judged on the same kind of sample.
     fn sample_kind(&self) -> SampleKind {
         let can_repeat = self.survivors().all(|record| record.samples.is_independent_of_data());
-        if can_repeat { SampleKind::Repeated } else { SampleKind::Restored }
+        if can_repeat { SampleKind::Train } else { SampleKind::Restored }
     }
 }
 
@@ -252,7 +265,6 @@ impl Turns<'_> {
         &self,
         records: &mut [Record],
         round: usize,
-        while_repeating: bool,
         mut turn: impl FnMut(&Entrant<'_>, &mut Record) -> Result<(), Fault>,
     ) -> Result<(), Abort> {
         for candidate in (0..records.len()).cycle().skip(round).take(records.len()) {
@@ -260,21 +272,47 @@ impl Turns<'_> {
             if !record.is_open() {
                 continue;
             }
-            match self.entrants[candidate].as_ref().map(|entrant| turn(entrant, record)) {
-                Ok(Ok(())) => {}
-                Err(not_loaded) => record.failure = Some(not_loaded.clone()),
-                Ok(Err(Fault::Config(failure))) if self.can_go_on_after(&failure) => {
-                    record.failure = Some(failure)
+            self.bench.witness.inspect(|witness| witness.turn(candidate));
+            let fault = match &self.entrants[candidate] {
+                Ok(entrant) => turn(entrant, record).err(),
+                Err(not_loaded) => Some(not_loaded.clone().into()),
+            };
+            match fault {
+                None => {}
+                Some(Fault::Config(failure)) if self.can_go_on_after(&failure) => {
+                    self.bench.witness.inspect(|witness| witness.failure(candidate, &failure));
+                    record.failure = Some(failure);
                 }
-                Ok(Err(fault)) => return Err(Abort { candidate, while_repeating, fault }),
+                Some(fault) => return Err(self.abort(records, candidate, fault)),
             }
         }
         Ok(())
     }
 
+    fn abort(&self, records: &[Record], candidate: usize, fault: Fault) -> Abort {
+        let fault = match fault {
+            Fault::Config(failure)
+                if failure.kind == FailureKind::Timeout && self.sampling.has_relative_limit() =>
+            {
+                Fault::Config(failure.into_provisional())
+            }
+            other => other,
+        };
+        let failures =
+            records.iter().enumerate().filter_map(|(at, record)| Some((at, record.failure.clone()?)));
+        Abort {
+            candidate,
+            fault,
+            repetition: records[candidate].repetition,
+            earlier_failures: failures.collect(),
+        }
+    }
+
     /// A crash loses the device's context, and a kernel that timed out is still running.
     fn can_go_on_after(&self, failure: &Failure) -> bool {
-        !matches!(failure.kind, FailureKind::Crashed | FailureKind::Timeout) && self.bench.buffers.is_intact()
+        let has_ended_its_process =
+            failure.provisional || matches!(failure.kind, FailureKind::Crashed | FailureKind::Timeout);
+        !has_ended_its_process && self.bench.buffers.is_intact()
     }
 
     /// Readies the arrays and the cache for a launch.
@@ -288,18 +326,22 @@ impl Turns<'_> {
         Ok(())
     }
 
-    fn launch(&self, entrant: &Entrant<'_>, restore: Option<Restore>) -> Result<Millis, Fault> {
+    /// The time of one of `length` launches in a row.
+    fn launch(&self, entrant: &Entrant<'_>, restore: Option<Restore>, length: u32) -> Result<Millis, Fault> {
         self.set_up(restore)?;
-        entrant.kernels.time(self.sampling.launch_limit())
+        let limit = self.sampling.launch_limit();
+        if length == 1 { entrant.kernels.time(limit) } else { entrant.kernels.time_train(length, limit) }
     }
 
     /// Launches on nothing but the initial data, and compares the outputs with their references.
     fn checked_launch(&self, entrant: &Entrant<'_>, record: &mut Record) -> Result<Millis, Fault> {
         let Bench { buffers, verifier, .. } = self.bench;
         let checker = entrant.checker.as_deref();
-        record.timing.verified = verifier.can_verify(buffers, checker)?;
-        let time = self.launch(entrant, Some(Restore::All))?;
+        let rejects_idle_kernel = verifier.rejects_idle_kernel(buffers, checker)?;
+        let time = self.launch(entrant, Some(Restore::All), 1)?;
         verifier.check(buffers, checker)?;
+        record.timing.unchecked = verifier.unchecked_outputs(buffers, checker)?;
+        record.timing.verified = rejects_idle_kernel && record.timing.unchecked.is_empty();
         Ok(time)
     }
 

@@ -105,6 +105,11 @@ impl Sampling {
         Millis(self.protocol.timeout_ms.0.min(cut_off)).to_duration()
     }
 
+    /// Whether [`Sampling::launch_limit`] follows from the best time, and not from the user's limit.
+    pub(crate) fn has_relative_limit(&self) -> bool {
+        self.launch_limit() < self.protocol.timeout_ms.to_duration()
+    }
+
     /// Whether a short kernel's first launch rules it out, even though its caches were cold.
     pub(crate) fn is_hopeless_when_cold(&self, first: Millis) -> bool {
         self.is_hopeless(&[Millis(first.0 / COLD_START_FACTOR - COLD_START_TIME.0)])

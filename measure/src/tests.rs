@@ -77,7 +77,9 @@ fn without_a_reference_nothing_is_verified() {
 
 #[test]
 fn a_short_kernel_is_timed_on_a_warm_cache_unless_a_cold_one_is_asked_for() {
-    assert_eq!(measure_alone(&short_kernel(), screening(Some(0.01))).time(), Some(Millis(0.01)));
+    let warm = measure_alone(&short_kernel(), screening(Some(0.01)));
+    assert!((warm.time().unwrap().0 - 0.01).abs() < 1e-12);
+    assert_eq!(warm.timing().unwrap().restored_ms, Some(Millis(0.02)));
     let mut cold = screening(None);
     cold.protocol.flush_l2 = true;
     assert_eq!(measure_alone(&short_kernel(), cold).time(), Some(Millis(0.02)));
@@ -118,7 +120,7 @@ fn a_finalist_that_crashes_or_hangs_costs_only_itself() {
 fn a_fault_of_the_machine_is_no_outcome() {
     let unlucky = kernel(1.0).with_mishap(3, Mishap::MachineFault);
     let error = FakeDevice::new(0).measure(&[&unlucky], screening(None)).unwrap_err();
-    assert_eq!(error.to_string(), "a simulated fault of the machine");
+    assert_eq!(error.cause.to_string(), "a simulated fault of the machine");
 }
 
 #[test]
@@ -130,4 +132,48 @@ fn the_finals_find_a_gain_of_two_percent_under_noise_and_a_stepping_timer() {
         let outcomes = device.measure(&[&kernel(0.0051), &kernel(0.005), &kernel(0.006)], finals()).unwrap();
         assert_eq!(winner_of(&outcomes), Some(1), "seed {seed}");
     }
+}
+
+#[test]
+fn trains_tell_apart_kernels_that_differ_by_less_than_a_step_of_the_timer() {
+    let mut device = FakeDevice::new(0);
+    device.timer_step = Some(Millis(0.001));
+    assert_eq!(winner_of(&device.measure(&[&kernel(0.0029), &kernel(0.0027)], finals()).unwrap()), Some(1));
+}
+
+#[test]
+fn one_crash_in_any_launch_of_a_burst_stands() {
+    for launch in 1..=80 {
+        let racy = short_kernel().with_mishap(launch, Mishap::Crash);
+        assert_eq!(measure_alone(&racy, screening(None)).status(), "crashed", "launch {launch}");
+    }
+}
+
+#[test]
+fn a_wrong_output_outlasts_the_crash_of_another_finalist_and_a_fault_of_the_machine() {
+    let wrong_once = || kernel(1.0).with_mishap(1, Mishap::WrongValue);
+    let crashes = kernel(1.0).with_mishap(3, Mishap::Crash);
+    let outcomes = FakeDevice::new(0).measure(&[&wrong_once(), &crashes, &kernel(2.0)], finals()).unwrap();
+    assert_eq!(statuses(&outcomes), ["wrong_output", "crashed", "ok"]);
+
+    let unlucky = kernel(1.0).with_mishap(3, Mishap::MachineFault);
+    let interruption = FakeDevice::new(0).measure(&[&unlucky, &wrong_once()], finals()).unwrap_err();
+    assert!(matches!(interruption.evidence[..], [(1, _)]));
+}
+
+#[test]
+fn a_kill_is_no_crash() {
+    let killed_twice = kernel(1.0).with_mishap(2, Mishap::Kill).with_mishap(4, Mishap::Kill);
+    assert_eq!(measure_alone(&killed_twice.clone(), screening(None)).status(), "ok");
+    let killed_always = measure_alone(&killed_twice.with_mishap(5, Mishap::Kill), screening(None));
+    assert!(killed_always.failure().unwrap().provisional);
+}
+
+#[test]
+fn a_cut_off_is_provisional_only_if_it_follows_from_the_best_time() {
+    let is_provisional = |best| {
+        let hangs = kernel(1.0).with_mishap(1, Mishap::Hang);
+        measure_alone(&hangs, screening(best)).failure().unwrap().provisional
+    };
+    assert_eq!([None, Some(1.0), Some(500.0)].map(is_provisional), [false, true, false]);
 }

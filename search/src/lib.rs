@@ -117,10 +117,11 @@ impl Searcher {
         let (strategy, groups) = (strategy(&outset, &domain), Groups::of(&domain));
         let is_modelled =
             strategy.learns() && matches!(outset.search.strategy, StrategyName::Auto | StrategyName::Bayes);
-        let first = outset.first.iter().take(if is_modelled && groups.is_none() { usize::MAX } else { 1 });
+        // Which group a search has reached is read from its proposals, so with groups only the default goes first.
+        let first = outset.first.iter().take(if groups.is_none() { usize::MAX } else { 1 });
         let mut first: Vec<_> = first.rev().filter_map(|config| domain.point(config)).collect();
         // Two results start the model, and without a random one the seed might change nothing.
-        if first.len() > 1 {
+        if is_modelled && first.len() > 1 {
             first.splice(..0, domain.at(Shuffle::new(domain.positions(), outset.search.seed).at(0)));
         }
         let mut searcher =
@@ -172,6 +173,13 @@ impl Searcher {
         self.groups.iter_mut().for_each(|groups| groups.results.push((point.clone(), cost)));
         if self.groups.is_none() || self.knowledge.domain.contains(&point) {
             self.knowledge.results.push((point, cost));
+        }
+    }
+
+    /// No result will come for any configuration that still lacks one, so they count as failures.
+    pub fn give_up_pending(&mut self) {
+        for point in self.knowledge.pending.clone() {
+            self.tell_result(&self.knowledge.domain.config(&point), None);
         }
     }
 

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use sha1::{Digest as _, Sha1};
 
+use crate::digest::Digesting;
 use crate::problem::{Blob, Compression, MAX_BUFFER_BYTES};
-use crate::{Digester, Invalid, invalid};
+use crate::{Invalid, invalid};
 
 pub(crate) struct DataFile {
     pub path: PathBuf,
@@ -40,7 +41,7 @@ impl DataFile {
 
 /// The file as a blob, and the SHA-1 of its unpacked bytes.
 pub(crate) fn scan(path: &Path) -> io::Result<(Blob, String)> {
-    let mut stored = Digesting { source: File::open(path)?, digester: Digester::default() };
+    let mut stored = Digesting::new(File::open(path)?);
     let compression = Compression::of_file(path);
     let mut unpacked = compression.unpack(&mut stored);
     let (mut sha1, mut bytes, mut chunk) = (Sha1::new(), 0, vec![0; 1 << 18]);
@@ -52,21 +53,5 @@ pub(crate) fn scan(path: &Path) -> io::Result<(Blob, String)> {
         }
     }
     drop(unpacked);
-    Ok((
-        Blob { digest: stored.digester.finish(), compression, bytes, offset: 0 },
-        hex::encode(sha1.finalize()),
-    ))
-}
-
-struct Digesting {
-    source: File,
-    digester: Digester,
-}
-
-impl Read for Digesting {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.source.read(buffer)?;
-        self.digester.update(&buffer[..length]);
-        Ok(length)
-    }
+    Ok((Blob { digest: stored.finish()?, compression, bytes, offset: 0 }, hex::encode(sha1.finalize())))
 }

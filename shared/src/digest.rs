@@ -1,6 +1,9 @@
 //! Names by content.
 
 use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -17,6 +20,10 @@ pub struct Digest(#[serde(with = "hex")] [u8; 32]);
 impl Digest {
     pub fn of_bytes(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
+    }
+
+    pub fn of_file(path: &Path) -> io::Result<Self> {
+        Digesting::new(File::open(path)?).finish()
     }
 
     /// The digest of a value's JSON. The value must hold no unordered collection.
@@ -56,5 +63,31 @@ impl Digester {
 
     pub fn finish(self) -> Digest {
         Digest(self.0.finalize().into())
+    }
+}
+
+/// A file whose digest is computed while it is read.
+pub(crate) struct Digesting {
+    file: File,
+    digester: Digester,
+}
+
+impl Digesting {
+    pub(crate) fn new(file: File) -> Self {
+        Self { file, digester: Digester::default() }
+    }
+
+    /// The digest of the whole file, of which it reads whatever is left.
+    pub(crate) fn finish(mut self) -> io::Result<Digest> {
+        io::copy(&mut self, &mut io::sink())?;
+        Ok(self.digester.finish())
+    }
+}
+
+impl Read for Digesting {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.read(buffer)?;
+        self.digester.update(&buffer[..length]);
+        Ok(length)
     }
 }

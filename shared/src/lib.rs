@@ -18,7 +18,7 @@ pub mod problem;
 #[cfg(feature = "problem-files")]
 pub mod problem_file;
 pub mod recording;
-mod sources;
+pub mod sources;
 pub mod space;
 mod text;
 pub mod trial;

@@ -13,6 +13,8 @@ use crate::{Estimate, is_default};
 pub const MAX_REASON_BYTES: usize = 16 << 10;
 /// The most timed launches of one trial.
 pub const MAX_SAMPLES: u32 = 10_000;
+/// The most outputs that one trial names as unchecked.
+pub const MAX_UNCHECKED: usize = 8;
 
 /// A time in milliseconds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize, ToSchema)]
@@ -68,7 +70,7 @@ pub struct Protocol {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Stage {
-    /// A few samples of each configuration, built straight to machine code.
+    /// A few samples of each configuration.
     Screening,
     /// Many interleaved samples of a few, built as the application will build them.
     Finals,
@@ -105,13 +107,27 @@ pub struct Failure {
     pub kind: FailureKind,
     /// A line that names the cause, and for compile errors the log after it.
     pub reason: String,
+    /// It says as much about its run as about its configuration, as a cut-off relative to that run's best
+    /// does. It is no evidence against the configuration, and no later run takes it over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub provisional: bool,
 }
 
 impl Failure {
     pub fn new(kind: FailureKind, reason: impl ToString) -> Self {
         let mut reason = reason.to_string().replace('\0', "");
         reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
-        Self { kind, reason }
+        Self { kind, reason, provisional: false }
+    }
+
+    /// The same failure, for this run only.
+    pub fn into_provisional(self) -> Self {
+        Self { provisional: true, ..self }
+    }
+
+    /// Whether the configuration was seen to crash or to compute wrongly, which bars it from winning for good.
+    pub fn is_misbehaviour(&self) -> bool {
+        !self.provisional && matches!(self.kind, FailureKind::Crashed | FailureKind::WrongOutput)
     }
 
     pub fn headline(&self) -> &str {
@@ -135,8 +151,17 @@ pub struct Resources {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Timing {
     pub samples_ms: Vec<Millis>,
-    /// The output matched a reference that an idle kernel would not have matched.
+    /// Every output matched a reference that an idle kernel would not have matched.
     pub verified: bool,
+    /// Which outputs were not checked in that way, each with the reason.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unchecked: Vec<String>,
+    /// It has also run under the sanitizers, which found nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sanitized: bool,
+    /// Present if the samples are of launches on a warm cache: its time right after its arrays were restored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restored_ms: Option<Millis>,
     /// Joules for one launch, from each reading of the card's counter.
     #[serde(default, skip_serializing_if = "is_default")]
     pub energy_j: Vec<f64>,
@@ -189,6 +214,11 @@ impl Outcome {
             Self::Ok(_) => None,
             Self::Failed(failure) => Some(failure),
         }
+    }
+
+    /// Its failure, if that is a crash or a wrong output.
+    pub fn misbehaviour(&self) -> Option<&Failure> {
+        self.failure().filter(|failure| failure.is_misbehaviour())
     }
 
     pub fn time(&self) -> Option<Millis> {

@@ -74,7 +74,7 @@ async fn loss(file: &str, seed: u64) -> anyhow::Result<f64> {
     let settings = JobSettings {
         search,
         protocol: Protocol { timeout_ms: Millis(1e4), ..Protocol::default() },
-        remeasure: false,
+        ..JobSettings::default()
     };
     let job =
         client.submit(&Submission { entries: vec![entry], settings, priority: 0, scope: None }).await?.job;

@@ -1,6 +1,6 @@
 //! Reads problems, counts their spaces and compiles them, without tuning.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
@@ -10,14 +10,15 @@ use serde::Serialize;
 use tokio::task::JoinSet;
 use tunefleet_client::Client;
 use tunefleet_shared::device::{Attributes, BackendKind, Reach};
-use tunefleet_shared::problem::{Input, ProblemSize};
+use tunefleet_shared::problem::{Input, Language, Mismatch, ProblemSize};
 use tunefleet_shared::space::Count;
 pub use tunefleet_worker::Estimate;
-use tunefleet_worker::{DeviceList, LocalDevice, Task, Usage, compiles_without_device};
+use tunefleet_worker::{DeviceList, Fault, LocalDevice, Task, Usage, compiles_without_device};
 
 use crate::devices::backends_needed;
 use crate::error::{OrBadInput, Result};
 use crate::inputs::{self, ReadOptions, Source};
+use crate::job::JobItem;
 use crate::{Event, Tuner, state};
 
 const CANNOT_COMPILE: &str = "cannot compile (--no-compile only counts)";
@@ -60,6 +61,8 @@ pub struct Checked {
     pub device: Option<String>,
     #[serde(flatten)]
     pub count: Count,
+    /// How many configurations are left out because a restriction cannot be computed for them.
+    pub uncomputable: u128,
     pub has_reference: bool,
     /// Whether the default configuration compiles, unless nothing was compiled.
     pub compiles: Option<bool>,
@@ -131,12 +134,14 @@ impl Tuner {
 
     fn count(&self, input: &Input, class: &Class) -> anyhow::Result<Checked> {
         let Input { path, problem, .. } = input;
+        let (count, uncomputable) = inputs::count(input, &class.attributes, &self.events)?;
         Ok(Checked {
             file: path.to_string_lossy().into_owned(),
             key: problem.key.clone(),
             problem_size: problem.size,
             device: class.name.clone(),
-            count: inputs::count(input, &class.attributes, &self.events)?,
+            count,
+            uncomputable,
             has_reference: problem.has_reference(),
             compiles: None,
             estimate: None,
@@ -182,6 +187,7 @@ impl Tuner {
         let context = Arc::new((pool.clone(), Task::from(input), attributes));
         let mut running = JoinSet::new();
         let mut default_compiles = true;
+        let mut known_doubts = HashSet::new();
         loop {
             for config in configs.by_ref().take(BUILDS_PER_CORE * pool.width() - running.len()) {
                 let context = context.clone();
@@ -193,16 +199,71 @@ impl Tuner {
             let Some((checked, config)) = running.join_next().await.transpose()? else {
                 return Ok(default_compiles);
             };
-            let Err(fault) = checked else { continue };
-            let failure = fault.into_failure()?;
+            let reason = match checked {
+                Ok(mismatches) => self.warn_of_doubts(&file, mismatches, &mut known_doubts),
+                Err(Fault::Config(failure)) if config == default => Some(failure.reason),
+                Err(fault) => Some(format!("{fault:#}")),
+            };
+            let Some(reason) = reason else { continue };
             if config == default {
-                let text = format!("{file}: the default configuration does not compile: {}", failure.reason);
-                self.events.send(Event::Error(text));
+                self.events.send(Event::Error(format!(
+                    "{file}: the default configuration does not compile: {reason}"
+                )));
                 default_compiles = false;
             } else {
-                self.events.warn(format_args!("{file}: {}: {failure}", config.describe(&names)));
+                self.events.warn(format_args!("{file}: {}: {reason}", config.describe(&names)));
             }
         }
+    }
+
+    /// Warns of each doubtful mismatch that is not known yet, and returns the certain ones as one text.
+    fn warn_of_doubts(
+        &self,
+        file: &str,
+        mismatches: Vec<Mismatch>,
+        known: &mut HashSet<String>,
+    ) -> Option<String> {
+        let (certain, doubtful): (Vec<_>, Vec<_>) = mismatches.into_iter().partition(|one| one.is_certain);
+        for warning in doubtful.iter().map(|one| format!("{file}: {}", one.text)) {
+            if known.insert(warning.clone()) {
+                self.events.warn(warning);
+            }
+        }
+        let texts: Vec<_> = certain.into_iter().map(|one| one.text).collect();
+        (!texts.is_empty()).then(|| texts.join("; "))
+    }
+
+    /// Fails if a default configuration compiles to a kernel that its arguments are certain not to fit. A capture
+    /// always fits, and a default that does not compile is for its study to report.
+    pub(crate) async fn check_defaults_fit(
+        &self,
+        items: &[JobItem],
+        devices: &[LocalDevice],
+    ) -> anyhow::Result<()> {
+        let mut running = JoinSet::new();
+        for JobItem { input, .. } in
+            items.iter().filter(|item| item.input.problem.language() != Language::Captured)
+        {
+            let mut classes = devices.iter().map(|device| &device.device().class);
+            let Some(class) = classes.find(|class| class.backend == input.problem.needs().backend) else {
+                continue;
+            };
+            let attributes = class.attributes.clone();
+            let pool = self.machine.pool().clone();
+            let input = input.clone();
+            running.spawn(async move {
+                let file = input.path.display().to_string();
+                let default = input.problem.space.default_config();
+                (file, pool.check(&input.into(), &default, &attributes).await.unwrap_or_default())
+            });
+        }
+        let mut known_doubts = HashSet::new();
+        for (file, mismatches) in running.join_all().await {
+            if let Some(reason) = self.warn_of_doubts(&file, mismatches, &mut known_doubts) {
+                anyhow::bail!("{file}: {reason}");
+            }
+        }
+        Ok(())
     }
 
     /// The default is launched for the estimate only where it runs on a GPU alone: checking runs no host code.

@@ -13,7 +13,8 @@ use tunefleet_coordinator::{Coordinator, Location, Pool, Settings};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::Device;
 use tunefleet_shared::wire::{JobId, JobSettings, JobStatus, Submission};
-use tunefleet_worker::{ExitPolicy, Ledger, LocalDevice, ReplayDevice, Worker};
+use tunefleet_shared::wisdom::Folder;
+use tunefleet_worker::{ExitPolicy, Ledger, LocalDevice, ReplayDevice, Task, Worker, WorkerDevice};
 
 use crate::event::Events;
 use crate::job::{Follower, JobItem, Polling, WisdomWriter, upload};
@@ -31,6 +32,22 @@ pub(crate) struct Devices {
 impl Devices {
     pub(crate) fn all(&self) -> impl Iterator<Item = &Device> {
         self.replays.iter().map(ReplayDevice::device).chain(self.real.iter().map(LocalDevice::device))
+    }
+
+    /// After a change to the driver or to a header, an interrupted run's studies are no longer this run's.
+    async fn scope(&self, tasks: &[Arc<Task>]) -> Digest {
+        let toolchains: BTreeSet<_> = self.all().map(|device| device.toolchain.to_string()).collect();
+        let mut environments = BTreeSet::new();
+        for (task, device) in tasks.iter().flat_map(|task| self.real.iter().map(move |device| (task, device)))
+        {
+            // A device that cannot run the task has nothing to say, and any other failure shows again later.
+            environments.extend(device.environment(task).await.ok().flatten());
+        }
+        if environments.is_empty() {
+            Digest::of(&toolchains)
+        } else {
+            Digest::of(&(toolchains, environments))
+        }
     }
 }
 
@@ -58,17 +75,18 @@ pub(crate) struct Embedded {
 }
 
 impl Embedded {
-    /// Listens on this port of loopback, or on any free one for 0.
-    pub(crate) async fn start(port: u16, state: State) -> anyhow::Result<Self> {
+    /// Listens on this port of loopback, or on any free one for 0. The records in `wisdom` compete with the winners.
+    pub(crate) async fn start(port: u16, state: State, wisdom: Option<Folder>) -> anyhow::Result<Self> {
         let listener = TcpListener::bind(("127.0.0.1", port))
             .with_context(|| format!("cannot listen on port {port}"))?;
-        Self::start_on(listener, state, BTreeMap::new()).await
+        Self::start_on(listener, state, wisdom, BTreeMap::new()).await
     }
 
     /// The listener must take connections from loopback.
     pub(crate) async fn start_on(
         listener: TcpListener,
         state: State,
+        wisdom: Option<Folder>,
         pools: BTreeMap<String, Pool>,
     ) -> anyhow::Result<Self> {
         // Whoever can submit can run code, and other users of this machine can reach the port.
@@ -78,7 +96,8 @@ impl Embedded {
         let database = Location::Path(state::database(&state.folder));
         let store = Location::Path(state::store(&state.folder));
         let cache_bytes = if pools.is_empty() { 0 } else { SHARED_CACHE_BYTES };
-        let settings = Settings { cache_bytes, ..Settings::private(database, store, token) };
+        let settings =
+            Settings { cache_bytes, private_wisdom: wisdom, ..Settings::private(database, store, token) };
         let coordinator = Coordinator::open_with_pools(settings, pools).await?;
         let server = tokio::spawn(coordinator.clone().serve(listener));
         Ok(Self { client, coordinator, address, server, state })
@@ -114,13 +133,13 @@ impl Embedded {
         events: &Events,
     ) -> anyhow::Result<Ended> {
         let LocalJob { devices, items, settings, wisdom } = job;
-        // After a driver upgrade, an interrupted run's finished studies are no longer this run's.
-        let toolchains: BTreeSet<_> = devices.all().map(|device| device.toolchain.to_string()).collect();
+        let tasks: Vec<Arc<Task>> = items.iter().map(|item| Arc::new(item.input.clone().into())).collect();
+        let scope = devices.scope(&tasks).await;
         self.coordinator.forget_workers().await?;
         let entries = upload(&self.client, items).await?;
-        let worker = self.worker_for(items, devices).await?;
+        let worker = self.worker_for(tasks, devices).await?;
         let ledger = worker.ledger();
-        let submission = Submission { entries, settings, priority: 0, scope: Some(Digest::of(&toolchains)) };
+        let submission = Submission { entries, settings, priority: 0, scope: Some(scope) };
         let job = self.submit_or_resume(&submission, events).await?;
 
         // The end of the worker, which is an error unless it was told to stop, also ends the following.
@@ -141,10 +160,10 @@ impl Embedded {
         Ok(Ended { status: follower.look().await?, worked, ledger })
     }
 
-    async fn worker_for(&self, items: &[JobItem], devices: Devices) -> anyhow::Result<Worker> {
+    async fn worker_for(&self, tasks: Vec<Arc<Task>>, devices: Devices) -> anyhow::Result<Worker> {
         let mut worker = Worker::new(self.client.clone(), self.downloads(), 0, ExitPolicy::default())?;
-        for item in items {
-            worker.add_local_task(Arc::new(item.input.clone().into())).await;
+        for task in tasks {
+            worker.add_local_task(task).await;
         }
         worker.add(devices.replays).await?;
         worker.add(devices.real).await?;

@@ -127,6 +127,7 @@ impl ServeOptions {
                 .transpose()
                 .context("--webhook is not a valid URL")?,
             private_token: None,
+            private_wisdom: None,
         })
     }
 }

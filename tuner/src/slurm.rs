@@ -111,12 +111,11 @@ impl SlurmPlan {
         options.results.iter().try_for_each(|file| file.check_writable()).or_bad_input()?;
         let references = tuner.machine.compute_foreign_references(&mut inputs).await.or_bad_input()?;
         let state = block_in_place(|| State::take(Some(&state_folder), &tuner.events)).or_bad_input()?;
-        let mut items =
+        let items =
             options.job.items(inputs, &Selector::Named(options.fleet.device_names.clone())).or_bad_input()?;
-        for JobItem { input: Input { problem, .. }, incumbents, .. } in &mut items {
-            let wisdom = folder.read(problem).or_bad_input()?;
-            wisdom.damage().inspect(|damage| tuner.events.warn(damage));
-            *incumbents = wisdom.incumbents(problem.size, &problem.space).into_iter().collect();
+        for JobItem { input, .. } in &items {
+            inputs::warn_of_uncomputable_on_typical(input, &tuner.events);
+            folder.read(&input.problem).or_bad_input()?.damage().inspect(|damage| tuner.events.warn(damage));
         }
         Ok(SlurmRun { tuner, options, items, state, listener, pools, _references: references })
     }
@@ -125,7 +124,8 @@ impl SlurmPlan {
 impl SlurmRun {
     /// Tunes until the job is done, cannot go on, or `stop` is cancelled. Then it withdraws every request for workers.
     pub async fn run(self, stop: &CancellationToken) -> Result<Tuned> {
-        let embedded = Embedded::start_on(self.listener, self.state, self.pools).await?;
+        let rivals = Some(Folder(self.options.wisdom.clone()));
+        let embedded = Embedded::start_on(self.listener, self.state, rivals, self.pools).await?;
         let tuned = tune(&self.tuner, &embedded, &self.items, &self.options, stop).await;
         embedded.stop().await?;
         Ok(tuned?)

@@ -69,13 +69,17 @@ impl Tuner {
             },
             protocol: Protocol { iterations: protocol.iterations.or(Some(1)), ..protocol },
             remeasure: true,
+            ..JobSettings::default()
         };
-        let item = |input: Input| {
+        let item = |mut input: Input| {
+            // Groups are tuned one after another, which leaves out most of their combinations.
+            input.problem.space.groups.clear();
             let classes = real.iter().map(|device| device.device().class.clone());
             let suited = classes.filter(|class| class.backend == input.problem.needs().backend).collect();
             JobItem::new(input, Selector::Classes(suited))
         };
-        let items = inputs.into_iter().map(item).collect();
+        let items = inputs.into_iter().map(item).collect::<Vec<_>>();
+        self.check_defaults_fit(&items, &real).await.or_bad_input()?;
         let devices = Devices { real, ..Devices::default() };
         Ok(Verification { tuner: self.clone(), devices, items, settings, _references: references })
     }
@@ -85,7 +89,7 @@ impl Verification {
     /// It stores no trials and writes no wisdom.
     pub async fn run(self, stop: &CancellationToken) -> Result<Verified> {
         let state = tempfile::tempdir()?;
-        let embedded = Embedded::start(0, State::take_now(state.path())?).await?;
+        let embedded = Embedded::start(0, State::take_now(state.path())?, None).await?;
         let job =
             LocalJob { devices: self.devices, items: &self.items, settings: self.settings, wisdom: None };
         let Ended { status, worked, .. } = embedded.run(job, stop, &self.tuner.events).await?;
@@ -107,7 +111,10 @@ impl VerifiedStudy {
         };
         results::for_each_trial(client, std::slice::from_ref(&study), keep_failure).await?;
         let finalists = study.finals().into_iter().flat_map(|finals| &finals.others);
-        failures.extend(finalists.filter(|trial| trial.outcome.failure().is_some()).cloned());
+        let is_new = |trial: &&Trial| failures.iter().all(|known| known.config != trial.config);
+        let late: Vec<_> =
+            finalists.filter(|trial| trial.outcome.failure().is_some()).filter(is_new).cloned().collect();
+        failures.extend(late);
         Ok(Self { study, failures })
     }
 
@@ -128,6 +135,6 @@ impl VerifiedStudy {
     }
 
     pub fn passes(&self) -> bool {
-        self.is_meaningful() && self.wrong().next().is_none()
+        self.is_meaningful() && self.study.tally.skipped == 0 && self.wrong().next().is_none()
     }
 }

@@ -20,6 +20,8 @@ mod process;
 mod task;
 mod worker_device;
 
+pub use tunefleet_measure::Fault;
+
 pub use crate::agent::{Activity, ExitPolicy, Ledger, Worker};
 pub use crate::backends::{ReplayDevice, compiles_without_device, host_name};
 pub use crate::build::{CompilePool, Listing, Usage};

@@ -18,6 +18,10 @@ pub struct Task {
     /// The data files, by their digests.
     pub(crate) data: BTreeMap<Digest, PathBuf>,
     pub(crate) brief: Brief,
+    /// What this machine brought to its builds when its shard began. Binaries are reused only while that lasts.
+    pub(crate) environment: Option<Digest>,
+    /// Whether its launches are another problem's reference.
+    pub(crate) is_reference: bool,
 }
 
 impl Task {
@@ -28,7 +32,15 @@ impl Task {
     /// For a problem whose digest is known already.
     pub(crate) fn with_digest(digest: Digest, problem: Problem, data: BTreeMap<Digest, PathBuf>) -> Self {
         let sources_digest = Digest::of(&problem.sources);
-        Self { digest, sources_digest, problem: problem.into(), data, brief: Brief::default() }
+        Self {
+            digest,
+            sources_digest,
+            problem: problem.into(),
+            data,
+            brief: Brief::default(),
+            environment: None,
+            is_reference: false,
+        }
     }
 
     pub fn problem(&self) -> &Problem {
@@ -42,7 +54,16 @@ impl Task {
 
     /// The same launches and inputs, with nothing to compare.
     pub(crate) fn unchecked(&self) -> Self {
-        Self::new(self.problem.unchecked(), self.data.clone())
+        self.with_problem(self.problem.unchecked())
+    }
+
+    /// The same task, for a variant of its problem.
+    pub(crate) fn with_problem(&self, problem: Problem) -> Self {
+        Self {
+            environment: self.environment,
+            is_reference: self.is_reference,
+            ..Self::new(problem, self.data.clone())
+        }
     }
 }
 

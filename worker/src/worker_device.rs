@@ -1,9 +1,11 @@
 //! What a worker's slot needs of its device, whether that is real or simulated.
 
 use tunefleet_measure::Fault;
+use tunefleet_measure::recovery::Interruption;
+use tunefleet_shared::Digest;
 use tunefleet_shared::device::Device;
 use tunefleet_shared::space::Config;
-use tunefleet_shared::trial::{Outcome, Protocol, Stage};
+use tunefleet_shared::trial::{Failure, Outcome, Protocol, Stage};
 
 use crate::task::Task;
 
@@ -16,6 +18,11 @@ pub trait WorkerDevice: Send + Sync + 'static {
 
     /// How many builds can run at once, or 0 if building takes no time.
     fn build_width(&self) -> usize;
+
+    /// A digest of all outside the problem that reaches its compiler and its kernels, if anything does.
+    fn environment(&self, _: &Task) -> impl Future<Output = anyhow::Result<Option<Digest>>> + Send {
+        async { Ok(None) }
+    }
 
     fn build(
         &self,
@@ -33,12 +40,16 @@ pub trait WorkerDevice: Send + Sync + 'static {
     }
 
     /// Checks and times the candidates, interleaved, and gives an outcome for each.
-    /// An error is the machine's fault.
     fn measure(
         &self,
         task: &Task,
         candidates: Vec<Self::Built>,
         protocol: Protocol,
         stage: Stage,
-    ) -> impl Future<Output = anyhow::Result<Vec<Outcome>>> + Send;
+    ) -> impl Future<Output = Result<Vec<Outcome>, Interruption>> + Send;
+
+    /// Runs a configuration under the sanitizers, and gives what they find. An error is the machine's fault.
+    fn sanitize(&self, _: &Task, _: &Config) -> impl Future<Output = anyhow::Result<Option<Failure>>> + Send {
+        async { anyhow::bail!("a simulated device has no sanitizers") }
+    }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tunefleet_measure::Fault;
+use tunefleet_measure::recovery::Interruption;
 use tunefleet_shared::device::{Attributes, BackendKind, Device, DeviceClass, Toolchain};
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Millis, Outcome, Protocol, Stage, Timing};
@@ -50,7 +51,7 @@ impl WorkerDevice for Simulated {
         candidates: Vec<()>,
         _: Protocol,
         _: Stage,
-    ) -> anyhow::Result<Vec<Outcome>> {
+    ) -> Result<Vec<Outcome>, Interruption> {
         tokio::time::sleep(TRIAL * candidates.len() as u32).await;
         let sample = |_| Millis(f64::from(rand::random_range(10_000_000..12_000_000)) / 1e6);
         let outcome =

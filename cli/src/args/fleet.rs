@@ -117,6 +117,9 @@ pub(crate) struct JobArgs {
     /// Higher goes first; jobs of one priority take turns
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     pub priority: i32,
+    /// Let an unverified winner replace a verified record
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     pub paths: PathArgs,
     #[command(flatten)]
@@ -129,7 +132,10 @@ pub(crate) struct JobArgs {
 
 impl JobArgs {
     pub(crate) fn job_options(&self) -> JobOptions {
-        self.search.job_options(&self.paths, &self.checking, &self.measuring)
+        JobOptions {
+            force: self.force,
+            ..self.search.job_options(&self.paths, &self.checking, &self.measuring)
+        }
     }
 
     pub(crate) fn fleet_options(&self) -> FleetOptions {

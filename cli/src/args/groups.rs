@@ -71,10 +71,10 @@ pub(crate) struct SearchArgs {
     /// Stop when all of the given limits are reached, and not at the first
     #[arg(long)]
     until_all: bool,
-    /// Results from elsewhere that steer the search: any file that --replay takes; repeatable
+    /// Results from elsewhere that steer the search: a wisdom file, or any file that --replay takes; repeatable
     #[arg(long, value_name = "FILE")]
     prior: Vec<PathBuf>,
-    /// Do not let the stored trials of other devices and sizes steer the search
+    /// Do not let the stored trials and the records of other devices and sizes steer the search
     #[arg(long)]
     no_transfer: bool,
     /// Seeds the strategy
@@ -83,6 +83,9 @@ pub(crate) struct SearchArgs {
     /// Measure again what is already stored
     #[arg(long)]
     remeasure: bool,
+    /// Pass over a winner in which compute-sanitizer, or AddressSanitizer and UBSan for host code, find an error
+    #[arg(long)]
+    sanitize: bool,
     /// Keep these parameters at these values, and tune the others
     #[arg(long, value_name = "NAME=VALUE,...")]
     pub pin: Vec<String>,
@@ -129,6 +132,8 @@ impl SearchArgs {
             search,
             protocol: measuring.protocol(),
             remeasure: self.remeasure,
+            sanitize: self.sanitize,
+            force: false,
             priors: self.prior.clone(),
         }
     }
@@ -174,7 +179,7 @@ pub(crate) struct CheckingArgs {
     /// Relative tolerance of floating-point arrays [default: by element type]
     #[arg(long, value_name = "X", value_parser = Checking::parse_tolerance)]
     rtol: Option<f64>,
-    /// A rule for argument N, counted from 0: `2,skip` or `KEY:2,atol=X,rtol=X,type=T`; repeatable
+    /// A rule for argument N, counted from 0: `2,skip`, `2,scratch` or `KEY:2,atol=X,rtol=X,type=T`; repeatable
     #[arg(long = "arg", value_name = "[KEY:]N,RULE")]
     arguments: Vec<ArgumentRule>,
 }

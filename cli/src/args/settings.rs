@@ -1,22 +1,36 @@
 //! The settings file. Its entries become the defaults of the options of the same name, so a
 //! flag beats the environment, and the environment beats the file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use clap::{Command, CommandFactory, FromArgMatches};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches};
 use toml::{Table, Value};
 use tunefleet_coordinator::Pool;
 
 use super::Cli;
 
+/// Options that decide the same thing, although they may be given together. If the user gives one of a group,
+/// the file's entries for the others would overrule it or be overruled unseen.
+const RIVALS: [&[&str]; 4] = [
+    &["conflict", "combine", "force"],
+    &["no-verify", "atol"],
+    &["no-verify", "rtol"],
+    &["no-verify", "arg"],
+];
+
 /// Ends the process on bad usage, as clap does.
 pub(crate) fn parse() -> anyhow::Result<Cli> {
-    let first_look = Cli::command().ignore_errors(true).try_get_matches();
-    let (mut command, mut pools) = (Cli::command(), BTreeMap::new());
-    if let Some(path) = first_look.ok().and_then(|matches| matches.get_one::<PathBuf>("settings").cloned()) {
-        (command, pools) = with_file(command, &path).with_context(|| path.display().to_string())?;
+    let mut command = Cli::command();
+    let mut pools = BTreeMap::new();
+    if let Ok(first_look) = Cli::command().ignore_errors(true).try_get_matches()
+        && let Some(path) = first_look.get_one::<PathBuf>("settings")
+    {
+        let overruled = overruled_options(&command, &first_look);
+        (command, pools) =
+            with_file(command, path, &overruled).with_context(|| path.display().to_string())?;
     }
     let mut cli = Cli::from_arg_matches(&command.get_matches())?;
     if let super::Command::Serve(serve) = &mut cli.command {
@@ -25,7 +39,34 @@ pub(crate) fn parse() -> anyhow::Result<Cli> {
     Ok(cli)
 }
 
-fn with_file(mut command: Command, path: &Path) -> anyhow::Result<(Command, BTreeMap<String, Pool>)> {
+/// The long names of the options that conflict with, or rival, one that the user has given.
+fn overruled_options(command: &Command, matches: &ArgMatches) -> HashSet<String> {
+    let is_given = |arg: &Arg| {
+        let id = arg.get_id().as_str();
+        matches.try_contains_id(id).unwrap_or(false)
+            && matches.value_source(id) != Some(ValueSource::DefaultValue)
+    };
+    let excludes = |one: &Arg, other: &Arg| command.get_arg_conflicts_with(one).contains(&other);
+    let are_rivals = |one: &Arg, other: &Arg| {
+        let is_in = |group: &[&str], arg: &Arg| arg.get_long().is_some_and(|long| group.contains(&long));
+        excludes(one, other)
+            || excludes(other, one)
+            || RIVALS.iter().any(|group| is_in(group, one) && is_in(group, other))
+    };
+    let is_overruled =
+        |arg: &&Arg| command.get_arguments().any(|given| is_given(given) && are_rivals(arg, given));
+    let own = command.get_arguments().filter(is_overruled).filter_map(Arg::get_long).map(String::from);
+    let inner = matches
+        .subcommand()
+        .and_then(|(name, matches)| Some(overruled_options(command.find_subcommand(name)?, matches)));
+    own.chain(inner.into_iter().flatten()).collect()
+}
+
+fn with_file(
+    mut command: Command,
+    path: &Path,
+    overruled: &HashSet<String>,
+) -> anyhow::Result<(Command, BTreeMap<String, Pool>)> {
     let text = tunefleet_shared::read_text(path, 1 << 20)?;
     // The parser's own message quotes the line, which may hold a password.
     let mut table: Table = text.parse().map_err(|error: toml::de::Error| {
@@ -37,9 +78,7 @@ fn with_file(mut command: Command, path: &Path) -> anyhow::Result<(Command, BTre
     let pools = take_pools(&mut table)?;
     let (sections, general): (Vec<_>, Vec<_>) = table.iter().partition(|(_, value)| value.is_table());
     for (name, value) in general {
-        let mut known = set_default(&mut command, name, value);
-        command.get_subcommands_mut().for_each(|subcommand| known |= set_default(subcommand, name, value));
-        if !known {
+        if !set_default(&mut command, name, value, overruled) {
             bail!("`{name}` is not an option of any command");
         }
     }
@@ -47,7 +86,7 @@ fn with_file(mut command: Command, path: &Path) -> anyhow::Result<(Command, BTre
         let subcommand =
             command.find_subcommand_mut(section).with_context(|| format!("[{section}] is not a command"))?;
         for (name, value) in entries.as_table().into_iter().flatten() {
-            if !set_default(subcommand, name, value) {
+            if !set_default(subcommand, name, value, overruled) {
                 bail!("`{name}` cannot be set under [{section}]; see `tunefleet {section} --help`");
             }
         }
@@ -84,14 +123,21 @@ fn plain(name: &str) -> String {
     name.replace('_', "-").to_lowercase()
 }
 
-/// Returns whether the command has that option.
-fn set_default(command: &mut Command, name: &str, value: &Value) -> bool {
+/// Returns whether the command, or any command under it, has that option.
+fn set_default(command: &mut Command, name: &str, value: &Value, overruled: &HashSet<String>) -> bool {
+    let mut is_known_below = false;
+    for subcommand in command.get_subcommands_mut() {
+        is_known_below |= set_default(subcommand, name, value, overruled);
+    }
     let long = plain(name);
     let Some(id) =
         command.get_arguments().find(|arg| arg.get_long() == Some(&long)).map(|arg| arg.get_id().clone())
     else {
-        return false;
+        return is_known_below;
     };
+    if overruled.contains(&long) {
+        return true;
+    }
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
     let values: Vec<String> =
         value.as_array().map_or_else(|| vec![text(value)], |list| list.iter().map(text).collect());

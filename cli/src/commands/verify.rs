@@ -44,7 +44,16 @@ fn explain(verified: &VerifiedStudy) {
             view::say(format_args!("{name}: {}: {failure}", config.describe(&study.parameters)));
         }
     }
-    if !verified.is_meaningful() {
+    if let Some(reason) = study.tally.skip_reason.as_ref().filter(|_| study.tally.skipped > 0) {
+        view::say(format_args!(
+            "error: {name}: {} configurations could not be built: {reason}",
+            study.tally.skipped
+        ));
+    }
+    let timing = study.finals().and_then(|finals| finals.winner.outcome.timing());
+    let unchecked = timing.map_or(&[][..], |timing| &timing.unchecked);
+    unchecked.iter().for_each(|output| view::say(format_args!("error: {name}: not verified: {output}")));
+    if !verified.is_meaningful() && unchecked.is_empty() {
         let reason = study.error().unwrap_or("nothing is verified: a kernel that does nothing would pass");
         view::say(format_args!("error: {name}: {reason}"));
     }

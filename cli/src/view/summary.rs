@@ -12,6 +12,9 @@ use tunefleet_tuner::results;
 use super::{Output, metrics_text, say, table, title, warn};
 use crate::exit::Exit;
 
+/// A search that has seen less than this share of a space often ends far from its best, however settled it looks.
+const SMALL_COVERAGE: f64 = 0.1;
+
 pub(crate) fn print(output: Output, studies: &[StudyStatus]) {
     output.print(&studies.iter().map(document).collect::<Json>(), || winners(studies));
     all_remarks(studies);
@@ -51,9 +54,13 @@ fn all_remarks(studies: &[StudyStatus]) {
         match merge {
             Merge::Refused(reason) => say(format_args!("error: {file}: {reason}")),
             Merge::Unchanged => say(format_args!("{}: {file} has this winner already", title(study))),
-            Merge::KeptMeasured => {
+            Merge::KeptStronger if study.device.is_simulated() => {
                 warn(format_args!("{}: not written, since {file} has a measured record", title(study)))
             }
+            Merge::KeptStronger => warn(format_args!(
+                "{}: not written, since {file} has a verified record and the winner is unverified (--force replaces it)",
+                title(study)
+            )),
             Merge::Written(remarks) => {
                 remarks.iter().for_each(|remark| warn(format_args!("{file}: {remark}")));
                 files.insert(file);
@@ -115,17 +122,11 @@ fn remarks(study: &StudyStatus) {
         let counts: Vec<_> = tally.failed.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
         say(format_args!("{name}: {} ok, {}", tally.ok, counts.join(", ")));
     }
-    if let Some(gain) = tally.last_gain.filter(|_| study.finals().is_some() && study.coverage() < 1.0) {
-        let outlook = if study.was_improving() {
-            "it was still improving, so a larger budget may pay"
-        } else {
-            "it had settled"
-        };
-        say(format_args!(
-            "{name}: saw {:.1}% of the space, with the last gain at trial {} of {}: {outlook}",
-            100.0 * study.coverage(),
-            gain.trial,
-            tally.trials()
+    remark_on_coverage(study);
+    if let Some(reason) = tally.skip_reason.as_ref().filter(|_| tally.skipped > 0) {
+        warn(format_args!(
+            "{name}: {} configurations could not be built, and have no trial: {reason}",
+            tally.skipped
         ));
     }
     if tally.reused > 0 {
@@ -140,6 +141,7 @@ fn remarks(study: &StudyStatus) {
         _ => {}
     }
     let Some(finals) = study.finals() else { return };
+    remark_on_incumbent(study, &finals.winner);
     if let Some(timing) = finals.winner.outcome.timing().filter(|timing| timing.samples_ms.len() > 5) {
         let [low, high] = Millis::estimate(&timing.samples_ms).interval.map(Millis);
         let energy = timing.energy().map(|joules| format!(", and {joules:.4e} J")).unwrap_or_default();
@@ -167,15 +169,62 @@ fn remarks(study: &StudyStatus) {
     for Trial { config, outcome } in &finals.others {
         if let Outcome::Failed(failure) = outcome {
             warn(format_args!(
-                "{name}: {} failed in the finals: {failure}",
+                "{name}: {} is out of the finals: {failure}",
                 config.describe(&study.parameters)
             ));
         }
     }
-    if !study.device.is_simulated() && finals.winner.outcome.timing().is_some_and(|timing| !timing.verified) {
-        warn(format_args!(
+    let timing = finals.winner.outcome.timing().filter(|_| !study.device.is_simulated());
+    match timing.filter(|timing| !timing.verified).map(|timing| &timing.unchecked[..]) {
+        Some([]) => warn(format_args!(
             "{name}: unverified: no reference was compared, or the untouched input passes as one"
-        ));
+        )),
+        Some(outputs) => outputs.iter().for_each(|output| warn(format_args!("{name}: unverified: {output}"))),
+        None => {}
+    }
+    if timing.is_some_and(|timing| timing.sanitized) {
+        say(format_args!("{name}: the sanitizers find no error in the winner"));
+    }
+}
+
+fn remark_on_coverage(study: &StudyStatus) {
+    let is_partial = study.finals().is_some() && study.coverage() < 1.0;
+    let Some(gain) = study.tally.last_gain.filter(|_| is_partial) else { return };
+    let seen = format!(
+        "{}: saw {:.1}% of the space, with the last gain at trial {} of {}",
+        title(study),
+        100.0 * study.coverage(),
+        gain.trial,
+        study.tally.trials()
+    );
+    let trend =
+        if study.was_improving() { ": it was still improving, so a larger budget may pay" } else { "" };
+    if study.coverage() < SMALL_COVERAGE {
+        warn(format_args!("{seen}{trend}; so small a part may well miss a faster configuration"));
+    } else {
+        say(format_args!("{seen}{trend}"));
+    }
+}
+
+/// Compares the winner with what the application ran before, if its wisdom had a record for it.
+fn remark_on_incumbent(study: &StudyStatus, winner: &Trial) {
+    let Some(Trial { config, outcome }) = &study.tally.incumbent else { return };
+    let name = title(study);
+    let before = config.describe(&study.parameters);
+    match (outcome, study.speedup_over_incumbent()) {
+        _ if *config == winner.config => {
+            say(format_args!("{name}: nothing beats what the application runs today, so that stays"))
+        }
+        (Outcome::Ok(timing), Some(factor)) => {
+            say(format_args!(
+                "{name}: {factor:.2}x over what the application ran before ({}, {before})",
+                timing.median()
+            ));
+        }
+        (Outcome::Failed(failure), _) => {
+            warn(format_args!("{name}: what the application ran before ({before}) fails: {failure}"))
+        }
+        (Outcome::Ok(_), None) => {}
     }
 }
 
@@ -203,6 +252,10 @@ fn document(study: &StudyStatus) -> Json {
         "winner": study.finals().map(|finals| trial(&finals.winner)),
         "finalists": study.finals().iter().flat_map(|finals| &finals.others).map(trial).collect::<Json>(),
         "speedup": study.speedup(),
+        "incumbent": study.tally.incumbent.as_ref().map(trial),
+        "speedup_over_incumbent": study.speedup_over_incumbent(),
+        "skipped": study.tally.skipped,
+        "unchecked": study.finals().and_then(|finals| finals.winner.outcome.timing()).map(|timing| &timing.unchecked),
         "objective": Objective::label(study.objective.as_ref()),
         "disturbed": study.tally.disturbed,
         "coverage": study.coverage(),

@@ -106,7 +106,7 @@ fn verify_fails_if_one_configuration_is_wrong() {
     let report = scratch.run("verify p.toml --json").exits(1).says("A=1: wrong_output").json();
     assert_eq!((&report[0]["trials"], &report[0]["failures"][0]["config"]), (&json!(3), &json!({"A": 1})));
     scratch.run("verify p.toml --pin A=2").exits(0);
-    scratch.run("verify p.toml --atol 1000").exits(1).says("nothing is verified");
+    scratch.run("verify p.toml --atol 1000").exits(1).says("not verified: out");
     scratch.run("verify p.toml --no-verify").exits(2).says("no reference");
     assert!(!scratch.path("p.wisdom").exists());
 }
@@ -150,7 +150,7 @@ fn a_generator_gets_values_as_they_are() {
     );
     let kernel = "language = 'c'\nfiles = 'make.sh'\ngenerator = ['./make.sh', '{A}']";
     scratch.write("p.toml", problem("['$(touch x) ; \"', 'bad']", "").replace("source = 'k.c'", kernel));
-    assert_outcomes(&outcomes(&scratch, ""), &["ok", "compile_error `./make.sh` failed (exit status: 3)"]);
+    assert_outcomes(&outcomes(&scratch, ""), &["ok", "compile_error `make.sh` failed (exit status: 3)"]);
     assert!(scratch.run("run p.toml --show-source").exits(0).stdout.contains("/* $(touch x) ; \" */"));
 }
 

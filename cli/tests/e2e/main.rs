@@ -16,3 +16,4 @@ mod search;
 mod stored;
 mod support;
 mod tune;
+mod winners;

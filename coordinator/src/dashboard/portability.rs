@@ -27,7 +27,10 @@ pub(super) async fn of(db: &mut Connection, all: impl Iterator<Item = &StudyStat
         let mut rows = Vec::new();
         for (name, (study, finals)) in devices {
             let context = studies::spec(db, study.id).await?.2.context;
-            let screened = trials::newest(db, context, &winners).await?;
+            let mut screened = Vec::new();
+            for winner in &winners {
+                screened.extend(trials::get(db, study.id, context, winner).await?.map(|stored| stored.trial));
+            }
             rows.push(html! {
                 tr { th scope="row" { (name) } @for winner in &winners { td.n { (cell(study, finals, &screened, winner)) } } }
             });

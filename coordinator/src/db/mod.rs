@@ -1,6 +1,7 @@
 //! The database: one module of queries for each table.
 
 pub(crate) mod events;
+pub(crate) mod evidence;
 pub(crate) mod inputs;
 pub(crate) mod jobs;
 pub(crate) mod pools;
@@ -32,11 +33,12 @@ use crate::error::Result;
 pub(crate) type Connection = sqlx::AnyConnection;
 pub(crate) type Transaction = sqlx::Transaction<'static, Any>;
 
-const MIGRATIONS: [(i64, &str, &str); 4] = [
+const MIGRATIONS: [(i64, &str, &str); 5] = [
     (1, "studies", include_str!("../../migrations/0001_studies.sql")),
     (2, "reach and costs", include_str!("../../migrations/0002_reach_and_costs.sql")),
     (3, "pools", include_str!("../../migrations/0003_pools.sql")),
     (4, "dashboard", include_str!("../../migrations/0004_dashboard.sql")),
+    (5, "evidence", include_str!("../../migrations/0005_evidence.sql")),
 ];
 
 /// What differs between SQLite and PostgreSQL. The queries do not.

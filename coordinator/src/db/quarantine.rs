@@ -5,14 +5,32 @@ use sqlx::{query, query_as, query_scalar};
 use super::Connection;
 use crate::error::{Error, Result};
 
-pub(crate) async fn add(db: &mut Connection, uuid: &str, reason: &str) -> Result<()> {
-    let sql = "INSERT INTO quarantine (uuid, reason) VALUES ($1, $2) ON CONFLICT DO NOTHING";
-    query(sql).bind(uuid).bind(reason.replace('\0', "")).execute(db).await?;
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cause {
+    /// Other devices run what fails on it, so its failures are no evidence against a configuration.
+    Contradicted,
+    /// It gives up work that other devices do.
+    Faults,
+}
+
+pub(crate) async fn add(db: &mut Connection, uuid: &str, cause: Cause, reason: &str) -> Result<()> {
+    let sql = "INSERT INTO quarantine (uuid, reason, discredited) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+    query(sql)
+        .bind(uuid)
+        .bind(reason.replace('\0', ""))
+        .bind(i64::from(cause == Cause::Contradicted))
+        .execute(db)
+        .await?;
     Ok(())
 }
 
 pub(crate) async fn reason(db: &mut Connection, uuid: &str) -> Result<Option<String>> {
     Ok(query_scalar("SELECT reason FROM quarantine WHERE uuid = $1").bind(uuid).fetch_optional(db).await?)
+}
+
+pub(crate) async fn is_discredited(db: &mut Connection, uuid: &str) -> Result<bool> {
+    let sql = "SELECT uuid FROM quarantine WHERE uuid = $1 AND discredited = 1";
+    Ok(query(sql).bind(uuid).fetch_optional(db).await?.is_some())
 }
 
 pub(crate) async fn release(db: &mut Connection, uuid: &str) -> Result<()> {

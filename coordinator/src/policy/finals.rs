@@ -3,7 +3,7 @@
 use tunefleet_measure::winner::{self, Finalist};
 use tunefleet_shared::Estimate;
 use tunefleet_shared::space::{Config, Point};
-use tunefleet_shared::trial::Trial;
+use tunefleet_shared::trial::{Failure, Trial};
 
 use crate::model::Progress;
 
@@ -29,6 +29,10 @@ pub(crate) struct Situation<'a> {
 pub(crate) enum Decision {
     /// Another device repeats these finals, to tell whether their failures are this device's fault.
     Recheck,
+    /// Another job has published meanwhile, and the finals are run again with its winner.
+    Rematch,
+    /// The incumbent has failed in a way that says little about it, so no other can be said to beat it.
+    IncumbentUnmeasured(Failure),
     /// The finalists that failed are disqualified, and the next fastest take their places.
     Refill,
     /// The finalist at this position wins.
@@ -45,8 +49,21 @@ pub(crate) fn decide(field: &[Trial], situation: &Situation<'_>) -> Decision {
         return Decision::Recheck;
     }
 
-    // If only the default or the incumbent is left, the next fastest may still beat it.
-    let has_reserves = progress.tally.ok > (progress.disqualified.len() + field.len()) as u64;
+    if baselines.iter().any(|config| field.iter().all(|trial| trial.config != *config)) {
+        return Decision::Rematch;
+    }
+    let of_incumbent = field.iter().find(|trial| incumbent == Some(&trial.config));
+    if let Some(failure) =
+        of_incumbent.and_then(|trial| trial.outcome.failure()).filter(|failure| failure.provisional)
+    {
+        return Decision::IncumbentUnmeasured(failure.clone());
+    }
+
+    // If only the default or the incumbent is left, the next fastest may still beat it. A finalist that has
+    // misbehaved no longer counts as ok.
+    let tried =
+        progress.disqualified.iter().chain(field).filter(|trial| trial.outcome.misbehaviour().is_none());
+    let has_reserves = progress.tally.ok > tried.count() as u64;
     let all_contenders_failed =
         field.iter().filter(|trial| !baselines.contains(&trial.config)).all(has_failed);
     if all_contenders_failed && has_reserves && progress.finals_rounds < MAX_FINALS {
@@ -66,17 +83,17 @@ pub(crate) fn decide(field: &[Trial], situation: &Situation<'_>) -> Decision {
 
 #[cfg(test)]
 mod tests {
-    use tunefleet_shared::trial::{Failure, FailureKind, Millis, Outcome, Timing};
+    use tunefleet_shared::trial::{FailureKind, Millis, Outcome, Timing};
     use tunefleet_shared::wire::Tally;
 
     use super::*;
 
-    /// The finalists have these times, or have crashed. The first is the default.
+    /// The finalists have these times, or have hung. The first is the default.
     fn decide_on(times: &[Option<f64>], screened: u64, finals_rounds: usize, can_recheck: bool) -> Decision {
         let trial = |(at, time): (usize, &Option<f64>)| {
             let outcome = match time {
                 Some(time) => Outcome::Ok(Timing { samples_ms: vec![Millis(*time); 7], ..Timing::default() }),
-                None => Outcome::Failed(Failure::new(FailureKind::Crashed, "")),
+                None => Outcome::Failed(Failure::new(FailureKind::Timeout, "")),
             };
             Trial { config: Config(vec![(at as i64).into()]), outcome }
         };

@@ -10,3 +10,5 @@ pub(crate) const LOST_BEFORE_ALONE: i64 = 2;
 pub(crate) const LOST_BEFORE_SET_ASIDE: i64 = 5;
 /// Every finalist has run before, so the finals are given up only after more losses.
 pub(crate) const LOST_BEFORE_FINALS_END: i64 = 2 * LOST_BEFORE_SET_ASIDE;
+/// A study ends once its machines have failed to build this many configurations and have built none.
+pub(crate) const SKIPPED_BEFORE_END: u64 = 256;

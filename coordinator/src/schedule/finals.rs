@@ -1,80 +1,29 @@
 //! Sets up a study's finals, and carries out what [`finals::decide`] makes of them.
 
-use tunefleet_measure::finalists::{self, MAX_CONTENDERS, Screened};
-use tunefleet_measure::{Causes, blame};
-use tunefleet_shared::Estimate;
+use tunefleet_measure::Causes;
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Stage, Trial};
 use tunefleet_shared::wire::{Finals, Report, Verdict};
 
 use super::study::Study;
 use crate::db::shards::{self, Row, State};
-use crate::db::trials::{self, Ranking};
+use crate::db::{releases, trials};
 use crate::error::Result;
 use crate::policy::finals::{self, Decision, Situation};
 
-/// Contenders are chosen among this many of the best trials. A noisy or disturbed trial far down the
-/// ranking can still be one.
-const RANKED_TRIALS: usize = 4 * MAX_CONTENDERS;
-
 impl Study<'_> {
     pub(super) async fn start_finals(&mut self) -> Result<()> {
-        let mut contenders = Vec::new();
-        // A slow card's best is among the best only against its own yardstick.
-        let rankings = if self.plan.spec.objective.is_some() {
-            &[Ranking::Cost][..]
-        } else {
-            &[Ranking::TimeMs, Ranking::AgainstYardstick]
-        };
-        for &by in rankings {
-            contenders.extend(finalists::contenders(self.ranked(by).await?));
-        }
-        let field = finalists::field(self.baselines().await?, contenders, &self.progress.disqualified);
+        self.progress.finals_rounds += 1;
+        self.repeat_finals().await
+    }
+
+    /// Like [`Study::start_finals`], for finals that take the place of the last and do not count as further ones.
+    pub(super) async fn repeat_finals(&mut self) -> Result<()> {
+        let field = self.choose_finalists().await?;
         if field.is_empty() {
             return self.end_without_winner().await;
         }
-        self.progress.finals_rounds += 1;
         self.add_shard(Stage::Finals, field, None).await.map(drop)
-    }
-
-    /// The best that have not failed in the finals.
-    async fn ranked(&mut self, by: Ranking) -> Result<Vec<Screened>> {
-        let (spec, out) = (&self.plan.spec, &self.progress.disqualified);
-        let best = trials::best(&mut self.tx, self.plan.id, by, RANKED_TRIALS + out.len()).await?;
-        let screened = |trial: Trial| {
-            let timing = trial.outcome.timing()?;
-            let cost = match (by, timing.yardstick_ms) {
-                (Ranking::AgainstYardstick, Some(unit)) => {
-                    Estimate::of(timing.samples_ms.iter().map(|time| time.0 / unit.0))
-                }
-                _ => spec.cost(&trial)?,
-            };
-            Some(Screened { is_disturbed: timing.disturbed.is_some(), config: trial.config, cost })
-        };
-        Ok(best
-            .into_iter()
-            .filter(|trial| out.iter().all(|other| other.config != trial.config))
-            .filter_map(screened)
-            .collect())
-    }
-
-    async fn incumbent(&mut self) -> Result<Option<Config>> {
-        super::winners::incumbent(&mut self.tx, self.plan, self.coordinator.publishes).await
-    }
-
-    /// The incumbent and the default, where they are valid and have not failed.
-    async fn baselines(&mut self) -> Result<Vec<Config>> {
-        let (plan, incumbent) = (self.plan, self.incumbent().await?);
-        let mut baselines = Vec::new();
-        for point in
-            incumbent.iter().chain([&plan.default]).filter_map(|config| plan.domain.unpinned_point(config))
-        {
-            let config = plan.domain.config(&point);
-            if trials::failure(&mut self.tx, plan.id, plan.spec.context, &config).await?.is_none() {
-                baselines.push(config);
-            }
-        }
-        Ok(baselines)
     }
 
     /// Finals count only whole, from one device, and only once.
@@ -84,53 +33,101 @@ impl Study<'_> {
         let Some(mut field) = whole.filter(|_| shard.state != State::Closed) else { return Ok(()) };
         self.set_state(shard, State::Closed);
         shards::save(&mut self.tx, shard).await?;
+        if let Some(finals) = self.progress.awaiting_sanitizers.take() {
+            return self.take_sanitized(finals, field.remove(0), &report.device).await;
+        }
         let rechecked = self.progress.finals_to_recheck.take();
         let can_recheck = rechecked.is_none() && self.has_peer(&report.device).await?;
         if let Some((first_device, first_field)) = rechecked {
-            self.keep_upheld_failures(&first_device, first_field, &mut field).await?;
+            self.keep_upheld_failures(&first_device, first_field, &mut field, report).await?;
         }
+        self.judge_finals(field, &report.device, can_recheck).await
+    }
 
-        let baselines = self.baselines().await?;
-        let incumbent = self.incumbent().await?;
+    pub(super) async fn judge_finals(
+        &mut self,
+        mut field: Vec<Trial>,
+        device: &str,
+        can_recheck: bool,
+    ) -> Result<()> {
+        // No other winner may be merged between the look at the incumbent and the merge of this one.
+        releases::lock_head(&mut self.tx).await?;
+        let can_recheck = can_recheck && field.iter().any(|trial| trial.outcome.failure().is_some());
+        for trial in field.iter_mut().filter(|trial| trial.outcome.misbehaviour().is_none()) {
+            if let Some(barred) = self.verdict_of_evidence(&trial.config).await? {
+                *trial = barred;
+            }
+        }
+        let incumbents = self.incumbents().await?;
+        let baselines = self.baselines(&incumbents).await?;
         let plan = self.plan;
         let situation = Situation {
             progress: &self.progress,
             baselines: &baselines,
-            incumbent: incumbent.as_ref(),
+            incumbent: incumbents.first(),
             can_recheck,
             cost: &|trial| plan.spec.cost(trial),
             locate: &|config| plan.domain.locate(config),
         };
         let decision = finals::decide(&field, &situation);
-        self.carry_out(decision, field, &report.device).await
+        if decision != Decision::Recheck {
+            self.note_baselines(&field, incumbents.first()).await?;
+        }
+        self.carry_out(decision, field, device).await
+    }
+
+    /// Notes how the default and the incumbent have done, for the gains over them.
+    async fn note_baselines(&mut self, field: &[Trial], incumbent: Option<&Config>) -> Result<()> {
+        let in_finals = |config: &Config| {
+            field.iter().chain(&self.progress.disqualified).find(|trial| trial.config == *config).cloned()
+        };
+        let default = in_finals(&self.plan.default);
+        self.progress.tally.incumbent = match incumbent.map(|config| (config, in_finals(config))) {
+            Some((config, None)) => self.stored_trial(config).await?.map(|stored| stored.trial),
+            other => other.and_then(|(_, trial)| trial),
+        };
+        if let Some(default) = default {
+            self.progress.tally.default = Some(default.outcome);
+        }
+        Ok(())
     }
 
     async fn carry_out(&mut self, decision: Decision, mut field: Vec<Trial>, device: &str) -> Result<()> {
-        if decision != Decision::Recheck
-            && let Some(default) = field.iter().find(|trial| trial.config == self.plan.default)
-        {
-            self.progress.tally.default = Some(default.outcome.clone());
-        }
         match decision {
             Decision::Recheck => {
                 let configs = field.iter().map(|trial| trial.config.clone()).collect();
                 self.progress.finals_to_recheck = Some((device.to_owned(), field));
                 self.add_shard(Stage::Finals, configs, Some(device.to_owned())).await.map(drop)
             }
+            Decision::Rematch => {
+                self.disqualify_failed(field);
+                self.repeat_finals().await
+            }
             Decision::Refill => {
-                field.retain(|trial| trial.outcome.failure().is_some());
-                self.progress.disqualified.append(&mut field);
+                self.disqualify_failed(field);
                 self.start_finals().await
             }
             Decision::AllFailed => {
-                self.progress.disqualified.append(&mut field);
+                self.disqualify_failed(field);
                 self.end_without_winner().await
             }
             Decision::NoCost => {
                 self.end(Verdict::NoWinner("the objective has no value for any finalist".into())).await
             }
+            Decision::IncumbentUnmeasured(failure) => {
+                let reason = format!(
+                    "what the application runs today could not be measured, so it stays: {}",
+                    failure.headline()
+                );
+                self.end(Verdict::NoWinner(reason)).await
+            }
             Decision::Winner(position) => {
                 let winner = field.remove(position);
+                if self.plan.spec.settings.sanitize
+                    && winner.outcome.timing().is_some_and(|timing| !timing.sanitized)
+                {
+                    return self.start_sanitizing(winner, field).await;
+                }
                 field.append(&mut self.progress.disqualified);
                 let date = format!("{:.0}", jiff::Timestamp::now());
                 self.end(Verdict::Winner(Finals { winner, others: field, date })).await?;
@@ -139,26 +136,17 @@ impl Study<'_> {
         }
     }
 
-    /// The re-check's trials count, except where the first device had a failure that a success does not overturn.
-    async fn keep_upheld_failures(
-        &mut self,
-        first_device: &str,
-        first: Vec<Trial>,
-        second: &mut [Trial],
-    ) -> Result<()> {
-        let recovered = first.iter().any(|trial| trial.outcome.timing().is_some());
-        for (first, second) in first.into_iter().zip(second) {
-            if let (Some(failure), None) = (first.outcome.failure(), second.outcome.failure()) {
-                let trusted = self.blame_device(first_device, recovered, failure).await?;
-                if !blame::is_overturned(failure.kind, recovered && trusted) {
-                    *second = first;
-                }
-            }
-        }
-        Ok(())
+    pub(super) fn disqualify_failed(&mut self, field: Vec<Trial>) {
+        self.progress
+            .disqualified
+            .extend(field.into_iter().filter(|trial| trial.outcome.failure().is_some()));
     }
 
-    async fn end_without_winner(&mut self) -> Result<()> {
+    pub(super) async fn end_without_winner(&mut self) -> Result<()> {
+        let tally = &self.progress.tally;
+        if let Some(reason) = tally.skip_reason.as_ref().filter(|_| tally.trials() == 0) {
+            return self.end(Verdict::NoWinner(format!("no configuration could be built: {reason}"))).await;
+        }
         let mut causes = Causes::default();
         self.progress
             .disqualified

@@ -33,7 +33,7 @@ impl Coordinator {
         if !(1..=MAX_PROBLEMS).contains(&submission.entries.len()) {
             return Err(Error::invalid(format!("a job has 1 to {MAX_PROBLEMS} problems")));
         }
-        let JobSettings { protocol, search, .. } = submission.settings;
+        let JobSettings { protocol, search, sanitize, .. } = submission.settings;
         let counts_fit =
             protocol.iterations.is_none_or(|n| (1..=MAX_SAMPLES).contains(&n)) && search.max_evals != Some(0);
         let limits_fit =
@@ -60,6 +60,12 @@ impl Coordinator {
             if (protocol.energy || protocol.flush_l2) && entry.needs.backend != BackendKind::Cuda {
                 return Err(Error::invalid(format!(
                     "{}: energy and a cold cache are measured only with CUDA",
+                    problem.title()
+                )));
+            }
+            if sanitize && entry.needs.backend == BackendKind::Opencl {
+                return Err(Error::invalid(format!(
+                    "{}: there are sanitizers only for CUDA and host code",
                     problem.title()
                 )));
             }

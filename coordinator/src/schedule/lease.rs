@@ -64,7 +64,7 @@ impl Coordinator {
     ) -> Result<Option<Shard>> {
         let offers = studies::offers(&mut *self.db.connection().await?, asker, request.job).await?;
         for study in turns::order(offers) {
-            if let Some(shard) = self.lease_from(study, asker, request.width, allocation).await? {
+            if let Some(shard) = self.lease_from(study, asker, request, allocation).await? {
                 return Ok(Some(shard));
             }
         }
@@ -83,7 +83,7 @@ impl Coordinator {
         &self,
         id: StudyId,
         asker: &Asker,
-        width: usize,
+        request: &LeaseRequest,
         allocation: Allocation,
     ) -> Result<Option<Shard>> {
         let plan = self.plan(id).await?;
@@ -91,7 +91,7 @@ impl Coordinator {
             self.think(&plan).await?;
             let mut study = Study::lock(self, &plan).await?;
             let room = shard_size::capacity(allocation, study.progress.pace());
-            let row = study.next_shard(asker, width, room).await?;
+            let row = study.next_shard(asker, request, room).await?;
             let reused_whole = row.as_ref().is_some_and(|row| row.state == State::Closed);
             let shard = match row.filter(|_| !reused_whole) {
                 Some(row) => Some(study.lease_out(row, asker).await?),
@@ -124,9 +124,26 @@ impl Coordinator {
 
 impl Study<'_> {
     /// Of at most `room` screening trials, or their like.
-    async fn next_shard(&mut self, asker: &Asker, width: usize, room: usize) -> Result<Option<Row>> {
+    async fn next_shard(
+        &mut self,
+        asker: &Asker,
+        request: &LeaseRequest,
+        room: usize,
+    ) -> Result<Option<Row>> {
         if self.is_barred(&asker.uuid) {
             self.end_if_all_are_barred().await?;
+            return Ok(None);
+        }
+        let Progress { environments, proposed, verdict, .. } = &self.progress;
+        if self.plan.spec.reuses && environments.is_empty() && *proposed == 0 && verdict.is_none() {
+            if request.surveys {
+                return self.probe(asker, room).await;
+            }
+            self.progress.environments.push(None);
+            self.close(shards::Closing::All).await?;
+        }
+        // A worker that does not survey its environment is too old to have the sanitizers.
+        if self.progress.awaiting_sanitizers.is_some() && !request.surveys {
             return Ok(None);
         }
         if let Some(row) = self.waiting_shard(&asker.uuid, room).await? {
@@ -134,7 +151,7 @@ impl Study<'_> {
         }
         if !self.progress.exhausted
             && room > 0
-            && let Some(row) = self.cut_shard(width, asker.devices, room).await?
+            && let Some(row) = self.cut_shard(request.width, asker.devices, room).await?
         {
             return Ok(Some(row));
         }
@@ -148,6 +165,15 @@ impl Study<'_> {
             return self.waiting_shard(crate::db::trials::NOBODY, room).await;
         }
         Ok(None)
+    }
+
+    /// Stored trials can be reused only once a device has told its environment. So the first shard has no
+    /// configurations, and asks for nothing else.
+    async fn probe(&mut self, asker: &Asker, room: usize) -> Result<Option<Row>> {
+        if self.progress.open_shards == 0 {
+            self.add_shard(Stage::Screening, Vec::new(), None).await?;
+        }
+        self.waiting_shard(&asker.uuid, room).await
     }
 
     async fn waiting_shard(&mut self, device: &str, room: usize) -> Result<Option<Row>> {
@@ -196,7 +222,7 @@ impl Study<'_> {
     }
 
     fn brief(&mut self, asker: &Asker) -> Brief {
-        let (plan, Progress { tally, yardstick, .. }) = (self.plan, &mut self.progress);
+        let (plan, Progress { tally, yardstick, awaiting_sanitizers, .. }) = (self.plan, &mut self.progress);
         let default_runs =
             plan.domain.point(&plan.default).is_some() && !matches!(tally.default, Some(Outcome::Failed(_)));
         if !default_runs && yardstick.is_none() {
@@ -207,6 +233,7 @@ impl Study<'_> {
             study: Some(plan.id),
             best_ms: tally.best.as_ref().map(|best| best.time_ms),
             is_race,
+            sanitize: awaiting_sanitizers.is_some(),
             learns: self.search.as_ref().is_some_and(SyncedSearch::learns),
             yardstick: yardstick
                 .as_ref()

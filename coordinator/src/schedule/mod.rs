@@ -1,12 +1,16 @@
 //! The life of a job: from submission through studies, shards and reports to wisdom.
 
+mod evidence;
+mod finalists;
 mod finals;
+mod incumbents;
 mod jobs;
 mod lease;
 mod propose;
 mod rechecks;
 mod report;
 mod retune;
+mod sanitizing;
 mod search;
 mod settle;
 mod slots;

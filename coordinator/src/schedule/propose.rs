@@ -6,7 +6,7 @@ use tunefleet_shared::trial::{Millis, Stage};
 use super::SyncedSearch;
 use super::study::Study;
 use crate::db::shards::{self, Row};
-use crate::db::trials;
+use crate::db::trials::{self, Origin, REUSED};
 use crate::error::Result;
 use crate::policy::shard_size::{self, Situation};
 
@@ -20,7 +20,7 @@ impl Study<'_> {
     ) -> Result<Option<Row>> {
         let mut search = match self.search.take() {
             Some(search) => search,
-            None => SyncedSearch::start(&mut self.tx, self.plan, self.coordinator.publishes).await?,
+            None => SyncedSearch::start(self.coordinator, &mut self.tx, self.plan, &self.progress).await?,
         };
         search.sync(&mut self.tx, self.plan, &self.progress).await?;
         let (spec, tally) = (&self.plan.spec, &self.progress.tally);
@@ -55,9 +55,10 @@ impl Study<'_> {
         search.last_shard = shard.id;
         self.search = Some(search);
         if spec.reuses {
-            let earlier = trials::newest(&mut self.tx, spec.context, &shard.configs).await?;
+            let environment = self.progress.environments.first().copied().flatten();
+            let earlier = trials::newest(&mut self.tx, spec.context, environment, &shard.configs).await?;
             self.progress.tally.reused +=
-                self.store(&mut shard, trials::REUSED, &earlier).await?.len() as u64;
+                self.store(&mut shard, Origin::named(REUSED), &earlier).await?.len() as u64;
             self.stop_if_due().await?;
             shard = shards::get(&mut self.tx, shard.id).await?;
         }

@@ -2,12 +2,13 @@
 
 use tunefleet_measure::blame;
 use tunefleet_shared::trial::{Failure, FailureKind, MAX_REASON_BYTES, Outcome, Stage, Trial};
-use tunefleet_shared::wire::{Phase, Verdict};
+use tunefleet_shared::wire::{Phase, Report, Skipped, Verdict};
 
 use super::study::Study;
-use crate::db::shards::Row;
-use crate::db::trials::{self, NOBODY};
-use crate::db::{quarantine, slots};
+use crate::db::quarantine::Cause;
+use crate::db::shards::{Row, State};
+use crate::db::trials::{self, NOBODY, Origin, REUSED};
+use crate::db::{evidence, quarantine, slots};
 use crate::error::Result;
 use crate::policy::retries::{LOST_BEFORE_FINALS_END, LOST_BEFORE_SET_ASIDE, MAX_FAULTS};
 
@@ -50,7 +51,7 @@ impl Study<'_> {
             let barred: Vec<_> =
                 self.progress.faults.extract_if(.., |_, (count, _)| *count >= MAX_FAULTS).collect();
             for (other, (_, fault)) in barred {
-                self.quarantine(&other, &fault).await?;
+                self.quarantine(&other, Cause::Faults, &fault).await?;
             }
         }
         if !failed.is_empty() && self.progress.phase() == Phase::Screening {
@@ -59,54 +60,104 @@ impl Study<'_> {
         Ok(())
     }
 
-    /// Replaces a stored failure with what another device found, unless the failure should stand.
-    pub(super) async fn take_recheck(&mut self, device: &str, second: &Trial) -> Result<()> {
-        let (study, context) = (self.plan.id, self.plan.spec.context);
-        let Some(first) = trials::failure(&mut self.tx, study, context, &second.config).await? else {
-            return Ok(());
-        };
-        let Outcome::Failed(failure) = &first.trial.outcome else { return Ok(()) };
-        if second.outcome.failure().is_none() && first.device != NOBODY {
-            let recovered = trials::recovered(&mut self.tx, study, &first).await?;
-            let trusted = self.blame_device(&first.device, recovered, failure).await?;
-            if !blame::is_overturned(failure.kind, recovered && trusted) {
-                return Ok(());
+    /// The device could not build these configurations of the shard. A peer tries them, if there is one.
+    pub(super) async fn take_skipped(&mut self, shard: &mut Row, report: &Report) -> Result<()> {
+        let mut configs = Vec::new();
+        for Skipped { config, reason } in &report.skipped {
+            let Some(at) = shard.missing.iter().position(|&position| shard.configs[position] == *config)
+            else {
+                continue;
+            };
+            shard.missing.remove(at);
+            if self.stored_trial(config).await?.is_none() {
+                self.progress.default_was_skipped |= *config == self.plan.default;
+                self.progress.tally.skip_reason = Some(reason.clone());
+                configs.push(config.clone());
             }
         }
-        let failed = &mut self.progress.tally.failed;
-        failed.entry(failure.kind).and_modify(|count| *count -= 1);
-        failed.retain(|_, count| *count > 0);
-        self.count(second);
-        trials::replace(&mut self.tx, &self.plan.spec, first.number, device, second).await
+        if configs.is_empty() || shard.state == State::Closed {
+            return Ok(());
+        }
+        if shard.rechecks.is_none() && self.has_peer(&report.device).await? {
+            return self.add_shard(Stage::Screening, configs, Some(report.device.clone())).await.map(drop);
+        }
+        self.progress.tally.skipped += configs.len() as u64;
+        Ok(())
     }
 
-    /// Counts a failure that a peer did not have. Returns whether the device is still trusted.
-    pub(super) async fn blame_device(
+    /// Replaces a stored failure with what another device found, unless the failure should stand.
+    pub(super) async fn take_recheck(&mut self, origin: Origin<'_>, second: &Trial) -> Result<()> {
+        let Some(first) = self.stored_trial(&second.config).await? else { return Ok(()) };
+        let Outcome::Failed(failure) = &first.trial.outcome else { return Ok(()) };
+        if second.outcome.failure().is_none() && first.device != NOBODY && first.device != REUSED {
+            self.blame_device(&first.device, failure).await?;
+        }
+        if self.overturns(&first.device, &first.trial).await? {
+            self.replace(&first, origin, second).await?;
+        }
+        Ok(())
+    }
+
+    /// The re-check's trials count, except where the first device had a failure that still stands.
+    pub(super) async fn keep_upheld_failures(
         &mut self,
-        device: &str,
-        recovered: bool,
-        failure: &Failure,
-    ) -> Result<bool> {
-        if quarantine::reason(&mut self.tx, device).await?.is_some() {
-            return Ok(false);
+        first_device: &str,
+        first: Vec<Trial>,
+        second: &mut [Trial],
+        report: &Report,
+    ) -> Result<()> {
+        // All the points are counted first, since they decide whether any of the device's failures is believed.
+        for (first, second) in first.iter().zip(&*second) {
+            if let (Some(failure), None) = (first.outcome.failure(), second.outcome.failure()) {
+                self.blame_device(first_device, failure).await?;
+            }
         }
-        *self.progress.blame_points.entry(device.to_owned()).or_default() += blame::points(recovered);
-        let bad =
-            blame::deserves_quarantine(&self.progress.blame_points, device) && self.has_peer(device).await?;
-        if bad {
-            self.progress.blame_points.remove(device);
-            self.quarantine(device, &failure.to_string()).await?;
+        for (first, second) in first.into_iter().zip(second) {
+            if !self.overturns(first_device, &first).await? {
+                *second = first;
+            } else if let Some(stored) = self.stored_trial(&first.config).await?
+                && stored.device == first_device
+                && stored.trial.outcome.misbehaviour().is_some()
+            {
+                self.replace(&stored, Origin::of(report), second).await?;
+            }
         }
-        Ok(!bad)
+        Ok(())
     }
 
-    async fn quarantine(&mut self, device: &str, example: &str) -> Result<()> {
+    /// Whether another device's trial takes the place of this one. If so, it is no evidence any more.
+    async fn overturns(&mut self, device: &str, trial: &Trial) -> Result<bool> {
+        let Some(failure) = trial.outcome.misbehaviour() else { return Ok(true) };
+        let is_overturned =
+            blame::is_overturned(failure, quarantine::is_discredited(&mut self.tx, device).await?);
+        if is_overturned {
+            let identities = self.identities(&trial.config);
+            evidence::withdraw(&mut self.tx, &identities, device).await?;
+        }
+        Ok(is_overturned)
+    }
+
+    /// Counts a failure that a peer did not have, and quarantines the device if that is one too many.
+    async fn blame_device(&mut self, device: &str, failure: &Failure) -> Result<()> {
+        if quarantine::reason(&mut self.tx, device).await?.is_some() {
+            return Ok(());
+        }
+        let runs_others = trials::has_success(&mut self.tx, self.plan.id, device).await?;
+        *self.progress.blame_points.entry(device.to_owned()).or_default() += blame::points(runs_others);
+        if blame::deserves_quarantine(&self.progress.blame_points, device) && self.has_peer(device).await? {
+            self.progress.blame_points.remove(device);
+            self.quarantine(device, Cause::Contradicted, &failure.to_string()).await?;
+        }
+        Ok(())
+    }
+
+    async fn quarantine(&mut self, device: &str, cause: Cause, example: &str) -> Result<()> {
         let reason = format!(
             "it fails what its peers run, in {} {}: {example}",
             self.plan.spec.key, self.plan.spec.size
         );
         tracing::warn!(device, reason, "a device is quarantined");
-        quarantine::add(&mut self.tx, device, &reason).await
+        quarantine::add(&mut self.tx, device, cause, &reason).await
     }
 
     /// Queues those failures of quarantined devices that still stand. Returns whether there were any.
@@ -128,10 +179,10 @@ impl Study<'_> {
         let reason = format!("set aside: {} workers were lost while they ran it", shard.lost);
         match (shard.stage, shard.missing.as_slice()) {
             (Stage::Screening, &[position]) if shard.lost >= LOST_BEFORE_SET_ASIDE => {
-                let outcome = Outcome::Failed(Failure::new(FailureKind::Crashed, reason));
+                let outcome = Outcome::Failed(Failure::new(FailureKind::Crashed, reason).into_provisional());
                 let trial = Trial { config: shard.configs[position].clone(), outcome };
-                self.take_recheck(NOBODY, &trial).await?;
-                self.store(&mut shard, NOBODY, &[trial]).await.map(drop)
+                self.take_recheck(Origin::named(NOBODY), &trial).await?;
+                self.store(&mut shard, Origin::named(NOBODY), &[trial]).await.map(drop)
             }
             (Stage::Finals, _) if shard.lost >= LOST_BEFORE_FINALS_END => {
                 self.end(Verdict::NoWinner(format!("the finals were {reason}"))).await

@@ -6,18 +6,21 @@ use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::Trial;
 use tunefleet_shared::wire::ShardId;
 
-use super::winners::incumbent;
 use crate::Coordinator;
 use crate::catalog::Plan;
 use crate::db::studies;
 use crate::db::trials::{self, Ranking};
-use crate::db::{Connection, shards};
+use crate::db::{Connection, jobs, shards};
 use crate::error::Result;
-use crate::model::Progress;
+use crate::model::{Progress, Spec};
 use crate::policy::sources;
 
 /// How many of a source's fastest trials are read, besides its first page.
 const BEST_OF_SOURCE: usize = 200;
+/// Winners of other devices and sizes are tried first, but only this many, and one for each few trials of the
+/// budget. The rest is left to the search.
+const MAX_SEEDS: u128 = 16;
+const TRIALS_PER_SEED: u128 = 4;
 
 /// A search, and how much of the database it has been told of.
 pub(crate) struct SyncedSearch {
@@ -32,11 +35,26 @@ pub(crate) struct SyncedSearch {
 }
 
 impl SyncedSearch {
-    pub(super) async fn start(db: &mut Connection, plan: &Plan, publishes: bool) -> Result<Self> {
-        let first = [Some(plan.default.clone()), incumbent(db, plan, publishes).await?]
-            .into_iter()
-            .flatten()
-            .collect();
+    pub(super) async fn start(
+        coordinator: &Coordinator,
+        db: &mut Connection,
+        plan: &Plan,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let Spec { settings, size, class, space, .. } = &plan.spec;
+        let named = jobs::submission(db, plan.job).await?.entries[plan.entry].incumbents.remove(&class.name);
+        let mut first: Vec<_> =
+            [plan.default.clone()].into_iter().chain(progress.incumbent.clone()).chain(named).collect();
+        let file = coordinator.wisdom_of(db, &plan.spec).await?.filter(|_| !settings.search.no_transfer);
+        let of_file = file.iter().flat_map(|file| file.configs_by_distance(*size, &plan.space));
+        let seeds = plan
+            .prior_winners
+            .iter()
+            .cloned()
+            .chain(of_file)
+            .filter(|config| plan.domain.point(config).is_some());
+        let room = (settings.search.most_trials(space.configurations) / TRIALS_PER_SEED).min(MAX_SEEDS);
+        first.extend(seeds.filter(|config| !first.contains(config)).take(room as usize).collect::<Vec<_>>());
         let outset = Outset {
             search: plan.spec.settings.search,
             first,
@@ -79,6 +97,10 @@ impl SyncedSearch {
             let Some(last) = page.last() else { break };
             self.last_trial = last.number;
         }
+        // With no shard open, what still lacks a trial has been skipped.
+        if progress.open_shards == 0 {
+            self.searcher.give_up_pending();
+        }
         Ok(())
     }
 
@@ -99,7 +121,7 @@ impl SyncedSearch {
         }
         let mut all = plan.priors.clone();
         for (id, spec, _) in chosen {
-            let mut read = trials::best(db, id, Ranking::TimeMs, BEST_OF_SOURCE).await?;
+            let mut read = trials::best(db, id, Ranking::Time, BEST_OF_SOURCE).await?;
             let first = trials::page(db, id, 0).await?.into_iter().map(|stored| stored.trial);
             read.extend(Vec::from_iter(
                 first.filter(|trial| read.iter().all(|known| known.config != trial.config)),
@@ -136,12 +158,12 @@ impl Coordinator {
         }
         let mut db = self.db.connection().await?;
         let progress = studies::progress(&mut db, plan.id).await?;
-        if progress.exhausted || progress.waiting_shards > 0 {
+        if progress.exhausted {
             return Ok(());
         }
         let mut search = match cache.take() {
             Some(search) => search,
-            None => SyncedSearch::start(&mut db, plan, self.publishes).await?,
+            None => SyncedSearch::start(self, &mut db, plan, &progress).await?,
         };
         search.sync(&mut db, plan, &progress).await?;
         search.gather_hints(&mut db, plan, progress.tally.trials()).await?;

@@ -6,6 +6,7 @@ use tunefleet_shared::device::Device;
 use tunefleet_shared::space::Count;
 use tunefleet_shared::wire::{JobId, JobSettings, JobState, StudyId, StudyStatus, Verdict};
 
+use super::incumbents::look_up;
 use super::jobs::needs;
 use super::study::Study;
 use crate::Coordinator;
@@ -100,13 +101,12 @@ impl Coordinator {
         device: &Device,
     ) -> Result<()> {
         let problem = self.problem(digest).await?;
-        let (space, verdict) = match self.domain(digest, &device.class.attributes).await {
-            Ok(domain) => (domain.count(), None),
-            Err(Error::Invalid(reason)) => {
-                (Count { configurations: 0, exact: true }, Some(Verdict::NoWinner(reason.0)))
-            }
+        let (domain, verdict) = match self.domain(digest, &device.class.attributes).await {
+            Ok(domain) => (Some(domain), None),
+            Err(Error::Invalid(reason)) => (None, Some(Verdict::NoWinner(reason.0))),
             Err(error) => return Err(error),
         };
+        let space = domain.as_ref().map_or(Count { configurations: 0, exact: true }, |domain| domain.count());
         let platform = slots::platform_of(&device.class, &device.toolchain);
         let context =
             Digest::of(&(problem.code_digest(), problem.data_digest(), platform, settings.protocol));
@@ -127,7 +127,14 @@ impl Coordinator {
             metrics: problem.metrics.clone(),
             reuses: !settings.remeasure && studies::any_in_context(&mut db, context).await?,
         };
-        studies::insert(&mut db, job, entry, &spec, &Progress { verdict, ..Progress::default() }).await?;
+        let file = self.wisdom_of(&mut db, &spec).await?;
+        let found = file
+            .as_ref()
+            .zip(domain)
+            .and_then(|(file, domain)| look_up(file, &spec, &problem.space, &domain));
+        let incumbent = found.map(|(_, _, config)| config);
+        studies::insert(&mut db, job, entry, &spec, &Progress { verdict, incumbent, ..Progress::default() })
+            .await?;
         self.new_work.notify_waiters();
         Ok(())
     }

@@ -5,14 +5,15 @@ use std::collections::HashSet;
 use tokio::sync::MutexGuard;
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Stage, Trial};
-use tunefleet_shared::wire::{Lease, Phase, Verdict};
+use tunefleet_shared::wire::{Best, Lease, Phase, StoredTrial, Verdict};
 
 use super::SyncedSearch;
 use crate::Coordinator;
 use crate::catalog::Plan;
+use crate::db::Transaction;
 use crate::db::shards::{self, Closing, Row, State};
 use crate::db::studies;
-use crate::db::{Transaction, trials};
+use crate::db::trials::{self, Origin, Ranking};
 use crate::error::Result;
 use crate::model::Progress;
 use crate::policy::stopping;
@@ -67,8 +68,9 @@ impl<'a> Study<'a> {
         *cache = search.filter(|_| !progress.exhausted);
         drop(cache);
         coordinator.metrics.trials.inc_by(progress.tally.trials() - before.tally.trials());
-        let has_news =
-            progress.waiting_shards > before.waiting_shards || progress.finals_rounds > before.finals_rounds;
+        let has_news = progress.waiting_shards > before.waiting_shards
+            || progress.finals_rounds > before.finals_rounds
+            || progress.environments.len() > before.environments.len();
         if has_news || (waits && before.open_shards > 0) {
             coordinator.new_work.notify_waiters();
         }
@@ -127,10 +129,10 @@ impl<'a> Study<'a> {
     pub(super) async fn store<'t>(
         &mut self,
         shard: &mut Row,
-        device: &str,
+        origin: Origin<'_>,
         reported: &'t [Trial],
     ) -> Result<Vec<&'t Trial>> {
-        let added = trials::insert(&mut self.tx, self.plan.id, &self.plan.spec, device, reported).await?;
+        let added = trials::insert(&mut self.tx, self.plan.id, &self.plan.spec, origin, reported).await?;
         added.iter().for_each(|trial| self.count(trial));
         let answered: HashSet<_> = reported.iter().map(|trial| &trial.config).collect();
         shard.missing.retain(|&position| !answered.contains(&shard.configs[position]));
@@ -141,7 +143,23 @@ impl<'a> Study<'a> {
         Ok(added)
     }
 
-    pub(super) fn count(&mut self, trial: &Trial) {
+    pub(super) async fn stored_trial(&mut self, config: &Config) -> Result<Option<StoredTrial>> {
+        trials::get(&mut self.tx, self.plan.id, self.plan.spec.context, config).await
+    }
+
+    pub(super) async fn replace(&mut self, old: &StoredTrial, origin: Origin<'_>, new: &Trial) -> Result<()> {
+        trials::replace(&mut self.tx, &self.plan.spec, old.number, origin, new).await?;
+        self.progress.tally.remove(&old.trial);
+        if self.progress.tally.best.is_none() {
+            let fastest = trials::best(&mut self.tx, self.plan.id, Ranking::Time, 1).await?.pop();
+            self.progress.tally.best =
+                fastest.and_then(|trial| Some(Best { time_ms: trial.outcome.time()?, config: trial.config }));
+        }
+        self.count(new);
+        Ok(())
+    }
+
+    fn count(&mut self, trial: &Trial) {
         let tally = &mut self.progress.tally;
         tally.add(trial);
         tally.last_gain = stopping::last_gain(tally, self.plan.spec.cost(trial).map(|cost| cost.median));

@@ -2,34 +2,17 @@
 
 use tunefleet_shared::Invalid;
 use tunefleet_shared::metric::Objective;
-use tunefleet_shared::space::Config;
 use tunefleet_shared::wire::Delivery;
 use tunefleet_shared::wisdom::{Merge, Record, WisdomFile, file_name};
 
 use super::study::Study;
 use crate::catalog::Plan;
-use crate::db::{Connection, jobs, releases, studies, wisdom};
+use crate::db::{releases, studies, wisdom};
 use crate::error::Result;
 use crate::store::paths;
 
 fn parse_wisdom(plan: &Plan, text: &str) -> Result<WisdomFile, Invalid> {
     WisdomFile::parse_for(text, &plan.spec.key, &plan.space, &Objective::label(plan.spec.objective.as_ref()))
-}
-
-/// The configuration in use today, if it is valid: the one that the job names, or else the published one.
-pub(super) async fn incumbent(db: &mut Connection, plan: &Plan, publishes: bool) -> Result<Option<Config>> {
-    let spec = &plan.spec;
-    let mut incumbent =
-        jobs::submission(db, plan.job).await?.entries[plan.entry].incumbents.remove(&spec.class.name);
-    if incumbent.is_none() && publishes {
-        let text = wisdom::read(db, &file_name(&spec.key)).await?;
-        let all =
-            parse_wisdom(plan, &text).map(|file| file.incumbents(spec.size, &plan.space)).unwrap_or_default();
-        incumbent = all.into_iter().find(|(device, _)| *device == spec.class.name).map(|(_, config)| config);
-    }
-    Ok(incumbent
-        .and_then(|config| plan.domain.unpinned_point(&config))
-        .map(|point| plan.domain.config(&point)))
 }
 
 impl Study<'_> {
@@ -38,6 +21,7 @@ impl Study<'_> {
         let plan = self.plan;
         let status = studies::status(plan.job, plan.id, plan.entry, plan.spec.clone(), self.progress.clone());
         let Some(record) = Record::of(&status).filter(|_| self.coordinator.publishes) else { return Ok(()) };
+        let record = Record { is_forced: plan.spec.settings.force, ..record };
         let name = file_name(&plan.spec.key);
         let held = releases::lock_head(&mut self.tx).await?.held;
         let text = wisdom::read(&mut self.tx, &name).await?;

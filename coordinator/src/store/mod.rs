@@ -138,12 +138,20 @@ impl Store {
         Ok(self.get(digest).await?.into_stream())
     }
 
+    /// An upload, checked against its digest.
     pub(crate) async fn read(&self, digest: Digest, limit: u64) -> Result<Bytes> {
         match self.get(digest).await? {
             found if found.meta.size > limit => {
                 Err(Error::TooLarge(format!("{digest} is over {} MiB", limit >> 20)))
             }
-            found => Ok(found.bytes().await?),
+            found => Some(found.bytes().await?).filter(|bytes| Digest::of_bytes(bytes) == digest).ok_or_else(
+                || {
+                    Error::NotFound(format!(
+                        "an intact copy of {} (submit its problem again)",
+                        paths::blob(digest)
+                    ))
+                },
+            ),
         }
     }
 

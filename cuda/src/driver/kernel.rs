@@ -8,7 +8,7 @@ use cudarc::driver::sys::{self, CUjit_option};
 use tunefleet_shared::problem::Geometry;
 use tunefleet_shared::trial::Resources;
 
-use super::{Context, DriverError, check, output};
+use super::{Address, Context, DriverError, Memory, check, output};
 
 pub struct Module {
     handle: sys::CUmodule,
@@ -70,25 +70,15 @@ impl Module {
         }
     }
 
-    /// Sets the start of a `__constant__` or `__device__` variable, if the module has it.
-    pub fn set_variable(&self, name: &str, contents: &[u8]) -> Result<(), String> {
-        let (symbol, mut bytes) = (CString::new(name).unwrap_or_default(), 0);
+    /// A `__constant__` or `__device__` variable, by its name in the image.
+    pub fn variable(self: &Arc<Self>, symbol: &str) -> Result<DeviceVariable, DriverError> {
+        let symbol = CString::new(symbol).unwrap_or_default();
+        let mut bytes = 0;
         // SAFETY: the module is alive, and the call writes both outputs.
-        let found = unsafe {
+        let address = unsafe {
             output(|address| sys::cuModuleGetGlobal_v2(address, &mut bytes, self.handle, symbol.as_ptr()))
-        };
-        match found {
-            Err(DriverError(sys::CUresult::CUDA_ERROR_NOT_FOUND)) => Ok(()),
-            Ok(_) if bytes < contents.len() => {
-                Err(format!("`{name}` has {bytes} bytes, too few for {}", contents.len()))
-            }
-            Ok(address) => {
-                // SAFETY: both sides have `contents.len()` bytes, and the copy has read them on return.
-                let copied = unsafe { sys::cuMemcpy(address, contents.as_ptr() as u64, contents.len()) };
-                check(copied).map_err(|error| error.to_string())
-            }
-            Err(error) => Err(error.to_string()),
-        }
+        }?;
+        Ok(DeviceVariable { address, bytes, _module: self.clone() })
     }
 
     pub fn kernel(self: &Arc<Self>, symbol: &str) -> Result<Kernel, DriverError> {
@@ -109,6 +99,34 @@ impl Drop for Module {
                 None => sys::cuModuleUnload(self.handle),
             }
         };
+    }
+}
+
+#[derive(Clone)]
+pub struct DeviceVariable {
+    address: Address,
+    bytes: usize,
+    _module: Arc<Module>,
+}
+
+impl DeviceVariable {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Queues a copy to its start, of as much of `contents` as fits.
+    pub fn set(&self, contents: &Memory) -> Result<(), DriverError> {
+        self.copy(contents.address(), contents.bytes())
+    }
+
+    /// Like [`DeviceVariable::set`], from a variable of another module.
+    pub fn set_from(&self, other: &Self) -> Result<(), DriverError> {
+        self.copy(other.address, other.bytes)
+    }
+
+    fn copy(&self, from: Address, bytes: usize) -> Result<(), DriverError> {
+        // SAFETY: both sides have that many bytes, and freeing either waits for the device.
+        check(unsafe { sys::cuMemcpyAsync(self.address, from, bytes.min(self.bytes), ptr::null_mut()) })
     }
 }
 

@@ -11,7 +11,7 @@ use std::mem::MaybeUninit;
 use cudarc::driver::sys::{self, CUresult};
 
 pub use self::context::{Context, Event, Gpu, gpus, uuid_text, version};
-pub use self::kernel::{Kernel, Module};
+pub use self::kernel::{DeviceVariable, Kernel, Module};
 pub use self::memory::{Address, Memory};
 
 #[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]

@@ -154,7 +154,7 @@ impl Agent {
             priors: Vec::new(),
         };
         let protocol = Protocol { timeout_ms: TIMEOUT, ..Protocol::default() };
-        let settings = JobSettings { search: budget.search(), protocol, remeasure: false };
+        let settings = JobSettings { search: budget.search(), protocol, ..JobSettings::default() };
         Ok(self
             .client
             .submit(&Submission { entries: vec![entry], settings, priority: 0, scope: None })

@@ -73,6 +73,9 @@ impl LaunchCopy {
             let changed = recorded.changed.as_ref();
             let tolerance =
                 changed.map(|after| Tolerance::resolve(element, None, None, &recorded.bytes, after));
+            if let Some((after, tolerance)) = changed.zip(tolerance) {
+                verifier.assess_reference(&buffer, &recorded.bytes, after, tolerance);
+            }
             verifier.expect(outputs.len(), buffer, changed.unwrap_or(&recorded.bytes).clone(), tolerance);
             outputs.push(Output { memory, initial: Memory::holding(stream, &recorded.bytes)? });
         }
@@ -128,8 +131,12 @@ impl Runner for OnStream<'_> {
             other => Failure::new(FailureKind::LaunchError, other),
         };
         let entrants: Vec<_> = configs.iter().map(|config| self.load(config).map_err(failure)).collect();
-        let bench =
-            Bench { buffers: self, verifier: &self.copy.verifier, set_up_energy: &SetUpEnergy::default() };
+        let bench = Bench {
+            buffers: self,
+            verifier: &self.copy.verifier,
+            set_up_energy: &SetUpEnergy::default(),
+            witness: None,
+        };
         rounds.step(bench, &entrants)
     }
 }

@@ -118,7 +118,12 @@ impl Slot {
                 say!(Info, "`{key}` fails with {}: {}", blueprint.describe(&config), failure.reason);
                 return false;
             }
-            Progress::Won(config, timing) => Ok(record(config, &timing, size, &device.class.name)),
+            Progress::Won(config, timing) => {
+                for output in &timing.unchecked {
+                    say!(Warn, "the winner of `{key}` is unverified in {output}");
+                }
+                Ok(record(config, session.incumbent().clone(), &timing, size, &device.class.name))
+            }
             Progress::NoWinner(reason) => Err(reason),
         };
         *running = None;
@@ -136,14 +141,21 @@ impl Slot {
             Some(Ok(Merge::Written(remarks))) => {
                 remarks.iter().for_each(|remark| say!(Warn, "the wisdom of `{key}`: {remark}"))
             }
-            _ => {}
+            Some(Ok(Merge::Refused(reason))) => say!(Warn, "the winner of `{key}` is not saved: {reason}"),
+            Some(Ok(Merge::KeptStronger)) => {
+                say!(
+                    Warn,
+                    "the winner of `{key}` is not saved, since it is unverified and the record is verified"
+                )
+            }
+            Some(Ok(Merge::Unchanged)) | None => {}
         }
         unpoisoned(self.winners.lock()).insert(size, record.config);
         true
     }
 }
 
-fn record(config: Config, timing: &Timing, size: ProblemSize, device: &str) -> Record {
+fn record(config: Config, incumbent: Config, timing: &Timing, size: ProblemSize, device: &str) -> Record {
     let estimate = Millis::estimate(&timing.samples_ms);
     let provenance = [
         ("date", json!(format!("{:.0}", jiff::Timestamp::now()))),
@@ -159,6 +171,8 @@ fn record(config: Config, timing: &Timing, size: ProblemSize, device: &str) -> R
         device_name: device.into(),
         simulated: false,
         verified: timing.verified,
+        is_forced: false,
+        compared_with: Some(vec![incumbent]),
         origin: Map::new(),
         provenance: provenance.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
     }

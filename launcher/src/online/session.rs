@@ -50,6 +50,10 @@ impl Session {
         Self { searcher, search, domain, incumbent, screened: Vec::new(), spent: Millis(0.0), finals: None }
     }
 
+    pub(super) fn incumbent(&self) -> &Config {
+        &self.incumbent
+    }
+
     /// Screens one configuration, or runs some rounds of the finals.
     pub(super) fn step(&mut self, runner: &impl Runner) -> Progress {
         let next = if self.finals.is_none() && self.has_budget() {
@@ -169,6 +173,7 @@ mod tests {
                 buffers: device,
                 verifier: &device.verifier(),
                 set_up_energy: &SetUpEnergy::default(),
+                witness: None,
             };
             rounds.step(bench, &entrants)
         }

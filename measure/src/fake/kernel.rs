@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use rand::RngExt;
@@ -19,6 +20,8 @@ pub enum Mishap {
     WrongValue,
     /// The machine fails, through no fault of the kernel.
     MachineFault,
+    /// Something else ends the kernel's process.
+    Kill,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -34,6 +37,7 @@ pub struct FakeKernel {
     /// What goes wrong, by the number of the launch. Launches count from 1, and on through new starts.
     pub mishaps: BTreeMap<u64, Mishap>,
     launches: Cell<u64>,
+    misbehaviours: Rc<Cell<u64>>,
 }
 
 impl FakeKernel {
@@ -52,6 +56,11 @@ impl FakeKernel {
     pub fn launches(&self) -> u64 {
         self.launches.get()
     }
+
+    /// How many of its scripted crashes have happened, and of its wrong values have been read by a check.
+    pub fn misbehaviours_seen(&self) -> u64 {
+        self.misbehaviours.get()
+    }
 }
 
 pub(super) struct OnDevice<'a> {
@@ -68,15 +77,18 @@ impl OnDevice<'_> {
         let noisy = time.0 * (self.device.noise * normal).exp();
         Millis(self.device.timer_step.map_or(noisy, |step| (noisy / step.0).ceil() * step.0))
     }
-}
 
-impl Loaded for OnDevice<'_> {
-    fn time(&self, limit: Duration) -> Result<Millis, Fault> {
+    /// Launches it once, and returns the time that this truly takes.
+    fn launch(&self, limit: Duration) -> Result<Millis, Fault> {
         let Self { device, kernel } = self;
         kernel.launches.set(kernel.launches() + 1);
         let is_on_own_output = device.output.get() != INITIAL;
         let output = match kernel.mishaps.get(&kernel.launches()) {
-            Some(Mishap::Crash) => return Err(Fault::crashed("a simulated crash")),
+            Some(Mishap::Crash) => {
+                kernel.misbehaviours.set(kernel.misbehaviours_seen() + 1);
+                return Err(Fault::crashed("a simulated crash"));
+            }
+            Some(Mishap::Kill) => return Err(Fault::killed("a simulated kill")),
             Some(Mishap::Hang) => return Err(Fault::timeout(limit)),
             Some(Mishap::MachineFault) => return Err(Fault::machine("a simulated fault of the machine")),
             _ if is_on_own_output && kernel.crashes_on_own_output => {
@@ -86,9 +98,21 @@ impl Loaded for OnDevice<'_> {
             None => RIGHT,
         };
         device.output.set(output);
+        device.last_writer.replace(kernel.misbehaviours.clone());
         let work = kernel.time_on_own_output.filter(|_| is_on_own_output).unwrap_or(kernel.time);
         let penalty = if device.cache_is_warm.replace(true) { 0.0 } else { kernel.cold_cache_penalty.0 };
-        Ok(self.reading(Millis(work.0 + penalty)))
+        Ok(Millis(work.0 + penalty))
+    }
+}
+
+impl Loaded for OnDevice<'_> {
+    fn time(&self, limit: Duration) -> Result<Millis, Fault> {
+        self.time_train(1, limit)
+    }
+
+    fn time_train(&self, length: u32, limit: Duration) -> Result<Millis, Fault> {
+        let total: f64 = (0..length).map(|_| self.launch(limit).map(|time| time.0)).sum::<Result<_, _>>()?;
+        Ok(Millis(self.reading(Millis(total)).0 / f64::from(length)))
     }
 
     /// A noisy device is never exact enough to rule a kernel out by its first launch.

@@ -8,6 +8,7 @@ mod kernel;
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::pin::pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
 use rand::SeedableRng;
@@ -18,7 +19,7 @@ use tunefleet_shared::trial::{Millis, Outcome};
 use self::kernel::OnDevice;
 pub use self::kernel::{FakeKernel, Mishap};
 use crate::device::{DeviceBuffers, Restore};
-use crate::recovery::{Attempt, Executor, Recovery};
+use crate::recovery::{Attempt, Executor, Interruption, Recovery};
 use crate::{Bench, Entrant, Fault, Rounds, Rules, Sampling, SetUpEnergy, Verifier};
 
 /// What the one array holds before a launch, after a correct one, and after a wrong one.
@@ -35,6 +36,8 @@ pub struct FakeDevice {
     pub has_reference: bool,
     random: RefCell<ChaCha8Rng>,
     output: Cell<u8>,
+    /// The count of misbehaviours of the kernel that last wrote the output.
+    last_writer: RefCell<Rc<Cell<u64>>>,
     /// Whether the cache still holds what the last launch left in it.
     cache_is_warm: Cell<bool>,
 }
@@ -48,15 +51,16 @@ impl FakeDevice {
             has_reference: true,
             random: RefCell::new(ChaCha8Rng::seed_from_u64(seed)),
             output: Cell::new(INITIAL),
+            last_writer: RefCell::default(),
             cache_is_warm: Cell::new(false),
         }
     }
 
-    /// Measures kernels as a worker does, with a new start after each crash. An error is the machine's fault.
-    pub fn measure(&self, kernels: &[&FakeKernel], sampling: Sampling) -> anyhow::Result<Vec<Outcome>> {
+    /// Measures kernels as a worker does, with a new start after each crash.
+    pub fn measure(&self, kernels: &[&FakeKernel], sampling: Sampling) -> Result<Vec<Outcome>, Interruption> {
         let mut recovery =
-            Recovery { executor: FakeExecutor { device: self, kernels }, sampling, may_repeat: true };
-        match pin!(recovery.measure(kernels.len())).poll(&mut Context::from_waker(Waker::noop())) {
+            Recovery::new(FakeExecutor { device: self, kernels }, kernels.len(), sampling, true);
+        match pin!(recovery.measure()).poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(outcomes) => outcomes,
             Poll::Pending => unreachable!("a fake device never waits"),
         }
@@ -102,6 +106,9 @@ impl DeviceBuffers for FakeDevice {
     }
 
     fn read(&self, _: usize) -> Result<Cow<'_, [u8]>, Fault> {
+        if self.output.get() == WRONG {
+            self.last_writer.borrow().update(|seen| seen + 1);
+        }
         Ok(vec![self.output.get()].into())
     }
 }
@@ -118,8 +125,12 @@ impl Executor for FakeExecutor<'_> {
         rules: Rules,
     ) -> impl Future<Output = anyhow::Result<Attempt>> + Send {
         let verifier = self.device.verifier();
-        let bench =
-            Bench { buffers: self.device, verifier: &verifier, set_up_energy: &SetUpEnergy::default() };
+        let bench = Bench {
+            buffers: self.device,
+            verifier: &verifier,
+            set_up_energy: &SetUpEnergy::default(),
+            witness: None,
+        };
         let entrants: Vec<_> = group.iter().map(|&at| Ok(self.device.load(self.kernels[at]))).collect();
         let attempt = Rounds::run(bench, &entrants, rules).map_or_else(Attempt::Aborted, Attempt::Measured);
         std::future::ready(Ok(attempt))

@@ -76,7 +76,15 @@ impl Declaration {
                 for expr in compiled.chain(launch.launch_expressions()).chain(&space.restrictions) {
                     format::expression(&expression(expr))?;
                 }
-                gather(&mut launch, &self.source, &self.headers, &space, Path::new(""), paths)?
+                gather(
+                    &mut launch,
+                    &self.source,
+                    &self.headers,
+                    &space,
+                    ProblemSize::default(),
+                    Path::new(""),
+                    paths,
+                )?
             }
         };
         let problem =

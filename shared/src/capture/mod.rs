@@ -12,8 +12,8 @@ pub use self::declared::{Declaration, Recorded, Source, file_name};
 use self::format::{Capture, CapturedArgument, CapturedKernel, expression};
 use crate::data_file::DataFile;
 use crate::expr::Expr;
-use crate::problem::{Argument, Buffer, Check, Element, Input, Launch, MAX_ARGUMENTS, Problem};
-use crate::sources::{Collector, possible_texts};
+use crate::problem::{Argument, Buffer, Check, Element, Input, Launch, MAX_ARGUMENTS, Problem, ProblemSize};
+use crate::sources::{Collector, IncludeLists, Locator, Origin, possible_texts};
 use crate::space::{Parameter, Space};
 use crate::text::{self, MIB};
 use crate::{FileError, Invalid, Value, invalid};
@@ -38,7 +38,8 @@ fn read_capture(path: &Path, paths: &SearchPaths) -> Result<Input, Invalid> {
     let space = read_space(&capture)?;
     let data_dirs: Vec<&Path> = paths.data_dir.as_deref().into_iter().chain([folder]).collect();
     let Arguments { arguments, buffers, files } = read_arguments(&capture.arguments, &data_dirs)?;
-    let (launch, sources) = read_kernel(&capture.kernel, arguments, &space, folder, paths)?;
+    let (launch, sources) =
+        read_kernel(&capture.kernel, arguments, &space, capture.problem_size, folder, paths)?;
     let problem = Problem {
         key: capture.key,
         size: capture.problem_size,
@@ -86,6 +87,7 @@ fn read_kernel(
     kernel: &CapturedKernel,
     arguments: Vec<Argument>,
     space: &Space,
+    size: ProblemSize,
     folder: &Path,
     paths: &SearchPaths,
 ) -> Result<(Launch, BTreeMap<String, String>), Invalid> {
@@ -110,7 +112,7 @@ fn read_kernel(
         arguments,
         ..Launch::default()
     };
-    let sources = gather(&mut launch, &source, &kernel.headers, space, folder, paths)?;
+    let sources = gather(&mut launch, &source, &kernel.headers, space, size, folder, paths)?;
     Ok((launch, sources))
 }
 
@@ -120,10 +122,12 @@ fn gather(
     source: &Source,
     headers: &[Source],
     space: &Space,
+    size: ProblemSize,
     folder: &Path,
     paths: &SearchPaths,
 ) -> Result<BTreeMap<String, String>, Invalid> {
-    let mut collector = Collector::new(folder, paths, &possible_texts(&launch.flags, space));
+    let lists = IncludeLists::of(std::slice::from_ref(&launch.flags), space, size, false)?;
+    let mut collector = Collector::new(Locator::new(Origin::Capture, folder, paths), &lists);
     let mut add = |Source { file, content }: &Source, name: &str| match content {
         Some(text) => Ok(collector.add_text(name, text)),
         None => collector.add_file(file),
@@ -131,7 +135,11 @@ fn gather(
     launch.source = add(source, "kernel.cu")?;
     launch.pre_includes = headers.iter().map(|header| add(header, &header.file)).collect::<Result<_, _>>()?;
     collector.add_headers_named_in(&possible_texts(launch.defines.values(), space));
-    collector.finish()
+    let collected = collector.finish()?;
+    if collected.has_choices {
+        lists.define_in(launch);
+    }
+    Ok(collected.sources)
 }
 
 struct Arguments {

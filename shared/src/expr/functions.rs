@@ -51,9 +51,21 @@ pub enum Function {
     Exp,
     Sin,
     Cos,
+    /// Whether the first text is part of the second.
+    In,
+    /// How many characters a text has.
+    Len,
+    /// A text's character at an index.
+    Item,
+    /// -1, 0 or 1, as the first is less than, equal to or greater than the second. Text has no order with a number.
+    Order,
 }
 
 impl Function {
+    pub(crate) fn looks_into_text(self) -> bool {
+        matches!(self, Self::In | Self::Len | Self::Item | Self::Order)
+    }
+
     /// Whether `value` is the result, whatever operands follow.
     pub(super) fn is_settled_by(self, value: &Value) -> bool {
         match self {
@@ -72,6 +84,10 @@ impl Function {
         };
         let result = match (self, &value) {
             (Self::Str, _) => Some(Text(value.to_string().into())),
+            (Self::Len, Text(text)) => Some(Int(text.chars().count() as i64)),
+            (Self::Len, _) => None,
+            (Self::Int, Text(text)) => text.trim().parse().ok().map(Int),
+            (Self::Float, Text(text)) => text.trim().parse().ok().and_then(finite),
             (Self::Abs, Float(_)) => real(f64::abs),
             (Self::Abs, _) => value.to_int().ok().and_then(i64::checked_abs).map(Int),
             (Self::Int, _) => whole(f64::trunc),
@@ -91,9 +107,16 @@ impl Function {
     pub(super) fn of_two(self, a: Value, b: Value) -> Result<Value, Invalid> {
         let result = match (self, &a, &b) {
             (Self::And | Self::Or, ..) => return Ok(b),
+            (Self::In, Text(part), Text(whole)) => Some(Value::Bool(whole.contains(&**part))),
+            (Self::Item, Text(text), Int(index)) => character(text, *index),
+            (Self::Order, Text(a), Text(b)) => Some(Int(a.cmp(b) as i64)),
+            (Self::Order, Int(a), Int(b)) => Some(Int(a.cmp(b) as i64)),
+            (Self::Min, Text(first), Text(second)) => Some(Text(first.min(second).clone())),
+            (Self::Max, Text(first), Text(second)) => Some(Text(first.max(second).clone())),
             (_, Int(a), Int(b)) => self.of_integers(*a, *b),
             (Self::Add, Text(_), Text(_)) => return Binary::Add.apply(&a, &b),
             (_, Text(_), _) | (_, _, Text(_)) => None,
+            (Self::Order, ..) => a.to_float()?.partial_cmp(&b.to_float()?).map(|order| Int(order as i64)),
             (Self::Min, ..) => return Ok(if b.to_float()? < a.to_float()? { b } else { a }),
             (Self::Max, ..) => return Ok(if b.to_float()? > a.to_float()? { b } else { a }),
             (_, Float(_), _) | (_, _, Float(_)) => self.of_floats(a.to_float()?, b.to_float()?),
@@ -149,6 +172,15 @@ impl Function {
             _ => return None,
         })
     }
+}
+
+/// A negative index counts from the end.
+fn character(text: &str, index: i64) -> Option<Value> {
+    let found = match usize::try_from(index) {
+        Ok(index) => text.chars().nth(index),
+        Err(_) => text.chars().nth_back(index.unsigned_abs() as usize - 1),
+    };
+    found.map(|character| Text(character.to_string().into()))
 }
 
 fn finite(number: f64) -> Option<Value> {

@@ -186,10 +186,13 @@ impl Bound {
         }
     }
 
-    /// Whether a restriction holds. One that cannot be evaluated does not.
-    pub(crate) fn holds(&self, values: &[Value]) -> bool {
-        self.whole(values)
-            .map_or_else(|| self.evaluate(values).is_ok_and(|value| value.is_true()), |number| number != 0)
+    /// Whether a restriction holds.
+    #[inline]
+    pub(crate) fn holds(&self, values: &[Value]) -> Result<bool, Invalid> {
+        match self.whole(values) {
+            Some(number) => Ok(number != 0),
+            None => self.evaluate(values).map(|value| value.is_true()),
+        }
     }
 
     /// The value with a bool as 0 or 1, if integers alone give it. This is several times quicker than

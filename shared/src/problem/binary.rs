@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Signature;
 use crate::trial::Millis;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -18,9 +19,41 @@ pub struct Binary {
     #[serde(rename = "ptx", with = "serde_bytes")]
     pub portable_image: Vec<u8>,
     pub compile_ms: Millis,
+    /// What the kernel takes and returns, if the compiler tells.
+    #[serde(default)]
+    pub signature: Option<Signature>,
+    /// The `__device__` and `__constant__` variables that the problem's own sources declare.
+    #[serde(default)]
+    pub variables: Vec<Variable>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Variable {
+    /// With its namespaces, as in `filter::weights`.
+    pub name: String,
+    /// Its name in the image.
+    pub symbol: String,
+    /// Whether kernels can only read it.
+    pub is_constant: bool,
+}
+
+impl Variable {
+    /// Whether a user's name means it. The name may leave out its outer namespaces.
+    pub fn is_called(&self, name: &str) -> bool {
+        let has_tail = self.name.strip_suffix(name).is_some_and(|outer| outer.ends_with("::"));
+        self.name == name.trim_start_matches("::") || self.symbol == name || has_tail
+    }
 }
 
 impl Binary {
+    /// The variables that a name could mean. One that has exactly this name hides those in namespaces.
+    pub fn variables_called(&self, name: &str) -> Vec<&Variable> {
+        match self.variables.iter().find(|variable| variable.name == name) {
+            Some(exact) => vec![exact],
+            None => self.variables.iter().filter(|variable| variable.is_called(name)).collect(),
+        }
+    }
+
     /// How many bytes each thread stores to memory for lack of registers, if the log says.
     pub fn spill_bytes(&self) -> Option<u32> {
         let in_line = |line: &str| line.split_once(" bytes spill stores")?.0.rsplit(' ').next()?.parse().ok();

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::digest::Digesting;
 use crate::{Digest, is_default};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -52,15 +53,19 @@ impl Blob {
         crate::data_file::scan(path).map(|(blob, _)| blob)
     }
 
-    /// Unpacks the stored file, never past the stated size.
+    /// Unpacks the stored file, never past the stated size. It fails unless the file still has its digest.
     pub fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        let mut source = self.compression.unpack(File::open(path)?);
+        let mut stored = Digesting::new(File::open(path)?);
+        let mut source = self.compression.unpack(&mut stored);
         io::copy(&mut source.by_ref().take(self.offset), &mut io::sink())?;
         let mut contents = Vec::new();
         contents.try_reserve_exact(self.bytes as usize + 1)?;
         source.take(self.bytes + 1).read_to_end(&mut contents)?;
         if contents.len() as u64 != self.bytes {
             return Err(io::Error::other(format!("the data does not unpack to {} bytes", self.bytes)));
+        }
+        if stored.finish()? != self.digest {
+            return Err(io::Error::other("the file has changed since the problem was read"));
         }
         Ok(contents)
     }

@@ -44,6 +44,9 @@ pub struct Buffer {
     pub read_only: bool,
     pub initial: Contents,
     pub check: Check,
+    /// It is an output, and yet is compared with nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lacks_reference: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub method: Method,
     /// The elements that are compared, if not all.

@@ -51,12 +51,15 @@ fn typical_magnitude(element: Element, initial: &[u8], reference: &[u8]) -> f64 
     f64::from_bits((median.unwrap_or(0) as u64) << 52)
 }
 
-/// The user's choice for one argument: `[KEY:]N` and then `,skip` or `,atol=X,rtol=Y,type=T`.
+/// The user's choice for one argument: `[KEY:]N` and then `,skip`, `,scratch` or `,atol=X,rtol=Y,type=T`.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ArgumentRule {
     key: Option<String>,
     argument: usize,
+    /// The array is not compared.
     skip: bool,
+    /// It is no output either, so a winner is verified without it.
+    scratch: bool,
     atol: Option<f64>,
     rtol: Option<f64>,
     element: Option<Element>,
@@ -77,14 +80,15 @@ impl FromStr for ArgumentRule {
         for setting in text[start..].split(',').skip(1).map(str::trim) {
             match setting.split_once('=') {
                 None if setting == "skip" => rule.skip = true,
+                None if setting == "scratch" => rule.scratch = true,
                 Some(("atol", value)) => rule.atol = Some(Checking::parse_tolerance(value)?),
                 Some(("rtol", value)) => rule.rtol = Some(Checking::parse_tolerance(value)?),
                 Some(("type", name)) => rule.element = Some(name.parse()?),
-                _ => invalid!("`{setting}` is not skip, atol=X, rtol=X or type=T"),
+                _ => invalid!("`{setting}` is not skip, scratch, atol=X, rtol=X or type=T"),
             }
         }
         if !text[start..].contains(',') {
-            invalid!("say what to do with argument {argument}: skip, atol=X, rtol=X or type=T");
+            invalid!("say what to do with argument {argument}: skip, scratch, atol=X, rtol=X or type=T");
         }
         Ok(rule)
     }
@@ -140,7 +144,11 @@ impl Checking {
                     (*atol, *rtol) = (rule.atol.or(*atol), rule.rtol.or(*rtol));
                 }
             }
-            if self.disabled || rules.clone().any(|rule| rule.skip) {
+            let is_scratch = rules.clone().any(|rule| rule.scratch);
+            if self.disabled || is_scratch || rules.clone().any(|rule| rule.skip) {
+                // Without any comparison, there is no single output to name.
+                buffer.lacks_reference =
+                    (buffer.lacks_reference || buffer.reference().is_some()) && !is_scratch && !self.disabled;
                 buffer.read_only &= buffer.reference().is_none();
                 buffer.check = Check::Skip;
             }

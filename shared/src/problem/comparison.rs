@@ -29,6 +29,23 @@ impl Buffer {
         Some(self.mismatch(index, found, expected, tolerance))
     }
 
+    /// Why matching `expected` would prove nothing of a kernel that starts from `initial`, if that is so.
+    pub fn weakness(&self, initial: &[u8], expected: &[u8], tolerance: Tolerance) -> Option<&'static str> {
+        let range = self.range.clone().unwrap_or(0..self.elements());
+        let width = self.element.bytes();
+        let mut compared =
+            expected[range.start as usize * width..range.end as usize * width].chunks_exact(width);
+        if range.is_empty() {
+            None
+        } else if compared.all(|bytes| self.element.float(bytes).is_some_and(f64::is_nan)) {
+            Some("its reference is all NaN")
+        } else if self.compare(initial, expected, Some(tolerance)).is_none() {
+            Some("a kernel that never writes it would pass")
+        } else {
+            None
+        }
+    }
+
     /// Says that one element, given as bytes, is wrong.
     pub fn mismatch(
         &self,

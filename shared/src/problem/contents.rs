@@ -111,7 +111,10 @@ impl Contents {
                             let Some(bytes) = data.get(index * width..(index + 1) * width) else {
                                 invalid!("`{}` has no element {index}", other.name);
                             };
-                            *value = other.element.value(bytes);
+                            *value = other
+                                .element
+                                .value(bytes)
+                                .map_err(|error| error.within(format_args!("{}[{index}]", other.name)))?;
                         }
                         let stored = formula.evaluate(&values).and_then(|value| element.store(&value, into));
                         stored.map_err(|error| error.within(format_args!("for i = {index}")))?;

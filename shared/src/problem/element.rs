@@ -117,8 +117,17 @@ impl Element {
     }
 
     /// The number in `self.bytes()` little-endian bytes.
-    pub(super) fn value(self, bytes: &[u8]) -> Value {
-        self.float(bytes).map_or_else(|| Value::Int(self.integer(bytes) as i64), Value::Float)
+    pub(super) fn value(self, bytes: &[u8]) -> Result<Value, Invalid> {
+        if let Some(number) = self.float(bytes) {
+            return Ok(Value::Float(number));
+        }
+        let number = self.integer(bytes);
+        match i64::try_from(number) {
+            Ok(number) => Ok(Value::Int(number)),
+            Err(_) => invalid!(
+                "a formula cannot read {number}, which is over 2**63 - 1; use a [reference] or `expect_file`"
+            ),
+        }
     }
 
     /// Writes `self.bytes()` bytes. A value that an integer type cannot hold is an error.

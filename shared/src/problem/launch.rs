@@ -9,6 +9,9 @@ use crate::expr::{Expr, Scope};
 use crate::space::Config;
 use crate::{Invalid, Value, invalid, is_default};
 
+/// Kernel Tuner defines this macro, and sources test it to leave out the fall-backs of their own builds.
+pub(crate) const TUNER_MACRO: &str = "kernel_tuner";
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub kernel: String,
@@ -102,6 +105,10 @@ impl Launch {
         }
         flags.retain(|flag| !flag.is_empty());
         let defines = self.defines.iter().map(|(name, expr)| Ok(format!("{name}={}", text(expr)?)));
+        let mut defines: Vec<String> = defines.collect::<Result<_, Invalid>>()?;
+        if !captured && !self.defines.contains_key(TUNER_MACRO) {
+            defines.push(format!("{TUNER_MACRO}=1"));
+        }
         let number = |argument: &Argument| match argument {
             Argument::Computed { element, .. } => Some(*element),
             _ => None,
@@ -111,13 +118,18 @@ impl Launch {
             pre_includes: self.pre_includes.clone(),
             name_expression,
             flags,
-            defines: defines.collect::<Result<_, Invalid>>()?,
+            defines,
             language: self.language,
             compiler: self.compiler.as_ref().map(text).transpose()?,
             generator: self.generator.iter().map(text).collect::<Result<_, _>>()?,
             numbers: self.arguments.iter().filter(|_| self.language.is_host_code()).map(number).collect(),
             returns: self.returns,
         })
+    }
+
+    pub(super) fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let compiled = self.template_arguments.iter().chain(self.defines.values()).chain(&self.flags);
+        compiled.chain(&self.compiler).chain(&self.generator).chain(self.launch_expressions())
     }
 
     /// The expressions that shape the launch and not the code.
@@ -142,8 +154,7 @@ impl Launch {
     }
 
     pub(super) fn validate(&self, problem: &Problem, scope: Scope<'_>) -> Result<(), Invalid> {
-        let compiled = self.template_arguments.iter().chain(self.defines.values()).chain(&self.flags);
-        for expr in compiled.chain(&self.compiler).chain(&self.generator).chain(self.launch_expressions()) {
+        for expr in self.expressions() {
             expr.bind(scope).map_err(|error| error.within("kernel"))?;
         }
         let mut files = self.pre_includes.iter().chain(self.generator.is_empty().then_some(&self.source));

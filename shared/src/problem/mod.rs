@@ -11,6 +11,7 @@ mod element;
 mod language;
 mod launch;
 mod reference;
+mod signature;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -21,7 +22,7 @@ use utoipa::ToSchema;
 
 pub(crate) use self::argument::MAX_ARGUMENTS;
 pub use self::argument::{Argument, Passed};
-pub use self::binary::Binary;
+pub use self::binary::{Binary, Variable};
 pub use self::blob::{Blob, Compression};
 pub(crate) use self::buffer::MAX_BUFFER_BYTES;
 pub use self::buffer::{Buffer, Check, Method};
@@ -29,17 +30,19 @@ pub use self::checking::{ArgumentRule, Checking, Tolerance};
 pub use self::contents::{Contents, Fill};
 pub use self::element::Element;
 pub use self::language::Language;
+pub(crate) use self::launch::TUNER_MACRO;
 pub use self::launch::{Build, Geometry, Launch};
 pub use self::reference::Reference;
+pub use self::signature::{Mismatch, Signature, SignatureType};
 use crate::device::{Attributes, Needs, Reach};
-use crate::expr::Scope;
+use crate::expr::{Expr, Scope};
 use crate::metric::{Metric, Objective};
 use crate::space::{Domain, Space};
 use crate::{Digest, Invalid, invalid, is_default};
 
-/// The newest version of the stored form of a problem. Version 1 is its subset for captures and
-/// recordings, which are still written so.
-const FORMAT: u32 = 2;
+/// The newest version of the stored form of a problem. Each is written in the oldest version that can hold
+/// it: 1 for captures and recordings, 2 for problem files, and 3 if an expression looks into text.
+const FORMAT: u32 = 3;
 /// The largest stored problem: its space and all its sources.
 pub const MAX_PROBLEM_BYTES: u64 = 96 << 20;
 
@@ -123,9 +126,23 @@ struct Stored<P> {
 
 impl Problem {
     pub fn encode(&self) -> Vec<u8> {
-        let is_plain = self.needs().reach == Reach::Captures;
-        serde_json::to_vec(&Stored { format: if is_plain { 1 } else { FORMAT }, problem: self })
-            .expect("a problem has text keys")
+        let format = match self.needs().reach {
+            Reach::Captures => 1,
+            _ if self.looks_into_text() => 3,
+            Reach::Kernels | Reach::HostCode => 2,
+        };
+        serde_json::to_vec(&Stored { format, problem: self }).expect("a problem has text keys")
+    }
+
+    fn looks_into_text(&self) -> bool {
+        let of_launches = self.all_launches().flat_map(Launch::expressions);
+        let mut found = false;
+        for expr in self.space.restrictions.iter().chain(of_launches) {
+            expr.walk(&mut |node| {
+                found |= matches!(node, Expr::Call(function, _) if function.looks_into_text())
+            });
+        }
+        found
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Invalid> {
@@ -176,6 +193,11 @@ impl Problem {
             .chain(&self.checker)
     }
 
+    pub(crate) fn all_launches_mut(&mut self) -> impl Iterator<Item = &mut Launch> {
+        let of_reference = self.reference.iter_mut().flat_map(|reference| &mut reference.launches);
+        self.launches.iter_mut().chain(of_reference).chain(&mut self.checker)
+    }
+
     /// Whether its objective or a metric reads the energy.
     pub fn needs_energy(&self) -> bool {
         self.metrics.iter().chain(self.objective.iter().map(|own| &own.metric)).any(Metric::needs_energy)
@@ -211,6 +233,11 @@ impl Problem {
     /// Covers everything that turns a configuration into running code, and not the space.
     pub fn code_digest(&self) -> Digest {
         Digest::of(&(&self.key, self.space.names(), &self.sources, &self.launches))
+    }
+
+    /// Covers the inputs alone, which with the code decide whether a configuration crashes.
+    pub fn input_digest(&self) -> Digest {
+        Digest::of(&(self.size, Vec::from_iter(self.buffers.iter().map(|buffer| &buffer.initial))))
     }
 
     /// Covers the inputs, the expected outputs and how they are compared.

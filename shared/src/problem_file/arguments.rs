@@ -258,7 +258,7 @@ impl Reader<'_> {
                         "there is nothing to compare it with; give `expect`, or `output` and a [reference]",
                     ));
                 }
-                None if is_output || is_scratch => {}
+                None if is_output || is_scratch => buffer.lacks_reference = is_output,
                 None => (buffer.check, buffer.read_only) = (Check::Unchanged, true),
             }
             node.blame(buffer.validate())?;

@@ -1,20 +1,27 @@
 //! Puts a problem's kernels, reference and checker together with their arguments and sources.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::node::Node;
-use super::{File, arguments, kernel};
+use super::{File, arguments, kernel, macros};
 use crate::device::BackendKind;
-use crate::expr::Expr;
+
 use crate::expr::python::Names;
 use crate::problem::{Argument, Input, Language, Launch, MAX_ARGUMENTS, Method, Problem, Reference};
-use crate::sources::{Collector, possible_texts};
-use crate::space::Space;
+use crate::sources::{Collector, IncludeLists, Locator, possible_texts};
+
 use crate::{Invalid, unknown};
 
 const MAX_KERNELS: usize = 64;
 
-pub(super) fn read(file: &File<'_>, root: &Node, names: &Names, input: &mut Input) -> Result<(), Invalid> {
+/// Returns warnings.
+pub(super) fn read(
+    file: &File<'_>,
+    root: &Node,
+    names: &Names,
+    input: &mut Input,
+) -> Result<Vec<String>, Invalid> {
     let (Input { problem, data, .. }, kernels) = (input, root.need("kernel")?);
     if !(1..=MAX_KERNELS).contains(&kernels.items().len()) || root.table("arguments")?.len() > MAX_ARGUMENTS {
         return Err(kernels.error(format_args!(
@@ -26,10 +33,12 @@ pub(super) fn read(file: &File<'_>, root: &Node, names: &Names, input: &mut Inpu
     let declarations = arguments::Reader { names, language, data_dirs, data }.read(root, problem)?;
 
     let tables = ["kernel", "reference", "checker"].into_iter().flat_map(|name| root.list(name));
-    let flags = tables.flat_map(|table| table.list("flags")).map(|flag| flag.template(names));
-    let flags = possible_texts(&flags.collect::<Result<Vec<_>, _>>()?, &problem.space);
-    let flags: Vec<String> = flags.iter().filter_map(|flag| shlex::split(flag)).flatten().collect();
-    let (space, collector) = (problem.space.clone(), Collector::new(file.folder(), file.paths, &flags));
+    let flags: Vec<_> = tables.map(|table| kernel::flags(table, names)).collect::<Result<_, _>>()?;
+    let lists = IncludeLists::of(&flags, &problem.space, problem.size, true)?;
+    let locator = Locator::new(file.origin, file.folder(), file.paths);
+    let mut warnings = missing_folders(&lists, &locator);
+    let space = problem.space.clone();
+    let collector = Collector::new(locator, &lists);
     let mut reader = kernel::Reader { names, space: &space, declarations: &declarations, collector };
 
     for node in kernels.items() {
@@ -51,24 +60,29 @@ pub(super) fn read(file: &File<'_>, root: &Node, names: &Names, input: &mut Inpu
     }
     let defines = problem.all_launches().flat_map(|launch| launch.defines.values());
     reader.collector.add_headers_named_in(&possible_texts(defines, &space));
-    problem.sources = reader.collector.finish()?;
+    let collected = reader.collector.finish()?;
+    problem.sources = collected.sources;
 
-    let words = words(&problem.sources);
-    if let Some(declared) =
-        declarations.iter().find(|declared| declared.symbol.is_some_and(|name| !words.contains(name)))
+    let words = macros::words(&problem.sources);
+    let is_unknown = |symbol: &str| !words.contains(symbol.rsplit("::").next().unwrap_or(symbol));
+    if let Some(declared) = declarations.iter().find(|declared| declared.symbol.is_some_and(is_unknown))
         && problem.launches.iter().all(|launch| launch.generator.is_empty())
     {
         return Err(declared.node.error("no source has a variable of this name; set `symbol`"));
     }
-    let macros = macros(root, problem, &words)?;
-    let launches =
-        problem.launches.iter_mut().chain(problem.reference.iter_mut().flat_map(|own| &mut own.launches));
-    for launch in launches.chain(&mut problem.checker) {
-        for name in &macros {
-            launch.defines.entry(name.clone()).or_insert_with(|| Expr::Parameter(name.clone()));
-        }
+    warnings.extend(macros::define(root, problem)?);
+    if collected.has_choices {
+        problem.all_launches_mut().for_each(|launch| lists.define_in(launch));
     }
-    Ok(())
+    Ok(warnings)
+}
+
+/// A folder with an absolute path may be one that only the workers have.
+fn missing_folders(lists: &IncludeLists, locator: &Locator) -> Vec<String> {
+    let written: BTreeSet<&String> = lists.all.iter().flatten().collect();
+    let missing =
+        written.into_iter().filter(|dir| Path::new(dir).is_relative() && locator.folder(dir).is_none());
+    missing.map(|dir| format!("the include folder `{dir}` is not beside this file")).collect()
 }
 
 fn read_reference(
@@ -122,32 +136,4 @@ fn read_checker(
         }
     }
     Ok(Launch { returns: true, ..launch })
-}
-
-fn words(sources: &BTreeMap<String, String>) -> HashSet<&str> {
-    sources.values().flat_map(|text| text.split(|c: char| c != '_' && !c.is_alphanumeric())).collect()
-}
-
-/// The parameters that become macros: all but those that reach the code in another way. One that
-/// only shapes the launch is left out too, so that its values share a binary.
-fn macros(root: &Node, problem: &Problem, words: &HashSet<&str>) -> Result<Vec<String>, Invalid> {
-    let Space { parameters, .. } = &problem.space;
-    let read_by = |exprs: Vec<&Expr>| -> HashSet<usize> {
-        exprs.iter().flat_map(|expr| expr.reads(parameters)).collect()
-    };
-    let compiled = problem.launches.iter().flat_map(|launch| {
-        launch.template_arguments.iter().chain(&launch.flags).chain(&launch.compiler).chain(&launch.generator)
-    });
-    let passed = read_by(compiled.collect());
-    let shaping = read_by(problem.launches.iter().flat_map(Launch::launch_expressions).collect());
-    let pastes_names = problem.sources.values().any(|text| text.contains("##"));
-
-    let mut macros = Vec::new();
-    for (position, (name, node)) in root.table("parameters")?.iter().enumerate() {
-        let is_unseen = shaping.contains(&position) && !pastes_names && !words.contains(name.as_str());
-        if node.truth("macro")?.unwrap_or(!is_unseen && !passed.contains(&position)) {
-            macros.push(name.clone());
-        }
-    }
-    Ok(macros)
 }

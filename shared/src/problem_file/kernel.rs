@@ -48,6 +48,17 @@ pub(super) fn language(node: &Node) -> Result<Language, Invalid> {
     }
 }
 
+pub(super) fn flags(node: &Node, names: &Names) -> Result<Vec<Expr>, Invalid> {
+    let mut follows_define = false;
+    let read = |flag: &Node| {
+        let text = flag.text()?;
+        let expr = flag.blame(names.flag(text, follows_define));
+        follows_define = matches!(text.trim(), "-D" | "--define-macro");
+        expr
+    };
+    node.list("flags").iter().map(read).collect()
+}
+
 pub(super) struct Reader<'a> {
     pub names: &'a Names,
     pub space: &'a Space,
@@ -74,10 +85,8 @@ impl Reader<'_> {
             node.list(setting).iter().map(|file| file.blame(self.collector.add_file(file.text()?))).collect()
         };
         let (mut pre_includes, _) = (add("source")?, add("files")?);
-        let templates = |setting| {
-            node.list(setting).iter().map(|item| item.template(names)).collect::<Result<Vec<_>, _>>()
-        };
-        let generator = templates("generator")?;
+        let generator: Vec<_> =
+            node.list("generator").iter().map(|word| word.template(names)).collect::<Result<_, _>>()?;
         let source = match (generator.is_empty(), language) {
             (true, _) => pre_includes.pop().ok_or_else(|| node.error("`source` is missing"))?,
             (false, Language::Fortran) => format!("{GENERATED}.f90"),
@@ -92,7 +101,7 @@ impl Reader<'_> {
             pre_includes,
             generator,
             compiler: node.get("compiler").map(|compiler| compiler.template(names)).transpose()?,
-            flags: templates("flags")?,
+            flags: flags(node, names)?,
             defines: defines.collect::<Result<_, Invalid>>()?,
             template_arguments: node
                 .list("template_args")

@@ -3,6 +3,7 @@
 mod arguments;
 mod code;
 mod kernel;
+mod macros;
 mod node;
 mod space;
 mod t1;
@@ -19,6 +20,7 @@ use crate::expr::Expr;
 use crate::expr::python::{Names, Term};
 use crate::metric::{MEASURED, Metric};
 use crate::problem::{Input, Problem, ProblemSize};
+use crate::sources::Origin;
 use crate::text::{self, MIB};
 use crate::{FileError, Invalid};
 
@@ -59,11 +61,11 @@ fn is_toml(path: &Path) -> bool {
 /// Without `needs_code`, a T1 file whose kernel cannot be read gives its space and a warning.
 pub fn read(path: &Path, paths: &SearchPaths, needs_code: bool) -> Result<Declared, FileError> {
     let read = || {
-        let (text, file) = (text::read_file(path, MAX_FILE_BYTES)?, File { path, paths });
+        let text = text::read_file(path, MAX_FILE_BYTES)?;
         if is_toml(path) {
-            Ok(Declared { inputs: file.inputs(&Node::from_toml(&text)?)?, warnings: Vec::new() })
+            File { path, paths, origin: Origin::ProblemFile }.declared(&Node::from_toml(&text)?)
         } else {
-            t1::read(&file, &text, needs_code)
+            t1::read(&File { path, paths, origin: Origin::T1 }, &text, needs_code)
         }
     };
     read().map_err(|cause: Invalid| FileError::new(path, cause))
@@ -75,14 +77,15 @@ pub fn read_settings(
     folder: &Path,
     paths: &SearchPaths,
 ) -> Result<Declared, Invalid> {
-    let file = File { path: &folder.join("problem"), paths };
-    Ok(Declared { inputs: file.inputs(&Node::from_json(settings, "")?)?, warnings: Vec::new() })
+    let file = File { path: &folder.join("problem"), paths, origin: Origin::ProblemFile };
+    file.declared(&Node::from_json(settings, "")?)
 }
 
 /// The file that is being read.
 struct File<'a> {
     path: &'a Path,
     paths: &'a SearchPaths,
+    origin: Origin,
 }
 
 impl File<'_> {
@@ -90,7 +93,7 @@ impl File<'_> {
         self.path.parent().unwrap_or(Path::new(""))
     }
 
-    fn inputs(&self, root: &Node) -> Result<Vec<Input>, Invalid> {
+    fn declared(&self, root: &Node) -> Result<Declared, Invalid> {
         root.only(&SETTINGS)?.need("kernel")?;
         let size = root.need("size")?;
         let sizes = if size.items().first().is_some_and(Node::is_table) {
@@ -101,13 +104,19 @@ impl File<'_> {
         if sizes.len() > MAX_SIZES {
             return Err(size.error(format_args!("a file may have {MAX_SIZES} sizes")));
         }
-        let input = |size: &Node| {
+        let mut declared = Declared { inputs: Vec::new(), warnings: Vec::new() };
+        for size in sizes {
             let (mut input, names) = self.space_only(root, size)?;
-            code::read(self, root, &names, &mut input)?;
+            for warning in code::read(self, root, &names, &mut input)? {
+                if !declared.warnings.contains(&warning) {
+                    declared.warnings.push(warning);
+                }
+            }
             input.problem.validate()?;
-            input.problem.check_size().map(|()| input)
-        };
-        sizes.iter().map(input).collect()
+            input.problem.check_size()?;
+            declared.inputs.push(input);
+        }
+        Ok(declared)
     }
 
     fn space_only(&self, root: &Node, size: &Node) -> Result<(Input, Names), Invalid> {

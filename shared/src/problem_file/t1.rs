@@ -54,16 +54,20 @@ pub(super) fn read(file: &File<'_>, text: &str, needs_code: bool) -> Result<Decl
         let (kernel, arguments) = kernel(spec)?;
         settings.extend([("kernel".into(), kernel), ("arguments".into(), arguments)]);
         let mut input = bare.clone();
-        code::read(file, &root(settings), &names, &mut input)?;
+        let warnings = code::read(file, &root(settings), &names, &mut input)?;
         input.problem.validate()?;
-        input.problem.check_size().map(|()| input)
+        input.problem.check_size().map(|()| (input, warnings))
     };
     let input = match with_code() {
         Err(error) if !needs_code => {
             warnings.push(format!("only its space is read: {error}"));
             bare
         }
-        other => other?,
+        other => {
+            let (input, of_code) = other?;
+            warnings.extend(of_code);
+            input
+        }
     };
     Ok(Declared { inputs: vec![input], warnings })
 }

@@ -48,7 +48,7 @@ fn a_file_gives_a_problem_for_each_size() {
     let build = launch.build(scope, &config).unwrap();
     assert_eq!(
         (build.defines, build.flags),
-        (vec!["tile=2".to_owned()], vec!["-a".to_owned(), "-b".to_owned()])
+        (vec!["tile=2".to_owned(), "kernel_tuner=1".to_owned()], vec!["-a".to_owned(), "-b".to_owned()])
     );
     assert_eq!(launch.geometry(scope, &config).unwrap().grid, [8, 1, 1]);
     assert_eq!(launch.arguments[4].pass(scope, &config), Ok(Passed::Bytes(16i32.to_le_bytes().into())));

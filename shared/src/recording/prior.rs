@@ -1,10 +1,12 @@
-//! A recording as it is uploaded to steer a search.
+//! A recording or a wisdom file as it is uploaded to steer a search.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Recording, slot};
+use crate::problem::Problem;
 use crate::space::{Config, Parameter, Space};
 use crate::trial::Millis;
+use crate::wisdom::WisdomFile;
 use crate::{Invalid, invalid};
 
 /// The version of its stored form.
@@ -17,6 +19,9 @@ pub struct Prior {
     format: u32,
     /// In the order of the problem's parameters. A failure has no time.
     pub results: Vec<(Config, Option<Millis>)>,
+    /// Configurations that have won elsewhere, and are worth an early trial.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub winners: Vec<Config>,
 }
 
 impl Prior {
@@ -46,7 +51,29 @@ impl Prior {
             rank += 1;
             rank <= MOST / 4 || rank % stride == 0
         });
-        (!results.is_empty()).then_some(Self { format: FORMAT, results })
+        (!results.is_empty()).then_some(Self { format: FORMAT, results, winners: Vec::new() })
+    }
+
+    /// `None` unless the file has configurations of this problem's space. Its times are of other devices and
+    /// sizes, and cannot be ranked.
+    pub fn of_wisdom(file: &WisdomFile, problem: &Problem) -> Option<Self> {
+        let space = &problem.space;
+        let is_listed = |config: &Config| {
+            space
+                .parameters
+                .iter()
+                .zip(&config.0)
+                .all(|(parameter, value)| parameter.position(value).is_some())
+        };
+        let mut winners = file.configs_by_distance(problem.size, space);
+        winners.retain(is_listed);
+        winners.truncate(MOST);
+        let shares_parameters = space.names().iter().any(|name| file.parameters.contains(name));
+        (shares_parameters && !winners.is_empty()).then_some(Self {
+            format: FORMAT,
+            results: Vec::new(),
+            winners,
+        })
     }
 
     pub fn encode(&self) -> Vec<u8> {

@@ -7,19 +7,12 @@
 
 use rustc_hash::FxHashMap;
 
+use super::restriction::Restriction;
 use super::{Parameter, Point};
 use crate::Value;
-use crate::expr::Bound;
 
 /// An edge that a restriction has cut.
 const CUT: u32 = u32::MAX;
-
-#[derive(Clone)]
-pub(super) struct Restriction {
-    pub test: Bound,
-    /// Positions of the parameters that `test` reads.
-    pub reads: Vec<usize>,
-}
 
 struct Layer {
     parameter: usize,
@@ -46,7 +39,7 @@ impl Diagram {
         mut budget: usize,
     ) -> Self {
         let mut values: Vec<Value> = parameters.iter().map(|p| p.default.clone()).collect();
-        let possible = open.extract_if(.., |r| r.reads.is_empty()).all(|r| r.test.holds(&values));
+        let possible = open.extract_if(.., |r| r.reads.is_empty()).all(|r| r.holds(&values));
         let mut assigned = vec![false; parameters.len()];
         // A node is the value positions of the `carried` parameters, as one mixed-radix number.
         let mut nodes: Vec<u128> = if possible { vec![0] } else { Vec::new() };
@@ -146,7 +139,7 @@ impl Step<'_> {
                 positions[self.parameter] = position as u128;
                 values[self.parameter] = value.clone();
                 if self.only.is_some_and(|only| only != position)
-                    || !self.due.iter().all(|restriction| restriction.test.holds(values))
+                    || !self.due.iter().all(|restriction| restriction.holds(values))
                 {
                     edges.push(CUT);
                     continue;

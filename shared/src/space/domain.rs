@@ -5,7 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::diagram::{Diagram, Restriction};
+use super::diagram::Diagram;
+use super::restriction::Restriction;
 use super::{Config, Parameter, Shuffle, Space};
 use crate::device::Attributes;
 use crate::expr::Scope;
@@ -69,7 +70,7 @@ impl Domain {
         let mut restrictions = Vec::new();
         for expr in &space.restrictions {
             let test = expr.bind(Scope { parameters, size, device })?;
-            restrictions.push(Restriction { test, reads: expr.reads(parameters) });
+            restrictions.push(Restriction::new(test, expr.reads(parameters)));
         }
         let default = default_point(parameters);
         let fixed = space.pinned.iter().map(|&slot| (slot, default.0[slot])).collect();
@@ -228,6 +229,23 @@ impl Domain {
         digits.fold(0, |number, (p, &position)| number * p.values.len() as u128 + u128::from(position))
     }
 
+    /// The configurations that are left out only because a restriction cannot be computed for them, if there
+    /// are any: how many, and an example of why.
+    pub fn uncomputable(&self) -> Option<(Count, String)> {
+        let mut numbered = self.restrictions.iter().zip(1..);
+        let example = numbered.find_map(|(restriction, number): (_, usize)| {
+            Some(format!("restriction {number}: {}", restriction.first_error.get()?))
+        })?;
+        let lenient = |restriction: &Restriction| Restriction { is_lenient: true, ..restriction.clone() };
+        let restrictions = self.restrictions.iter().map(lenient).collect();
+        let with_them =
+            Self::indexed(&self.parameters, restrictions, self.fixed.clone(), None, EDGE_BUDGET).count;
+        let without = self.take_count();
+        let configurations = with_them.configurations.saturating_sub(without.configurations);
+        (configurations > 0)
+            .then_some((Count { configurations, exact: with_them.exact && without.exact }, example))
+    }
+
     /// The first restriction that a configuration breaks.
     pub fn why_invalid(&self, config: &Config) -> Option<String> {
         self.restrictions.iter().zip(1..).find_map(|(restriction, number)| {
@@ -246,7 +264,7 @@ fn config_at(parameters: &[Parameter], point: &Point) -> Config {
 fn all_hold(restrictions: &[Restriction], parameters: &[Parameter], point: &Point) -> bool {
     restrictions.is_empty() || {
         let config = config_at(parameters, point);
-        restrictions.iter().all(|restriction| restriction.test.holds(&config.0))
+        restrictions.iter().all(|restriction| restriction.holds(&config.0))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod diagram;
 mod domain;
+mod restriction;
 mod shuffle;
 #[cfg(test)]
 mod tests;

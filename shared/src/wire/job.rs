@@ -125,7 +125,7 @@ pub struct Entry {
     pub problem: Digest,
     pub devices: Selector,
     /// The configuration in use today, by device name. It gets a place in the finals, as does
-    /// the coordinator's own record where none is given.
+    /// the record that an application would pick from the coordinator's wisdom.
     #[serde(default)]
     pub incumbents: BTreeMap<String, Config>,
     /// Of the problem. The coordinator fills it in.
@@ -150,13 +150,19 @@ pub struct InputName {
     pub path: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct JobSettings {
     pub search: Search,
     pub protocol: Protocol,
     /// Measure again what is already stored.
     #[serde(default)]
     pub remeasure: bool,
+    /// A winner must also pass the sanitizers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sanitize: bool,
+    /// An unverified winner may replace a verified record.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub force: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{JobId, ShardId, StudyId};
-use crate::Digest;
 use crate::device::Device;
 use crate::space::Config;
-use crate::trial::{Millis, Protocol, Stage, Trial};
+use crate::trial::{MAX_REASON_BYTES, Millis, Protocol, Stage, Trial};
+use crate::{Digest, is_default};
 
 /// The most configurations in a shard, and trials in a report.
 pub const MAX_SHARD: usize = 1024;
@@ -47,6 +47,9 @@ pub struct LeaseRequest {
     pub job: Option<JobId>,
     /// How long the coordinator may wait for work before it answers.
     pub wait_ms: Millis,
+    /// The worker reports its [`Report::environment`], even for a shard without configurations.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub surveys: bool,
 }
 
 /// The query of a lease request from a worker whose allocation will end.
@@ -86,6 +89,9 @@ pub struct Brief {
     pub yardstick: Option<Config>,
     /// The search learns from results, so work should not be taken far ahead.
     pub learns: bool,
+    /// The shard's one configuration is about to win, and must first run under the sanitizers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sanitize: bool,
 }
 
 /// Sending a report twice changes nothing.
@@ -99,6 +105,48 @@ pub struct Report {
     pub spent_ms: Millis,
     /// The device could not go on with the shard, through no fault of a configuration.
     pub fault: Option<String>,
+    /// A digest of all outside the problem that reaches its compiler and its kernel on this machine, such as
+    /// system headers and environment variables. Trials are reused only where it is the same.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub environment: Option<Digest>,
+    /// Crashes and wrong outputs that are no answer to the shard: the yardstick's, or those of finals
+    /// that were cut short.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evidence: Vec<Trial>,
+    /// Configurations that this machine could not build, say for lack of a compiler.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skipped: Vec<Skipped>,
+}
+
+impl Report {
+    /// A report on a lease that says nothing yet.
+    pub fn empty(device: &str, lease: Lease) -> Self {
+        Self {
+            device: device.to_owned(),
+            lease,
+            trials: Vec::new(),
+            spent_ms: Millis(0.0),
+            fault: None,
+            environment: None,
+            evidence: Vec::new(),
+            skipped: Vec::new(),
+        }
+    }
+}
+
+/// A configuration that has no trial, through the fault of a machine.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Skipped {
+    pub config: Config,
+    pub reason: String,
+}
+
+impl Skipped {
+    /// It keeps the first line of the reason.
+    pub fn new(config: Config, reason: &str) -> Self {
+        let headline = reason.lines().next().unwrap_or_default();
+        Self { config, reason: headline[..headline.floor_char_boundary(MAX_REASON_BYTES)].replace('\0', "") }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -127,6 +127,11 @@ impl StudyStatus {
     pub fn speedup(&self) -> Option<f64> {
         Some(self.tally.default.as_ref()?.time()?.0 / self.finals()?.winner.outcome.time()?.0)
     }
+
+    /// Of the winner over what the application ran before, if that came from wisdom.
+    pub fn speedup_over_incumbent(&self) -> Option<f64> {
+        Some(self.tally.incumbent.as_ref()?.outcome.time()?.0 / self.finals()?.winner.outcome.time()?.0)
+    }
 }
 
 /// What became of a winner.
@@ -174,6 +179,12 @@ pub struct Tally {
     pub last_gain: Option<Gain>,
     /// Of the default configuration. The finals replace it.
     pub default: Option<Outcome>,
+    /// What the application ran before this study, if wisdom told it to, as it did in the finals.
+    pub incumbent: Option<Trial>,
+    /// How many configurations no machine could build. They have no trials.
+    pub skipped: u64,
+    /// Why the last of those was skipped.
+    pub skip_reason: Option<String>,
 }
 
 impl Tally {
@@ -195,6 +206,22 @@ impl Tally {
             self.front.retain(|other| other.time_ms < time_ms || other.energy_j < energy_j);
             let place = self.front.partition_point(|other| other.time_ms < time_ms);
             self.front.insert(place, FrontPoint { config: config.clone(), time_ms, energy_j });
+        }
+    }
+
+    /// Takes back the count of a trial that is being replaced. The caller finds the new best.
+    pub fn remove(&mut self, Trial { config, outcome }: &Trial) {
+        match outcome {
+            Outcome::Failed(failure) => {
+                self.failed.entry(failure.kind).and_modify(|count| *count -= 1);
+                self.failed.retain(|_, count| *count > 0);
+            }
+            Outcome::Ok(timing) => {
+                self.ok -= 1;
+                self.disturbed -= u64::from(timing.disturbed.is_some());
+                self.best.take_if(|best| best.config == *config);
+                self.front.retain(|point| point.config != *config);
+            }
         }
     }
 

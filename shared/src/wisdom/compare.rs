@@ -71,6 +71,8 @@ impl WisdomFile {
         }
         let stays = |own: &Listing, theirs: &Listing| match (own.noted("date"), theirs.noted("date")) {
             _ if own.simulated != theirs.simulated => theirs.simulated,
+            // Kernel Launcher's records do not say whether they are verified, and go by their dates.
+            _ if own.is_verified() && theirs.json["verified"] == false => true,
             (Some(own), Some(theirs)) => own > theirs,
             _ => false,
         };

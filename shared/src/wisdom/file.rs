@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 use utoipa::ToSchema;
 
-use super::Record;
 use super::line::{Line, Listing};
+use super::{Match, Record};
 use crate::problem::ProblemSize;
 use crate::space::{Config, Space};
 use crate::{Invalid, Value, invalid};
@@ -31,8 +31,10 @@ pub enum Merge {
     Written(Vec<String>),
     /// The file has this winner already, for the same problem and toolchain.
     Unchanged,
-    /// The new record is simulated, and a measured one is in its place.
-    KeptMeasured,
+    /// The record in its place rests on more: it is measured and the new one simulated, or it is verified and
+    /// the new one is not.
+    #[serde(rename = "kept_measured")]
+    KeptStronger,
     /// Why the file was left as it is.
     Refused(String),
 }
@@ -125,12 +127,6 @@ impl WisdomFile {
         best
     }
 
-    /// For each device with a record of this size, the configuration that Kernel Launcher uses.
-    pub fn incumbents(&self, size: ProblemSize, space: &Space) -> Vec<(String, Config)> {
-        let records = self.best().into_values().filter(|record| record.problem_size == size);
-        records.map(|record| (record.device.clone(), self.in_order_of(space, record))).collect()
-    }
-
     /// Whether a new record, simulated or not, would replace one that is at least as real.
     pub fn covers(&self, device: &str, size: ProblemSize, simulated: bool) -> bool {
         self.records().any(|old| old.slot() == (device, size) && (simulated || !old.simulated))
@@ -139,7 +135,19 @@ impl WisdomFile {
     /// Puts `record` in the place of all records of its device and size.
     pub fn merge(&mut self, space: &Space, record: &Record) -> Merge {
         if record.simulated && self.covers(&record.device_name, record.size, false) {
-            return Merge::KeptMeasured;
+            return Merge::KeptStronger;
+        }
+        let is_verified_here = |old: &Listing| {
+            old.slot() == (record.device_name.as_str(), record.size) && old.is_verified() && !old.simulated
+        };
+        if !record.verified && !record.is_forced && self.records().any(is_verified_here) {
+            return Merge::KeptStronger;
+        }
+        if let Some(unseen) = self.unseen_rival(space, record) {
+            return Merge::Refused(format!(
+                "another run has meanwhile written {} for this device and size; tune again to compare the two",
+                unseen.describe(&space.names())
+            ));
         }
         let (names, slot) = (space.names(), (record.device_name.as_str(), record.size));
         let reshaped = !self.has_parameters(&names);
@@ -152,6 +160,7 @@ impl WisdomFile {
         if let (Some(old), None, false) = (old.next(), old.next(), reshaped)
             && self.in_order_of(space, old) == record.config
             && record.has_origin_of(&old.json)
+            && record.verified == old.is_verified()
         {
             return Merge::Unchanged;
         }
@@ -173,6 +182,16 @@ impl WisdomFile {
             )
         }));
         Merge::Written(remarks)
+    }
+
+    /// The configuration that `record` would replace, if the winner was never compared with it.
+    fn unseen_rival(&self, space: &Space, record: &Record) -> Option<Config> {
+        let compared = record.compared_with.as_ref()?;
+        let (kind, rival) = self.lookup(&record.device_name, record.size)?;
+        let config = self.in_order_of(space, rival);
+        let is_same = |other: &Config| other.0.iter().zip(&config.0).all(|(a, b)| a.equals(b));
+        let is_unseen = !is_same(&record.config) && !compared.iter().any(is_same);
+        (kind == Match::Exact && is_unseen && rival.simulated == record.simulated).then_some(config)
     }
 
     /// Orders the records by device and size, so that equal content gives equal bytes.
@@ -206,7 +225,7 @@ impl WisdomFile {
     }
 
     /// A parameter that the file lacks takes its default, as in Kernel Launcher.
-    fn in_order_of(&self, space: &Space, record: &Listing) -> Config {
+    pub fn in_order_of(&self, space: &Space, record: &Listing) -> Config {
         Config(
             space
                 .parameters

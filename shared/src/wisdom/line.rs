@@ -26,6 +26,16 @@ impl Listing {
         (&self.device, self.problem_size)
     }
 
+    /// Whether its outputs were checked. Kernel Launcher's own records do not say, and count as unverified.
+    pub fn is_verified(&self) -> bool {
+        self.json["verified"] == true
+    }
+
+    /// The number of the job that wrote it.
+    pub fn job(&self) -> Option<i64> {
+        self.json["environment"]["job"].as_i64()
+    }
+
     /// A text in its `environment`.
     pub fn noted(&self, name: &str) -> Option<&str> {
         self.json["environment"][name].as_str()

@@ -1,10 +1,13 @@
 //! The record that Kernel Launcher picks.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 use strum::Display;
 
 use super::{Listing, WisdomFile};
 use crate::problem::ProblemSize;
+use crate::space::{Config, Space};
 
 /// The better match is the lesser.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Display)]
@@ -53,5 +56,14 @@ impl WisdomFile {
             .filter(|record| is_usable(record))
             .min_by(|a, b| rank(a).cmp(&rank(b)).then(a.score.total_cmp(&b.score)))?;
         Some((rank(best).0, best))
+    }
+
+    /// The configurations of all records, each once, with those first whose size is nearest to this one.
+    pub fn configs_by_distance(&self, size: ProblemSize, space: &Space) -> Vec<Config> {
+        let mut records: Vec<_> = self.best().into_values().collect();
+        records.sort_by_key(|record| record.distance(size));
+        let mut seen = HashSet::new();
+        let configs = records.into_iter().map(|record| self.in_order_of(space, record));
+        configs.filter(|config| seen.insert(config.clone())).collect()
     }
 }

@@ -43,6 +43,10 @@ pub struct Record {
     pub device_name: String,
     pub simulated: bool,
     pub verified: bool,
+    /// Whether it replaces a verified record even if it is not verified itself.
+    pub is_forced: bool,
+    /// If present, it replaces only a record of one of these configurations.
+    pub compared_with: Option<Vec<Config>>,
     /// The problem's hash and the toolchain's versions, as entries of the record's `environment`.
     pub origin: Map<String, Json>,
     /// What else `environment` says of the measurement.
@@ -77,10 +81,18 @@ impl Record {
             device_name: study.device.name.clone(),
             simulated: study.device.is_simulated(),
             verified: timing.verified,
+            is_forced: false,
+            compared_with: None,
             origin: versions.chain([("problem".to_owned(), json!(study.problem))]).collect(),
             provenance: provenance
                 .into_iter()
                 .chain(timing.disturbed.iter().map(|why| ("disturbed", json!(why))))
+                .chain(
+                    study
+                        .speedup_over_incumbent()
+                        .map(|factor| ("speedup_over_incumbent", json!(rounded(factor, 1e3)))),
+                )
+                .chain(timing.sanitized.then(|| ("sanitized", json!(true))))
                 .map(|(name, value)| (name.to_owned(), value))
                 .collect(),
         })

@@ -25,6 +25,8 @@ fn record(device: &str, values: &[i64]) -> Record {
         simulated: false,
         score: None,
         verified: true,
+        is_forced: false,
+        compared_with: None,
         origin: Map::new(),
         provenance: Map::new(),
     }
@@ -54,7 +56,7 @@ fn a_simulated_record_never_replaces_a_measured_one() {
     let simulated = Record { simulated: true, ..record("X", &[1, 2]) };
     assert_eq!(
         merged(&[HEADER, STALE], &["a", "b"], &simulated),
-        (Merge::KeptMeasured, vec![HEADER.into(), STALE.into()])
+        (Merge::KeptStronger, vec![HEADER.into(), STALE.into()])
     );
     let (_, lines) = merged(&[HEADER], &["a", "b"], &simulated);
     assert_eq!(field(&lines[1], "simulated"), json!(true));
@@ -75,8 +77,8 @@ fn changed_parameters_convert_the_other_records_without_loss() {
 fn the_incumbent_is_the_record_that_kernel_launcher_picks() {
     let slower = OTHER_DEVICE.replace('Y', "X");
     let file = WisdomFile::parse(&[HEADER, &slower, STALE, OTHER_SIZE].join("\n"), "k", &space(&[])).unwrap();
-    let expected = ("X".to_owned(), record("X", &[1, 3, 0]).config);
-    assert_eq!(file.incumbents(ProblemSize([10, 1, 1]), &space(&["a", "b", "c"])), [expected]);
+    let (_, picked) = file.lookup("X", ProblemSize([10, 1, 1])).unwrap();
+    assert_eq!(file.in_order_of(&space(&["a", "b", "c"]), picked), record("X", &[1, 3, 0]).config);
 }
 
 #[test]
@@ -109,7 +111,7 @@ fn writers_at_once_lose_no_record_and_leave_no_other_file() {
             scope.spawn(move || folder.merge(problem, &record(&device.to_string(), &[1])).unwrap());
         }
     });
-    assert_eq!(folder.read(&problem).unwrap().incumbents(size, &problem.space).len(), 24);
+    assert_eq!(folder.read(&problem).unwrap().records().count(), 24);
     assert_eq!(std::fs::read_dir(&folder.0).unwrap().count(), 1);
 }
 

@@ -13,7 +13,7 @@ use tunefleet_shared::device::Attributes;
 use tunefleet_shared::metric::Objective;
 use tunefleet_shared::problem::{ArgumentRule, Checking, Input, Problem};
 use tunefleet_shared::problem_file::{self, Declared};
-use tunefleet_shared::space::Count;
+use tunefleet_shared::space::{Count, Domain};
 use tunefleet_shared::{FileError, Invalid, wisdom};
 
 pub use self::builder::{Element, ProblemBuilder};
@@ -177,12 +177,30 @@ fn without_clashes(inputs: Vec<Input>) -> anyhow::Result<Vec<Input>> {
     Ok(kept.into_iter().map(|(_, input)| input).collect())
 }
 
-/// Counts the valid configurations on a device. It fails if there are none.
-pub(crate) fn count(input: &Input, device: &Attributes, events: &Events) -> Result<Count, FileError> {
+/// Counts the valid configurations on a device, and those left out because a restriction cannot be computed for
+/// them. It fails if none is valid.
+pub(crate) fn count(input: &Input, device: &Attributes, events: &Events) -> Result<(Count, u128), FileError> {
     let domain = input.problem.domain(device).map_err(|cause| FileError::new(&input.path, cause))?;
     if let Some(reason) = domain.why_invalid(&input.problem.space.default_config()) {
         events
             .warn(format_args!("{}: the default configuration is not valid: {reason}", input.path.display()));
     }
-    Ok(domain.count())
+    Ok((domain.count(), warn_of_uncomputable(input, &domain, events)))
+}
+
+/// For a job whose devices are not known yet.
+pub(crate) fn warn_of_uncomputable_on_typical(input: &Input, events: &Events) {
+    if let Ok(domain) = input.problem.domain(&Attributes::typical()) {
+        warn_of_uncomputable(input, &domain, events);
+    }
+}
+
+/// Returns how many there are.
+fn warn_of_uncomputable(input: &Input, domain: &Domain, events: &Events) -> u128 {
+    let Some((count, example)) = domain.uncomputable() else { return 0 };
+    events.warn(format_args!(
+        "{}: {count} configurations are left out, since a restriction cannot be computed for them ({example})",
+        input.path.display()
+    ));
+    count.configurations
 }

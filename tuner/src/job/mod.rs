@@ -1,6 +1,7 @@
 //! Submits jobs to a coordinator, and follows them.
 
 mod follow;
+mod priors;
 mod wisdom_writer;
 
 use std::collections::BTreeMap;
@@ -11,18 +12,18 @@ use tokio_util::sync::CancellationToken;
 use tunefleet_client::Client;
 use tunefleet_shared::FileError;
 use tunefleet_shared::problem::Input;
-use tunefleet_shared::recording::{Prior, Recording};
-use tunefleet_shared::space::Config;
+use tunefleet_shared::recording::Prior;
 use tunefleet_shared::trial::{Millis, Protocol};
 use tunefleet_shared::wire::{
     Entry, JobId, JobSettings, JobStatus, Search, Selector, StrategyName, Submission,
 };
 
 pub(crate) use self::follow::{Follower, Polling};
+use self::priors::PriorFile;
 pub(crate) use self::wisdom_writer::WisdomWriter;
 use crate::Tuner;
 use crate::error::{OrBadInput, Result};
-use crate::inputs::{ReadOptions, Source};
+use crate::inputs::{self, ReadOptions, Source};
 
 /// The device time of a search that has no other end. It is the default of Kernel Launcher's `tune.py`.
 const DEFAULT_SEARCH_TIME: Millis = Millis(15.0 * 60e3);
@@ -39,7 +40,11 @@ pub struct JobOptions {
     pub protocol: Protocol,
     /// Whether to measure again what is already stored.
     pub remeasure: bool,
-    /// Files of results from elsewhere, which steer the search.
+    /// Whether a winner must also pass the sanitizers.
+    pub sanitize: bool,
+    /// Whether an unverified winner may replace a verified record.
+    pub force: bool,
+    /// Files of results or of wisdom from elsewhere, which steer the search.
     pub priors: Vec<PathBuf>,
 }
 
@@ -50,6 +55,8 @@ impl Default for JobOptions {
             search: Search::default(),
             protocol: DEFAULT_PROTOCOL,
             remeasure: false,
+            sanitize: false,
+            force: false,
             priors: Vec::new(),
         }
     }
@@ -66,7 +73,13 @@ impl JobOptions {
             search.time_ms.get_or_insert(DEFAULT_SEARCH_TIME);
         }
         let protocol = with_needed_energy(self.protocol, items.iter().map(|item| &item.input));
-        JobSettings { search, protocol, remeasure: self.remeasure }
+        JobSettings {
+            search,
+            protocol,
+            remeasure: self.remeasure,
+            sanitize: self.sanitize,
+            force: self.force,
+        }
     }
 
     /// An item for each input, with those of the priors that are of its space. Each prior must be of some input's.
@@ -78,10 +91,10 @@ impl JobOptions {
         let mut items: Vec<_> =
             inputs.into_iter().map(|input| JobItem::new(input, devices.clone())).collect();
         for path in &self.priors {
-            let recording = Recording::read(path)?;
+            let file = PriorFile::read(path)?;
             let mut is_used = false;
             for item in &mut items {
-                let prior = Prior::of(&recording, &item.input.problem.space);
+                let prior = file.prior_for(&item.input.problem);
                 is_used |= prior.is_some();
                 item.priors.extend(prior);
             }
@@ -120,28 +133,26 @@ pub struct FleetOptions {
 pub(crate) struct JobItem {
     pub input: Input,
     pub devices: Selector,
-    /// The configuration in use today, by device name.
-    pub incumbents: BTreeMap<String, Config>,
     pub priors: Vec<Prior>,
 }
 
 impl JobItem {
     pub(crate) fn new(input: Input, devices: Selector) -> Self {
-        Self { input, devices, incumbents: BTreeMap::new(), priors: Vec::new() }
+        Self { input, devices, priors: Vec::new() }
     }
 }
 
 /// Uploads the problems with their data and priors, and returns a job's entries for them.
 pub(crate) async fn upload(client: &Client, items: &[JobItem]) -> anyhow::Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    for JobItem { input, devices, incumbents, priors } in items {
+    for JobItem { input, devices, priors } in items {
         entries.push(Entry {
             problem: client
                 .upload(input)
                 .await
                 .with_context(|| format!("cannot upload {}", input.path.display()))?,
             devices: devices.clone(),
-            incumbents: incumbents.clone(),
+            incumbents: BTreeMap::new(),
             needs: input.problem.needs(),
             priors: client.upload_priors(priors).await?,
         });
@@ -160,6 +171,7 @@ impl Tuner {
         fleet: &FleetOptions,
     ) -> Result<Submission> {
         let mut inputs = options.reading.read(sources, &self.events).or_bad_input()?;
+        inputs.iter().for_each(|input| inputs::warn_of_uncomputable_on_typical(input, &self.events));
         let _references = self.machine.compute_foreign_references(&mut inputs).await.or_bad_input()?;
         let items = options.items(inputs, &Selector::Named(fleet.device_names.clone())).or_bad_input()?;
         let entries = upload(client, &items).await?;

@@ -56,7 +56,7 @@ impl JobStore {
         if !state::database(folder).exists() {
             return Err(Error::BadInput(anyhow!("{} is not a state folder", folder.display())));
         }
-        let embedded = Embedded::start(0, State::take_now(folder).or_bad_input()?).await?;
+        let embedded = Embedded::start(0, State::take_now(folder).or_bad_input()?, None).await?;
         let worked = work(&embedded.client).await;
         embedded.stop().await?;
         worked

@@ -129,12 +129,15 @@ impl Tuner {
             .cache_in(state::binaries(&state.folder), options.compile_cache_bytes, None)
             .or_bad_input()?;
         plan.devices.real.iter().for_each(LocalDevice::warm_up);
-        let embedded = Embedded::start(options.dashboard.unwrap_or(0), state).await.or_bad_input()?;
+        self.check_defaults_fit(&plan.items, &plan.devices.real).await.or_bad_input()?;
+        let overwrites = options.conflict == Conflict::Overwrite;
+        let rivals = (!overwrites).then(|| folder.clone());
+        let embedded = Embedded::start(options.dashboard.unwrap_or(0), state, rivals).await.or_bad_input()?;
         if options.dashboard.is_some() {
             self.events.note(format_args!("dashboard: {}", embedded.dashboard_url()));
         }
         stopwatch.lap("opening the state folder");
-        let settings = options.job.settings(&plan.items);
+        let settings = JobSettings { force: overwrites, ..options.job.settings(&plan.items) };
         let results = options.results.clone();
         Ok(Some(Tuning {
             tuner: self.clone(),

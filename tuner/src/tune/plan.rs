@@ -1,6 +1,8 @@
 //! Works out what to tune on which device, and finds every fault in the input before anything runs.
 
-use anyhow::bail;
+use std::collections::BTreeSet;
+
+use anyhow::{bail, ensure};
 use tempfile::TempDir;
 use tokio::task::block_in_place;
 use tunefleet_shared::device::DeviceClass;
@@ -47,12 +49,18 @@ impl Plan {
             real = tuner.open_devices_for(&inputs, &options.devices, false).await?;
             references = tuner.machine.compute_foreign_references(&mut inputs).await?;
         }
+        let caveats =
+            inputs.iter().flat_map(|input| real.iter().filter_map(|device| device.caveat(&input.problem)));
+        BTreeSet::from_iter(caveats).iter().for_each(|caveat| events.warn(caveat));
+        if options.job.sanitize {
+            ensure!(!is_simulated, "--sanitize: a simulated device has no sanitizers");
+        }
         folder.check_writable()?;
         options.results.iter().try_for_each(|file| file.check_writable())?;
 
         let mut items = Vec::new();
         let mut studies = 0;
-        for mut item in options.job.items(inputs, &Selector::Classes(Vec::new()))? {
+        for item in options.job.items(inputs, &Selector::Classes(Vec::new()))? {
             let input = &item.input;
             let mut classes = if is_simulated {
                 replay::classes_for(&replays, input)?
@@ -71,9 +79,6 @@ impl Plan {
                 }
                 !is_skipped
             });
-            if options.conflict != Conflict::Overwrite {
-                item.incumbents = wisdom.incumbents(problem.size, &problem.space).into_iter().collect();
-            }
             if !classes.is_empty() {
                 studies += classes.len();
                 items.push(JobItem { devices: Selector::Classes(classes), ..item });

@@ -5,15 +5,30 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
+use tunefleet_shared::Digest;
 use tunefleet_shared::device::Device;
 use tunefleet_shared::trial::{Millis, Stage, Trial};
-use tunefleet_shared::wire::{Report, Shard};
+use tunefleet_shared::wire::{Report, Shard, Skipped};
 
 /// With this many trials, a report with the longest reasons or the most samples is still within the coordinator's limit.
 const MAX_TRIALS: usize = 256;
 /// Slurm and systemd end a worker by signalling all of its processes, and a compiler or an executor
 /// may die first. So a failure counts only once the worker has outlived it by this much.
 const SETTLING: Duration = Duration::from_millis(100);
+
+/// What has been learnt of some of a shard's configurations. [`Report`] explains the fields.
+#[derive(Default)]
+pub(super) struct Findings {
+    pub trials: Vec<Trial>,
+    pub evidence: Vec<Trial>,
+    pub skipped: Vec<Skipped>,
+    pub spent: Millis,
+}
+
+/// A signal from outside is never taken for a crash or a wrong output, but it can cause any other failure.
+fn may_be_due_to_a_signal(trial: &Trial) -> bool {
+    trial.outcome.failure().is_some_and(|failure| !failure.is_misbehaviour())
+}
 
 struct PendingReport {
     report: Report,
@@ -39,14 +54,19 @@ impl Outbox {
         Self { device: device.uuid.clone(), settling, reports: watch::Sender::default() }
     }
 
-    pub(super) fn add(&self, shard: &Shard, mut trials: Vec<Trial>, spent: Millis) {
+    pub(super) fn add(&self, shard: &Shard, environment: Option<Digest>, findings: Findings) {
+        let Findings { trials, evidence, skipped, spent } = findings;
         self.fill(shard, |pending| {
-            if trials.iter().any(|trial| trial.outcome.timing().is_none()) {
+            if !skipped.is_empty() || trials.iter().any(may_be_due_to_a_signal) {
                 pending.settled = Instant::now() + self.settling;
             }
-            pending.report.trials.append(&mut trials);
-            pending.report.spent_ms.0 += spent.0;
-            pending.sealed = pending.report.trials.len() >= MAX_TRIALS;
+            let report = &mut pending.report;
+            report.environment = environment;
+            report.trials.extend(trials);
+            report.evidence.extend(evidence);
+            report.skipped.extend(skipped);
+            report.spent_ms.0 += spent.0;
+            pending.sealed = report.trials.len() + report.skipped.len() >= MAX_TRIALS;
         });
     }
 
@@ -65,8 +85,14 @@ impl Outbox {
             for PendingReport { report, stage, .. } in
                 reports.iter_mut().filter(|pending| pending.settled > Instant::now())
             {
+                report.trials.retain(|trial| !may_be_due_to_a_signal(trial));
                 // Finals count only whole.
-                report.trials.retain(|trial| *stage == Stage::Screening && trial.outcome.timing().is_some());
+                if *stage == Stage::Finals {
+                    report
+                        .evidence
+                        .extend(report.trials.drain(..).filter(|trial| trial.outcome.failure().is_some()));
+                }
+                report.skipped.clear();
                 report.fault = None;
             }
         });
@@ -74,23 +100,15 @@ impl Outbox {
 
     fn fill(&self, shard: &Shard, change: impl FnOnce(&mut PendingReport)) {
         self.reports.send_modify(|reports| {
-            let mut pending = reports.pop_back_if(|pending| !pending.sealed).unwrap_or_else(|| {
-                let report = Report {
-                    device: self.device.clone(),
-                    lease: shard.lease,
-                    trials: Vec::new(),
-                    spent_ms: Millis(0.0),
-                    fault: None,
-                };
-                PendingReport {
-                    report,
+            let mut pending =
+                reports.pop_back_if(|pending| !pending.sealed).unwrap_or_else(|| PendingReport {
+                    report: Report::empty(&self.device, shard.lease),
                     sealed: false,
                     last: false,
                     due: Instant::now() + shard.report_ms.to_duration(),
                     settled: Instant::now(),
                     stage: shard.stage,
-                }
-            });
+                });
             change(&mut pending);
             reports.push_back(pending);
         });

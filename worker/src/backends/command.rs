@@ -13,7 +13,11 @@ use tunefleet_measure::Fault;
 use tunefleet_shared::problem::MAX_PROBLEM_BYTES;
 use tunefleet_shared::trial::FailureKind;
 
-use super::{Sources, compile_error};
+use super::Sources;
+use super::faults::{compile_error, is_kill};
+
+/// The exit code of a shell script whose command does not exist.
+const COMMAND_NOT_FOUND: i32 = 127;
 
 /// What a command that succeeded has printed.
 pub(crate) struct Printed {
@@ -37,20 +41,24 @@ pub(crate) fn write_sources(sources: &Sources, scratch: &Path) -> io::Result<Tem
     Ok(folder)
 }
 
-/// The words go to the program as they are: there is no shell.
-pub(crate) fn run(words: &[String], folder: &Path) -> Result<Printed, Fault> {
+/// A command that runs in `folder`. The words go to the program as they are: there is no shell.
+pub(crate) fn command(words: &[String], folder: &Path) -> Command {
     let program = words.first().map_or("", String::as_str);
-    let failed = |what: String| Fault::config(FailureKind::CompileError, format!("`{program}` {what}"));
     let mut command =
         if program.starts_with("./") { Command::new(folder.join(program)) } else { Command::new(program) };
     command.args(words.iter().skip(1)).current_dir(folder).env("TMPDIR", folder).env_remove("GLIBC_TUNABLES");
-    let mut process = match command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
-    {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            return Err(failed("is not installed".into()));
-        }
-        started => started?,
-    };
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+/// Runs a [`command`] that works on these sources.
+pub(crate) fn run(command: &mut Command, sources: &Sources) -> Result<Printed, Fault> {
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
+    let failed = |what: String| Fault::config(FailureKind::CompileError, format!("`{program}` {what}"));
+    let mut process = command.spawn().map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Fault::machine(format!("`{program}` is not installed")),
+        _ => Fault::machine(format!("cannot start `{program}`: {error}")),
+    })?;
     // Both pipes are read at once, or the program could block on the other one.
     let log_pipe = process.stderr.take();
     let log_reader = std::thread::spawn(|| read_text(log_pipe));
@@ -60,8 +68,12 @@ pub(crate) fn run(words: &[String], folder: &Path) -> Result<Printed, Fault> {
     match (output, log) {
         (Err(error), _) | (_, Err(error)) => Err(failed(error.to_string())),
         (Ok(output), Ok(log)) if status.success() => Ok(Printed { output, log }),
+        _ if is_kill(status) => Err(Fault::machine(format!("`{program}` was killed ({status})"))),
+        (_, Ok(log)) if status.code() == Some(COMMAND_NOT_FOUND) => {
+            Err(Fault::machine(format!("`{program}` needs a program that is not installed: {}", log.trim())))
+        }
         (_, Ok(log)) if log.trim().is_empty() => Err(failed(format!("failed ({status})"))),
-        (_, Ok(log)) => Err(compile_error(&log)),
+        (_, Ok(log)) => Err(compile_error(&log, sources)),
     }
 }
 

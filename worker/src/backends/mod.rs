@@ -5,25 +5,28 @@
 
 pub(crate) mod command;
 mod cuda;
+pub(crate) mod faults;
 mod host;
 mod opencl;
 pub(crate) mod registry;
 mod replay;
+pub(crate) mod survey;
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use tunefleet_measure::Fault;
 use tunefleet_measure::device::Device as OpenDevice;
+use tunefleet_measure::{Candidate, Fault, Step};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::{Attributes, Device, Toolchain};
-use tunefleet_shared::problem::{Binary, Build};
-use tunefleet_shared::trial::FailureKind;
+use tunefleet_shared::problem::{Binary, Build, Language};
 
 pub(crate) use self::host::load_checker;
 pub use self::registry::compiles_without_device;
 pub use self::replay::ReplayDevice;
+use self::survey::ToolUse;
 
 /// Sources and headers, by the names that `#include` lines use.
 pub(crate) type Sources = BTreeMap<String, String>;
@@ -47,6 +50,37 @@ pub(crate) trait Backend: Sync {
 
     /// Makes the compiler that a child process keeps between builds.
     fn new_compiler(&self) -> anyhow::Result<Box<dyn Compiler>>;
+
+    /// Covers the programs and files of this machine that these builds can reach, if there are any besides the
+    /// driver. It runs in a child if [`ToolUse::runs_programs`].
+    fn survey(&self, _: &ToolUse, _: &Sources) -> anyhow::Result<Option<Digest>> {
+        Ok(None)
+    }
+
+    /// The options that it gives every build of a language besides the user's, for listings.
+    fn implied_flags(&self, _: Language) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Which form of a binary the finals load.
+    fn finals_code(&self, _: Language, _: &Toolchain) -> FinalsCode {
+        FinalsCode::AsScreened
+    }
+
+    /// Whether a step can leave something in the executor that the next configuration would meet.
+    fn leaves_state(&self, _: &Step) -> bool {
+        false
+    }
+
+    /// The flags that code needs to run under [`Backend::sanitizers`].
+    fn sanitizer_flags(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The tools that look for errors which outputs need not show. Each gets a run of its own.
+    fn sanitizers(&self, _: &Candidate) -> anyhow::Result<Vec<Sanitizer>> {
+        anyhow::bail!("this back end has no sanitizers")
+    }
 
     /// Present if binaries may be kept on disk and shared between machines.
     fn cache_keys(&self) -> Option<&dyn CacheKeys> {
@@ -90,6 +124,27 @@ pub(crate) struct Capabilities {
     pub isolates_kernels: bool,
     /// The starts of the names of the environment variables that its compilers and drivers read.
     pub environment: &'static [&'static str],
+}
+
+#[derive(PartialEq)]
+pub(crate) enum FinalsCode {
+    AsScreened,
+    /// The binary's portable image, which is what the application hands to the driver.
+    Portable,
+    /// As screened, since this driver cannot load the portable image. The text tells the user why.
+    PortableIsRefused(String),
+}
+
+/// How an executor runs under a sanitizer, and how what it prints is read.
+pub(crate) struct Sanitizer {
+    pub name: &'static str,
+    /// The command that starts the executor, if that is not started directly.
+    pub wrapper: Vec<OsString>,
+    pub environment: Vec<(&'static str, String)>,
+    /// A line that holds one of these reports an error of the kernel.
+    pub findings: &'static [&'static str],
+    /// What it prints after a run without findings, if it prints anything.
+    pub all_clear: Option<&'static str>,
 }
 
 /// A device that [`Backend::discover`] has found.
@@ -141,14 +196,6 @@ pub(crate) trait CacheKeys: Sync {
 
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
-
-/// A compiler's log as a failure, under the first of its lines that reports an error.
-fn compile_error(log: &str) -> Fault {
-    let is_cause =
-        |line: &&str| ["error", "undefined reference"].iter().any(|word| line.to_lowercase().contains(word));
-    let cause = log.lines().find(is_cause).or(log.lines().next()).unwrap_or_default();
-    Fault::config(FailureKind::CompileError, format!("{}\n{log}", cause.trim()))
 }
 
 /// After a kernel's fault the context is lost, and whichever call of the driver comes next reports it.

@@ -5,6 +5,7 @@ use tunefleet_shared::device::Attributes;
 use tunefleet_shared::space::Config;
 
 use super::CompilePool;
+use crate::backends::registry;
 use crate::task::Task;
 
 /// What the compiler gets for one launch.
@@ -37,7 +38,9 @@ impl CompilePool {
             let rest =
                 others.map(|(name, text)| format!("#if 0 /* {name} */\n{}\n#endif\n", text.trim_end()));
             let source = macros.chain(texts).chain(rest).collect();
-            listings.push(Listing { kernel: build.name_expression, flags: build.flags, source });
+            let implied = registry::get(build.language.backend())?.implied_flags(build.language);
+            let flags = implied.iter().map(|&flag| flag.to_owned()).chain(build.flags).collect();
+            listings.push(Listing { kernel: build.name_expression, flags, source });
         }
         Ok(listings)
     }

@@ -1,10 +1,13 @@
 //! Turns configurations into binaries, on all cores, and compiles equal inputs once. It knows no language.
 
 mod cache;
+mod environment;
+pub(crate) mod fit;
 mod history;
 mod listing;
 
 use std::convert::Infallible;
+use std::iter::repeat;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -19,11 +22,12 @@ use tunefleet_client::Client;
 use tunefleet_measure::Fault;
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::{Attributes, BackendKind};
-use tunefleet_shared::problem::{Binary, Build, Launch};
+use tunefleet_shared::problem::{Binary, Build, Launch, Mismatch};
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{FailureKind, Millis};
 
 use self::cache::{Cache, Compiled};
+use self::environment::Survey;
 use self::history::{COMPILE_LIMIT, History};
 pub use self::listing::Listing;
 use crate::backends::{OwnCode, Sources, TargetDevice, registry};
@@ -71,8 +75,9 @@ pub struct CompilePool {
     pub(crate) compilers: Compilers,
     memo: Memo<Digest, Compiled, BySize>,
     cache: OnceLock<Cache>,
-    /// By the digest of the sources and the back end.
-    fingerprints: Memo<(Digest, BackendKind), Digest>,
+    /// By the digest of the sources, the back end and the environment.
+    fingerprints: Memo<(Digest, BackendKind, Option<Digest>), Digest>,
+    surveys: Memo<Digest, Survey>,
     /// By the digest of the sources.
     histories: Memo<Digest, Arc<Mutex<History>>>,
     usage: Mutex<Usage>,
@@ -90,6 +95,7 @@ impl CompilePool {
             memo: Memo::with_weighter(MEMO_ENTRIES, MEMO_BYTES, BySize),
             cache: OnceLock::new(),
             fingerprints: Memo::new(REMEMBERED_SOURCES),
+            surveys: Memo::new(REMEMBERED_SOURCES),
             histories: Memo::new(REMEMBERED_SOURCES),
             usage: Mutex::default(),
         }
@@ -111,18 +117,31 @@ impl CompilePool {
         *self.usage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Compiles a configuration, the reference and the checker, and keeps nothing but the verdict.
-    pub async fn check(&self, task: &Task, config: &Config, attributes: &Attributes) -> Result<(), Fault> {
+    /// Compiles a configuration, the reference and the checker, and gives all in them that does not fit the problem.
+    pub async fn check(
+        &self,
+        task: &Task,
+        config: &Config,
+        attributes: &Attributes,
+    ) -> Result<Vec<Mismatch>, Fault> {
+        let problem = &task.problem;
         let device = TargetDevice { attributes, address: None };
-        for launch in task.problem.launches.iter().chain(&task.problem.checker) {
-            self.build(task, launch, config, device).await?;
+        let mut binaries = Vec::new();
+        for launch in &problem.launches {
+            binaries.push(self.build(task, launch, config, device).await?);
         }
-        if let Some(reference) = &task.problem.reference {
-            for launch in &reference.launches {
-                self.build(task, launch, &reference.config, device).await?;
-            }
+        let mut mismatches = fit::of_kernels(problem, &binaries);
+        let of_reference = problem
+            .reference
+            .iter()
+            .flat_map(|reference| reference.launches.iter().zip(repeat(&reference.config)));
+        let others: Vec<_> = problem.checker.iter().zip(repeat(config)).chain(of_reference).collect();
+        for (launch, config) in others {
+            let binary = self.build(task, launch, config, device).await?;
+            let found = fit::of_call(problem, launch, &binary);
+            mismatches.extend(Vec::from_iter(found.into_iter().filter(|one| !mismatches.contains(one))));
         }
-        Ok(())
+        Ok(mismatches)
     }
 
     /// Starts a back end's compiler on every core in the background, if its first build is slow.
@@ -162,7 +181,7 @@ impl CompilePool {
         let sources = generated.as_ref().map_or(sources_of(task), source_set);
         let build = Build { generator: Vec::new(), ..build };
         let limit = self.with_history(task, |history| history.limit());
-        let binary = self.compile(sources, &build, device, limit).await?;
+        let binary = self.compile(sources, &build, device, task.environment, limit).await?;
         self.with_history(task, |history| history.add(config, binary.compile_ms));
         Ok(binary)
     }
@@ -172,7 +191,7 @@ impl CompilePool {
         code: &OwnCode,
         device: TargetDevice<'_>,
     ) -> Result<Arc<Binary>, Fault> {
-        self.compile(source_set(&code.sources), &code.build, device, COMPILE_LIMIT).await
+        self.compile(source_set(&code.sources), &code.build, device, None, COMPILE_LIMIT).await
     }
 
     /// The sources with the generator's output among them, if the build has a generator.
@@ -192,13 +211,14 @@ impl CompilePool {
         sources: SourceSet<'_>,
         build: &Build,
         device: TargetDevice<'_>,
+        environment: Option<Digest>,
         limit: Duration,
     ) -> Result<Arc<Binary>, Fault> {
         let target = registry::get(build.language.backend())?.target(device)?;
-        let key = Digest::of(&(sources.digest, build, &target));
+        let key = Digest::of(&(sources.digest, build, &target, environment));
         Ok(self
             .memo
-            .get_or_insert_async(&key, self.fetch_or_compile(sources, build, &target, limit))
+            .get_or_insert_async(&key, self.fetch_or_compile(sources, build, &target, environment, limit))
             .await??)
     }
 
@@ -207,9 +227,10 @@ impl CompilePool {
         sources: SourceSet<'_>,
         build: &Build,
         target: &str,
+        environment: Option<Digest>,
         limit: Duration,
-    ) -> anyhow::Result<Compiled> {
-        let place_in_cache = self.cache.get().zip(self.cache_key(sources, build, target).await?);
+    ) -> Result<Compiled, Fault> {
+        let place_in_cache = self.cache.get().zip(self.cache_key(sources, build, target, environment).await?);
         // The turn comes before the cache is asked, so that builds end in the order that the device wants them.
         let turn = self.take_turn().await;
         if let Some((cache, key)) = place_in_cache
@@ -219,11 +240,8 @@ impl CompilePool {
             return Ok(compiled);
         }
         let began = Instant::now();
-        let answer = match self.compilers.compile(sources, build, target, limit).await {
-            Ok(answer) => answer,
-            // That a compiler was lost says too little about the build to be cached.
-            Err(lost) => return Ok(Err(lost.into_failure()?)),
-        };
+        // That a compiler was lost says too little about the build to be remembered.
+        let answer = self.compilers.compile(sources, build, target, limit).await?;
         let compile_ms = Millis(began.elapsed().as_millis() as f64);
         drop(turn);
         let compiled = match answer {
@@ -251,6 +269,7 @@ impl CompilePool {
         sources: SourceSet<'_>,
         build: &Build,
         target: &str,
+        environment: Option<Digest>,
     ) -> anyhow::Result<Option<Digest>> {
         let kind = build.language.backend();
         let backend = registry::get(kind)?;
@@ -261,7 +280,7 @@ impl CompilePool {
             tokio::task::spawn_blocking(move || keys.fingerprint(&files)).await?
         };
         let fingerprint =
-            self.fingerprints.get_or_insert_async(&(sources.digest, kind), read_headers).await?;
+            self.fingerprints.get_or_insert_async(&(sources.digest, kind, environment), read_headers).await?;
         let parts = (
             cache::VERSION,
             backend.compiler_versions()?,

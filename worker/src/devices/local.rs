@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use tokio::sync::Mutex;
-use tunefleet_measure::{Candidate, Fault, Sampling, Step};
+use tunefleet_measure::recovery::{Interruption, evidence_in};
+use tunefleet_measure::{Candidate, Fault, Sampling};
+use tunefleet_shared::Digest;
 use tunefleet_shared::device::Device;
-use tunefleet_shared::problem::{Argument, Binary, Geometry, Input, Launch};
+use tunefleet_shared::problem::{Binary, Geometry, Input, Problem};
 use tunefleet_shared::space::Config;
-use tunefleet_shared::trial::{FailureKind, Millis, Outcome, Protocol, Stage};
-use tunefleet_shared::{Digest, Invalid};
+use tunefleet_shared::trial::{Failure, Millis, Outcome, Protocol, Stage};
 
+use super::assembly::{assemble, target_of};
 use super::disturbance::{Monitor, Verdict};
 use super::reference::{self, Computed, ReferenceRun};
-use crate::backends::{FoundDevice, TargetDevice, registry};
+use crate::backends::{FinalsCode, FoundDevice, registry};
 use crate::build::CompilePool;
 use crate::process::{Executors, Supervisor};
 use crate::task::Task;
@@ -36,6 +38,8 @@ pub struct LocalDevice {
     monitor: Arc<Monitor>,
     /// Screening outcomes, by the study and the candidate's identity.
     measured: quick_cache::sync::Cache<Digest, Outcome>,
+    /// Crashes and wrong outputs at any stage, by the same.
+    misbehaviours: quick_cache::sync::Cache<Digest, Failure>,
 }
 
 /// All there is to know about one configuration.
@@ -68,11 +72,21 @@ impl LocalDevice {
             references: Mutex::default(),
             monitor: monitor.unwrap_or_default(),
             measured: quick_cache::sync::Cache::new(REMEMBERED_OUTCOMES),
+            misbehaviours: quick_cache::sync::Cache::new(REMEMBERED_OUTCOMES),
         }
     }
 
     pub fn device(&self) -> &Device {
         &self.found.device
+    }
+
+    /// What a user should know before this problem is tuned here.
+    pub fn caveat(&self, problem: &Problem) -> Option<String> {
+        let Device { class, toolchain, .. } = self.device();
+        match registry::get(class.backend).ok()?.finals_code(problem.language(), toolchain) {
+            FinalsCode::PortableIsRefused(why) => Some(why),
+            FinalsCode::AsScreened | FinalsCode::Portable => None,
+        }
     }
 
     /// Opens the device in the background, ahead of its first task. A failure shows again then.
@@ -119,10 +133,17 @@ impl LocalDevice {
     }
 
     /// Runs the problem's reference, and has the problem expect its outputs, which are written to `folder`.
-    pub(super) async fn run_reference(&self, input: &mut Input, folder: &Path) -> anyhow::Result<()> {
+    pub(super) async fn run_reference(
+        &self,
+        input: &mut Input,
+        folder: &Path,
+        environment: Option<Digest>,
+    ) -> anyhow::Result<()> {
         let mut outputs = Vec::new();
         if let Some(ReferenceRun { task, config, files }) = ReferenceRun::of(input, folder) {
-            self.save(&task, &config, files.clone()).await.context("the reference fails")?;
+            self.save(&Task { environment, is_reference: true, ..task }, &config, files.clone())
+                .await
+                .context("the reference fails")?;
             outputs = files;
         }
         Ok(reference::adopt_outputs(input, outputs)?)
@@ -133,15 +154,16 @@ impl LocalDevice {
         if task.problem.reference.is_none() {
             return Ok(None);
         }
+        let origin = Digest::of(&(task.digest, task.environment));
         let mut references = self.references.lock().await;
-        if let Some(known) = references.iter().find(|computed| computed.origin == task.digest) {
+        if let Some(known) = references.iter().find(|computed| computed.origin == origin) {
             return Ok(Some(known.clone()));
         }
         let mut input =
             Input { path: PathBuf::new(), problem: (*task.problem).clone(), data: task.data.clone() };
         let files = tempfile::Builder::new().prefix("tunefleet-").tempdir()?;
-        self.run_reference(&mut input, files.path()).await?;
-        let computed = Arc::new(Computed { origin: task.digest, task: input.into(), _files: files });
+        self.run_reference(&mut input, files.path(), task.environment).await?;
+        let computed = Arc::new(Computed { origin, task: input.into(), _files: files });
         references.truncate(REMEMBERED_REFERENCES - 1);
         references.insert(0, computed.clone());
         Ok(Some(computed))
@@ -168,31 +190,67 @@ impl LocalDevice {
         }
     }
 
-    /// Repeats a measurement that was disturbed, and flags it if it stays so.
+    /// Repeats a measurement that was disturbed, and flags it if it stays so. A candidate that has crashed or
+    /// computed wrongly takes no part in the repeat.
     async fn measure_undisturbed(
         &self,
         task: &Task,
         candidates: &[Candidate],
         sampling: Sampling,
-    ) -> anyhow::Result<Vec<Outcome>> {
+    ) -> Result<Vec<Outcome>, Interruption> {
         let computed = self.with_reference(task).await?;
         let task = computed.as_ref().map_or(task, |computed| &computed.task);
         let mut supervisor = self.open_supervisor().await?;
         let mut check = self.monitor.begin();
-        loop {
-            let mut outcomes = self.exclusively(supervisor.measure(task, candidates, sampling)).await?;
-            let any_ran = outcomes.iter().any(|outcome| outcome.timing().is_some());
-            let disturbed = match if any_ran { check.judge().await } else { Verdict::Undisturbed } {
-                Verdict::Repeat => continue,
-                Verdict::Flag(why) => Some(why),
-                Verdict::Undisturbed => None,
-            };
-            for outcome in &mut outcomes {
-                if let Outcome::Ok(timing) = outcome {
-                    timing.disturbed.clone_from(&disturbed);
+        let mut outcomes: Vec<Option<Outcome>> = vec![None; candidates.len()];
+        let disturbed = loop {
+            let has_misbehaved =
+                |at: &usize| outcomes[*at].as_ref().and_then(Outcome::misbehaviour).is_some();
+            let open: Vec<usize> = (0..candidates.len()).filter(|at| !has_misbehaved(at)).collect();
+            let group: Vec<_> = open.iter().map(|&at| candidates[at].clone()).collect();
+            match self.exclusively(supervisor.measure(task, &group, sampling)).await {
+                Ok(measured) => {
+                    open.iter().zip(measured).for_each(|(&at, outcome)| outcomes[at] = Some(outcome))
+                }
+                Err(Interruption { cause, evidence: in_group }) => {
+                    let mut evidence = evidence_in(outcomes.iter().map(Option::as_ref));
+                    evidence.extend(in_group.into_iter().map(|(at, failure)| (open[at], failure)));
+                    return Err(Interruption { cause, evidence });
                 }
             }
-            return Ok(outcomes);
+            let any_ran = outcomes.iter().flatten().any(|outcome| outcome.timing().is_some());
+            match if any_ran { check.judge().await } else { Verdict::Undisturbed } {
+                Verdict::Repeat => {}
+                Verdict::Flag(why) => break Some(why),
+                Verdict::Undisturbed => break None,
+            }
+        };
+        for outcome in &mut outcomes {
+            if let Some(Outcome::Ok(timing)) = outcome {
+                timing.disturbed.clone_from(&disturbed);
+            }
+        }
+        Ok(outcomes.into_iter().flatten().collect())
+    }
+
+    /// What one configuration has done wrong also counts against all that are the same code with the same launch.
+    fn share_misbehaviours(&self, task: &Task, candidates: &[Candidate], outcomes: &mut [Outcome]) {
+        let Some(study) = task.brief.study else { return };
+        let has_failure = outcomes.iter().any(|outcome| outcome.misbehaviour().is_some());
+        if !has_failure && self.misbehaviours.is_empty() {
+            return;
+        }
+        let keys: Vec<_> = candidates
+            .iter()
+            .map(|candidate| Digest::of(&(study, task.environment, candidate.identity())))
+            .collect();
+        for (at, failure) in evidence_in(outcomes.iter().map(Some)) {
+            self.misbehaviours.insert(keys[at], failure);
+        }
+        for (key, outcome) in keys.iter().zip(outcomes) {
+            if let Some(failure) = self.misbehaviours.get(key) {
+                *outcome = Outcome::Failed(failure);
+            }
         }
     }
 
@@ -207,34 +265,6 @@ impl LocalDevice {
         );
         Ok(())
     }
-
-    async fn build_step(
-        &self,
-        task: &Task,
-        launch: &Launch,
-        config: &Config,
-        stage: Stage,
-    ) -> Result<Step, Fault> {
-        let mut binary = self.pool.build(task, launch, config, target_of(&self.found)).await?;
-        // The finals time the code as the application would hand it to the driver.
-        if stage == Stage::Finals && !binary.portable_image.is_empty() {
-            binary = Arc::new(Binary { image: binary.portable_image.clone(), ..Binary::clone(&binary) });
-        }
-        let scope = task.problem.scope(&self.device().class.attributes);
-        let pass = |argument: &Argument| argument.pass(scope, config);
-        let step = || {
-            let symbols = launch.symbols.iter().map(|(name, argument)| Ok((name.clone(), pass(argument)?)));
-            Ok::<_, Invalid>(Step {
-                binary,
-                geometry: launch.geometry(scope, config)?,
-                arguments: launch.arguments.iter().map(pass).collect::<Result<_, _>>()?,
-                symbols: symbols.collect::<Result<_, Invalid>>()?,
-                language: launch.language,
-                returns: launch.returns,
-            })
-        };
-        step().map_err(|error| Fault::config(FailureKind::LaunchError, error))
-    }
 }
 
 impl WorkerDevice for LocalDevice {
@@ -248,16 +278,15 @@ impl WorkerDevice for LocalDevice {
         self.pool.width()
     }
 
+    async fn environment(&self, task: &Task) -> anyhow::Result<Option<Digest>> {
+        // A survey runs the problem's compilers.
+        self.admit(task)?;
+        self.pool.environment(task).await.map(Some)
+    }
+
     async fn build(&self, task: &Task, config: &Config, stage: Stage) -> Result<Candidate, Fault> {
         self.admit(task)?;
-        let mut candidate = Candidate { steps: Vec::new(), checker: None };
-        for launch in &task.problem.launches {
-            candidate.steps.push(self.build_step(task, launch, config, stage).await?);
-        }
-        if let Some(checker) = &task.problem.checker {
-            candidate.checker = Some(self.build_step(task, checker, config, stage).await?);
-        }
-        Ok(candidate)
+        assemble(&self.pool, &self.found, task, config, stage).await
     }
 
     fn order(&self, task: &Task, configs: &mut [Config]) {
@@ -266,6 +295,10 @@ impl WorkerDevice for LocalDevice {
 
     async fn prepare(&self, task: &Task) -> anyhow::Result<()> {
         self.admit(task)?;
+        if let Some(caveat) = self.caveat(&task.problem) {
+            static ONCE: std::sync::Once = std::sync::Once::new();
+            ONCE.call_once(|| tracing::info!("{caveat}"));
+        }
         let computed = self.with_reference(task).await?;
         let mut supervisor = self.open_supervisor().await?;
         // On the processor, loading the data now would wait for the compilers, and hold them up.
@@ -282,10 +315,12 @@ impl WorkerDevice for LocalDevice {
         candidates: Vec<Candidate>,
         protocol: Protocol,
         stage: Stage,
-    ) -> anyhow::Result<Vec<Outcome>> {
+    ) -> Result<Vec<Outcome>, Interruption> {
         let memo_key = match (candidates.as_slice(), task.brief.study) {
             ([], _) => return Ok(Vec::new()),
-            ([only], Some(study)) if stage == Stage::Screening => Some(Digest::of(&(study, only.identity()))),
+            ([only], Some(study)) if stage == Stage::Screening => {
+                Some(Digest::of(&(study, task.environment, only.identity())))
+            }
             _ => None,
         };
         let mut outcomes = match memo_key.and_then(|key| self.measured.get(&key)) {
@@ -299,15 +334,25 @@ impl WorkerDevice for LocalDevice {
         if let Some(key) = memo_key {
             self.measured.insert(key, outcomes[0].clone());
         }
+        self.share_misbehaviours(task, &candidates, &mut outcomes);
         for (outcome, candidate) in outcomes.iter_mut().zip(&candidates) {
             add_build_details(outcome, candidate);
         }
         Ok(outcomes)
     }
-}
 
-fn target_of(found: &FoundDevice) -> TargetDevice<'_> {
-    TargetDevice { attributes: &found.device.class.attributes, address: Some(&found.address) }
+    async fn sanitize(&self, task: &Task, config: &Config) -> anyhow::Result<Option<Failure>> {
+        let flags = registry::get(self.device().class.backend)?.sanitizer_flags();
+        let mut problem = task.problem.unchecked();
+        for launch in &mut problem.launches {
+            launch.flags.extend(flags.iter().map(|&flag| flag.into()));
+        }
+        let task = task.with_problem(problem);
+        let candidate =
+            self.build(&task, config, Stage::Finals).await.context("cannot build for the sanitizers")?;
+        let mut supervisor = self.open_supervisor().await?;
+        self.exclusively(supervisor.sanitize(&task, &candidate)).await
+    }
 }
 
 /// Compiles the kernels that the device's back end needs for its own work, if it has any.

@@ -102,7 +102,7 @@ impl Machine {
                 Some(folder) => folder,
                 None => folder.insert(tempfile::Builder::new().prefix("tunefleet-").tempdir()?),
             };
-            let computed = devices[&kind].run_reference(input, folder.path()).await;
+            let computed = devices[&kind].run_reference(input, folder.path(), None).await;
             computed.with_context(|| input.path.display().to_string())?;
         }
         Ok(folder)

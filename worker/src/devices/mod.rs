@@ -1,5 +1,6 @@
 //! This machine's devices. The compile pool builds for each, and an executor process runs on it.
 
+mod assembly;
 mod disturbance;
 mod estimate;
 mod list;

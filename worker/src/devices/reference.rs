@@ -11,7 +11,7 @@ use crate::task::Task;
 
 /// A problem whose reference has been run.
 pub(super) struct Computed {
-    /// The digest of the problem that it was made from.
+    /// A digest of the problem that it was made from, and of the environment in which it ran.
     pub origin: Digest,
     pub task: Task,
     pub _files: TempDir,

@@ -1,11 +1,12 @@
 //! Starts a child process, and talks to it from the parent's side.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -16,7 +17,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 use super::protocol::{self, Frame, Role};
-use crate::backends::registry;
+use crate::backends::{Sanitizer, registry};
 
 /// The first argument of [`ChildProgram::this_executable`].
 pub const CHILD_COMMAND: &str = "__child";
@@ -47,15 +48,21 @@ impl ChildProgram {
         Self { path: "/proc/self/exe".into(), arguments: vec![CHILD_COMMAND.into()] }
     }
 
-    fn command(&self, role: Role) -> Command {
+    fn command(&self, role: Role, sanitizer: Option<&Sanitizer>) -> io::Result<Command> {
         let of_backends = registry::ALL.iter().flat_map(|(_, backend)| backend.capabilities().environment);
         let prefixes: Vec<&str> = INHERITED.iter().chain(of_backends).copied().collect();
         let is_inherited =
             |name: &OsString| prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix));
-        let mut command = Command::new(&self.path);
+        let wrapper = sanitizer.and_then(|sanitizer| sanitizer.wrapper.split_first());
+        let mut command = Command::new(wrapper.map_or(self.path.as_os_str(), |(program, _)| program));
+        if let Some((_, options)) = wrapper {
+            // To the wrapper, `/proc/self` would be itself.
+            command.args(options).arg(self.path.canonicalize()?);
+        }
         command.args(&self.arguments).arg(role.to_string());
         command.env_clear().envs(std::env::vars_os().filter(|(name, _)| is_inherited(name)));
-        if self.path == Self::this_executable().path {
+        command.envs(sanitizer.iter().flat_map(|sanitizer| sanitizer.environment.clone()));
+        if wrapper.is_none() && self.path == Self::this_executable().path {
             command.arg0("tunefleet");
         }
         if role == Role::Compiler {
@@ -63,7 +70,7 @@ impl ChildProgram {
         }
         // In a group of its own Ctrl-C does not reach it, which would get its death blamed on a configuration.
         command.process_group(0).kill_on_drop(true);
-        command
+        Ok(command)
     }
 }
 
@@ -73,7 +80,7 @@ pub(super) enum Lost {
     #[error("gave no answer in {:.0} s", .0.as_secs_f64())]
     Hung(Duration),
     #[error("died ({0})")]
-    Died(String),
+    Died(ExitStatus),
 }
 
 /// Kills a child and all that it has started, when it is dropped.
@@ -99,12 +106,27 @@ impl Child {
     /// Returns once the child has answered with its version. With `verbose`, what kernels print goes to
     /// standard error.
     pub(super) async fn start(program: &ChildProgram, role: Role, verbose: bool) -> anyhow::Result<Self> {
+        let output = || if verbose { Stdio::from(io::stderr()) } else { Stdio::null() };
+        Self::spawn(program.command(role, None)?.stdout(output()).stderr(output()), program, role).await
+    }
+
+    /// Starts an executor under a sanitizer. All that the two print goes to `log`.
+    pub(super) async fn start_sanitized(
+        program: &ChildProgram,
+        sanitizer: &Sanitizer,
+        log: &File,
+    ) -> anyhow::Result<Self> {
+        let mut command = program.command(Role::Executor, Some(sanitizer))?;
+        Self::spawn(command.stdout(log.try_clone()?).stderr(log.try_clone()?), program, Role::Executor).await
+    }
+
+    async fn spawn(command: &mut Command, program: &ChildProgram, role: Role) -> anyhow::Result<Self> {
         let cannot_start = || format!("cannot start {} as the {role} process", program.path.display());
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        let output = || if verbose { Stdio::from(io::stderr()) } else { Stdio::null() };
-        let process =
-            program.command(role).stdin(OwnedFd::from(theirs)).stdout(output()).stderr(output()).spawn();
+        let process = command.stdin(OwnedFd::from(theirs)).spawn();
+        // The command would keep the child's end open, and its death would go unseen.
+        command.stdin(Stdio::null());
         let process = process.with_context(cannot_start)?;
         let mut child = Self {
             _group: ProcessGroup(process.id().and_then(|id| Pid::from_raw(id as i32))),
@@ -159,8 +181,14 @@ impl Child {
     }
 
     /// Kills it, and says how it ended. It returns once the device is free of the process.
-    pub(super) async fn end(&mut self) -> String {
+    pub(super) async fn end(&mut self) -> ExitStatus {
         drop(self.process.start_kill());
-        self.process.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string())
+        self.process.wait().await.unwrap_or_default()
+    }
+
+    /// Has it exit by itself, so that a wrapper can finish what it prints. After `limit` it is killed.
+    pub(super) async fn dismiss(mut self, limit: Duration) {
+        drop(self.socket.shutdown().await);
+        drop(tokio::time::timeout(limit, self.process.wait()).await);
     }
 }

@@ -11,6 +11,7 @@ use tunefleet_shared::device::BackendKind;
 use tunefleet_shared::problem::{Binary, Build};
 
 use super::protocol::{Frame, Parent};
+use crate::backends::survey::{ToolUse, survey};
 use crate::backends::{CompileJob, Compiler, FoundDevice, Sources, command, registry};
 
 /// Compilers yield to the executor, which must never wait for a core.
@@ -32,6 +33,8 @@ pub(super) enum Work<'a> {
     Compile { build: Box<Cow<'a, Build>>, target: Cow<'a, str> },
     /// Runs this command, and gives its output as a `String`.
     Generate(Cow<'a, [String]>),
+    /// Gives the `Digest` of all on this machine that these uses reach.
+    Survey(Cow<'a, [ToolUse]>),
     /// Gives a list of [`FoundDevice`].
     Discover(BackendKind),
 }
@@ -52,6 +55,7 @@ pub(super) fn serve(parent: Parent) -> anyhow::Result<()> {
         match work {
             Work::Compile { build, target } => Frame::of(&state.compile(&build, &target, &scratch)),
             Work::Generate(words) => Frame::of(&state.generate(&words, &scratch)),
+            Work::Survey(uses) => Frame::of(&survey(&uses, &state.sources).map_err(Fault::from)),
             Work::Discover(kind) => Frame::of(&discover(kind)),
         }
     })
@@ -69,7 +73,7 @@ impl State {
 
     fn generate(&self, words: &[String], scratch: &Path) -> Result<String, Fault> {
         let folder = command::write_sources(&self.sources, scratch)?;
-        Ok(command::run(words, folder.path())?.output)
+        Ok(command::run(&mut command::command(words, folder.path()), &self.sources)?.output)
     }
 }
 

@@ -12,14 +12,16 @@ use tunefleet_measure::Fault;
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::BackendKind;
 use tunefleet_shared::problem::{Binary, Build};
-use tunefleet_shared::trial::FailureKind;
+use tunefleet_shared::trial::{Failure, FailureKind};
 
 use super::child::{Child, ChildProgram, Lost};
 use super::compiler::{Request, Work};
 use super::protocol::Role;
+use crate::backends::faults::is_kill;
+use crate::backends::survey::ToolUse;
 use crate::backends::{FoundDevice, Sources, registry};
 
-/// How long a driver may take to list its devices.
+/// How long a driver may take to list its devices, or compilers to describe themselves.
 const DISCOVERY_LIMIT: Duration = Duration::from_secs(60);
 
 /// Sources with their digest, by which a process is known to have them already.
@@ -102,6 +104,20 @@ impl Compilers {
         self.ask(&self.generators, "the generator", Work::Generate(words.into()), sources, limit).await?
     }
 
+    /// A digest of all on this machine that these uses reach.
+    pub(crate) async fn survey(&self, sources: SourceSet<'_>, uses: &[ToolUse]) -> anyhow::Result<Digest> {
+        let answer: Result<Digest, Fault> = self
+            .ask(
+                &self.generators,
+                "the survey of the compilers",
+                Work::Survey(uses.into()),
+                sources,
+                DISCOVERY_LIMIT,
+            )
+            .await?;
+        Ok(answer?)
+    }
+
     async fn ask<Answer: DeserializeOwned>(
         &self,
         team: &Team,
@@ -134,7 +150,15 @@ impl Compilers {
                 }
                 // Something else may have ended it, such as a shortage of memory, so a new one tries once more.
                 Err(Lost::Died(_)) if !has_died => has_died = true,
-                Err(lost) => return Err(Fault::config(FailureKind::CompileError, format!("{who} {lost}"))),
+                Err(Lost::Died(status)) if is_kill(status) => {
+                    return Err(Fault::machine(format!("{who} was killed ({status})")));
+                }
+                // On a quieter machine, or among slower builds, it might have had the time.
+                Err(lost) => {
+                    return Err(Failure::new(FailureKind::CompileError, format!("{who} {lost}"))
+                        .into_provisional()
+                        .into());
+                }
             }
         }
     }

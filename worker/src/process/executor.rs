@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use serde::{Deserialize, Serialize};
-use tunefleet_measure::device::{Device, Loaded, Restore};
-use tunefleet_measure::{Abort, Candidate, Entrant, Fault, LoadedProblem, Rounds, Rules};
+use tunefleet_measure::device::{Device, Restore};
+use tunefleet_measure::{Abort, Bench, Candidate, Entrant, Fault, LoadedProblem, Rounds, Rules};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::BackendKind;
 use tunefleet_shared::problem::{Binary, Problem};
 use tunefleet_shared::trial::Outcome;
 
+use super::journal::Journal;
 use super::protocol::{Frame, Parent};
 use crate::backends::{load_checker, registry};
 
@@ -33,6 +34,8 @@ pub(super) enum Request {
         backend: BackendKind,
         address: String,
         support: Option<Arc<Binary>>,
+        /// False under a sanitizer, to which a guard would look like part of its array.
+        has_guards: bool,
     },
     /// Asks whether a problem is loaded.
     Has(Digest),
@@ -45,6 +48,8 @@ pub(super) enum Request {
         problem: Digest,
         candidates: Vec<Candidate>,
         rules: Rules,
+        /// Where to keep a [`Journal`].
+        journal: PathBuf,
     },
     /// Launches a candidate once, and writes some buffers to these files.
     Save {
@@ -84,13 +89,18 @@ impl Executor {
             Request::StartDriver { backend, address } => {
                 registry::get(backend)?.start_driver(address.as_deref())?
             }
-            Request::Open { backend, address, support } => {
-                self.device = Some(registry::get(backend)?.open(&address, support.as_deref())?);
+            Request::Open { backend, address, support, has_guards } => {
+                let device = self.device.insert(registry::get(backend)?.open(&address, support.as_deref())?);
+                if !has_guards {
+                    device.leave_out_guards();
+                }
             }
             Request::Load { digest, problem, data } => self.load(digest, &problem, &data)?,
             Request::Has(problem) => return self.with_problem(problem, |_| Ok(Reply::Done)),
-            Request::Measure { problem, candidates, rules } => {
-                return self.with_problem(problem, |loaded| measure(loaded, &candidates, rules));
+            Request::Measure { problem, candidates, rules, journal } => {
+                return self.with_problem(problem, |loaded| {
+                    measure(loaded, &candidates, rules, &Journal::create(&journal)?)
+                });
             }
             Request::Save { problem, candidate, files, limit } => {
                 return self.with_problem(problem, |loaded| save(loaded, candidate, &files, limit));
@@ -124,15 +134,20 @@ impl Executor {
     }
 }
 
-fn measure(problem: &LoadedProblem, candidates: &[Candidate], rules: Rules) -> Result<Reply, Fault> {
+fn measure(
+    problem: &LoadedProblem,
+    candidates: &[Candidate],
+    rules: Rules,
+    journal: &Journal,
+) -> Result<Reply, Fault> {
     let mut entrants = Vec::new();
     for (kernels, candidate) in problem.on_device().load(candidates).into_iter().zip(candidates) {
-        entrants.push(match kernels.and_then(|kernels| with_checker(kernels, candidate)) {
-            Ok(entrant) => Ok(entrant),
+        entrants.push(match kernels {
+            Ok(kernels) => Ok(Entrant { kernels, checker: candidate.checker.as_ref().map(load_checker) }),
             Err(fault) => Err(fault.into_failure()?),
         });
     }
-    match Rounds::run(problem.bench(), &entrants, rules) {
+    match Rounds::run(Bench { witness: Some(journal), ..problem.bench() }, &entrants, rules) {
         Ok(outcomes) => Ok(Reply::Measured(outcomes)),
         Err(abort) => {
             // Unloading a module would wait for a kernel that hangs.
@@ -140,10 +155,6 @@ fn measure(problem: &LoadedProblem, candidates: &[Candidate], rules: Rules) -> R
             Ok(Reply::Aborted(abort))
         }
     }
-}
-
-fn with_checker<'a>(kernels: Box<dyn Loaded + 'a>, candidate: &Candidate) -> Result<Entrant<'a>, Fault> {
-    Ok(Entrant { kernels, checker: candidate.checker.as_ref().map(load_checker).transpose()? })
 }
 
 fn save(
@@ -156,7 +167,8 @@ fn save(
     // Unloading would wait for a kernel that hangs.
     let kernels = ManuallyDrop::new(on_device.load(&[candidate]).remove(0)?);
     on_device.restore(Restore::All)?;
-    kernels.time(limit)?;
+    kernels.queue(limit)?;
+    on_device.finish()?;
     for (buffer, path) in files {
         std::fs::write(path, on_device.read(*buffer)?).with_context(|| path.display().to_string())?;
     }

@@ -8,7 +8,9 @@ mod child;
 mod compiler;
 mod compilers;
 mod executor;
+mod journal;
 mod protocol;
+mod sanitizing;
 mod supervisor;
 
 use anyhow::Context;

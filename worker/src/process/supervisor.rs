@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use tokio::sync::Mutex;
-use tunefleet_measure::recovery::{Attempt, Executor, Recovery};
+use tunefleet_measure::recovery::{Attempt, Executor, Interruption, Recovery};
 use tunefleet_measure::{Candidate, Fault, Rules, Sampling};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::BackendKind;
@@ -16,14 +16,15 @@ use tunefleet_shared::trial::{Failure, FailureKind, Outcome};
 
 use super::child::{Child, ChildProgram, Lost};
 use super::executor::{Reply, Request};
+use super::journal::read_abort;
 use super::protocol::Role;
+use super::sanitizing::SanitizedRun;
+use crate::backends::faults::death_of_executor;
 use crate::backends::{FoundDevice, registry};
 use crate::task::Task;
 
 /// How long it may take to open the device, to upload a problem's data, or for the driver to compile.
 const SET_UP_LIMIT: Duration = Duration::from_secs(600);
-/// An executor cannot unload host code and keeps a file open for each library, so it is replaced after this many.
-const MAX_LIBRARIES: usize = 200;
 
 /// Starts executor processes.
 pub(crate) struct Executors {
@@ -78,8 +79,6 @@ pub(crate) struct Supervisor {
     is_prepared: bool,
     /// The back end's own kernels.
     support: Option<Arc<Binary>>,
-    /// How many shared libraries the executor has loaded.
-    libraries: usize,
     /// The problems whose kernels break when they are launched on their own output.
     unrepeatable: HashSet<Digest>,
 }
@@ -93,7 +92,6 @@ impl Supervisor {
             executor: None,
             is_prepared: false,
             support: None,
-            libraries: 0,
             unrepeatable: HashSet::new(),
         }
     }
@@ -120,17 +118,21 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Gives an outcome for each candidate. An error is the machine's fault.
+    /// Gives an outcome for each candidate.
     pub(crate) async fn measure(
         &mut self,
         task: &Task,
         candidates: &[Candidate],
         sampling: Sampling,
-    ) -> anyhow::Result<Vec<Outcome>> {
+    ) -> Result<Vec<Outcome>, Interruption> {
         let may_repeat = !self.unrepeatable.contains(&task.digest);
-        let mut recovery =
-            Recovery { executor: Group { supervisor: self, task, candidates }, sampling, may_repeat };
-        let outcomes = recovery.measure(candidates.len()).await;
+        let mut recovery = Recovery::new(
+            Group { supervisor: self, task, candidates },
+            candidates.len(),
+            sampling,
+            may_repeat,
+        );
+        let outcomes = recovery.measure().await;
         if !recovery.may_repeat {
             self.unrepeatable.insert(task.digest);
         }
@@ -144,10 +146,36 @@ impl Supervisor {
         candidate: Candidate,
         files: Vec<(usize, PathBuf)>,
     ) -> anyhow::Result<()> {
-        self.libraries += libraries_of(&candidate);
+        let leaves_state = self.leaves_state(std::slice::from_ref(&candidate))?;
         let request = Request::Save { problem: task.digest, candidate, files, limit: SET_UP_LIMIT };
         self.send(task, &request, 2 * SET_UP_LIMIT).await?.context("the executor process")?;
+        if leaves_state {
+            self.end_executor().await;
+        }
         Ok(())
+    }
+
+    /// What the first of the back end's sanitizers finds that finds anything.
+    pub(crate) async fn sanitize(
+        &mut self,
+        task: &Task,
+        candidate: &Candidate,
+    ) -> anyhow::Result<Option<Failure>> {
+        // The device may not have room for the problem twice, or may admit only one process.
+        self.end_executor().await;
+        let run = SanitizedRun {
+            program: &self.executors.program,
+            found: &self.found,
+            support: self.support.clone(),
+            task,
+            candidate,
+        };
+        for sanitizer in registry::get(self.found.device.class.backend)?.sanitizers(candidate)? {
+            if let Some(finding) = run.under(&sanitizer).await? {
+                return Ok(Some(finding));
+            }
+        }
+        Ok(None)
     }
 
     async fn attempt(
@@ -159,28 +187,46 @@ impl Supervisor {
         // The executor times each launch itself. This limit is for one that is stuck in the driver.
         let launches = (rules.most_launches() * candidates.len()) as u32;
         let limit = SET_UP_LIMIT + rules.sampling.protocol.timeout_ms.to_duration() * launches;
-        self.libraries += candidates.iter().map(libraries_of).sum::<usize>();
-        let request = Request::Measure { problem: task.digest, candidates, rules };
+        let leaves_state = self.leaves_state(&candidates)?;
+        let journal = tempfile::Builder::new().prefix("tunefleet-").tempfile()?.into_temp_path();
+        let request =
+            Request::Measure { problem: task.digest, candidates, rules, journal: journal.to_path_buf() };
         let outcomes = match self.send(task, &request, limit).await? {
             Ok(Reply::Measured(outcomes)) => outcomes,
             Ok(Reply::Aborted(abort)) => return Ok(Attempt::Aborted(abort)),
             Ok(Reply::Done | Reply::NotLoaded) => bail!("the executor process has measured nothing"),
             Err(lost) => {
-                let kind = match lost {
-                    Lost::Hung(_) => FailureKind::Timeout,
-                    Lost::Died(_) => FailureKind::Crashed,
+                let fault = match lost {
+                    Lost::Hung(_) => {
+                        Fault::config(FailureKind::Timeout, format!("the executor process {lost}"))
+                    }
+                    Lost::Died(status) => death_of_executor(status),
                 };
-                return Ok(Attempt::Lost(Failure::new(kind, format!("the executor process {lost}"))));
+                return Ok(match read_abort(&journal, fault) {
+                    Ok(abort) => Attempt::Aborted(abort),
+                    Err(unexplained) => Attempt::Lost(unexplained.into_failure()?),
+                });
             }
         };
         let isolates_kernels =
             registry::get(self.found.device.class.backend)?.capabilities().isolates_kernels;
         let may_be_damaged = !isolates_kernels && outcomes.iter().any(|outcome| outcome.failure().is_some());
-        if may_be_damaged || self.libraries > MAX_LIBRARIES {
-            self.executor = None;
-            self.libraries = 0;
+        if may_be_damaged || leaves_state {
+            self.end_executor().await;
         }
         Ok(Attempt::Measured(outcomes))
+    }
+
+    fn leaves_state(&self, candidates: &[Candidate]) -> anyhow::Result<bool> {
+        let backend = registry::get(self.found.device.class.backend)?;
+        Ok(candidates.iter().flat_map(|candidate| &candidate.steps).any(|step| backend.leaves_state(step)))
+    }
+
+    /// The next request starts a new one.
+    async fn end_executor(&mut self) {
+        if let Some(mut executor) = self.executor.take() {
+            executor.end().await;
+        }
     }
 
     /// Sends a request about a task, which is loaded first if need be. The executor lives on only if it has
@@ -205,7 +251,7 @@ impl Supervisor {
         }
         match answer {
             Ok(Ok(Reply::Measured(_) | Reply::Done)) => self.executor = Some(executor),
-            _ => drop(executor.end().await),
+            _ => _ = executor.end().await,
         }
         match answer {
             Ok(reply) => Ok(Ok(reply?)),
@@ -221,6 +267,7 @@ impl Supervisor {
             backend: device.class.backend,
             address: address.clone(),
             support: self.support.clone(),
+            has_guards: true,
         };
         set_up(&mut executor, &request).await.with_context(cannot_open)?;
         Ok(executor)
@@ -241,12 +288,8 @@ impl Executor for Group<'_> {
     }
 }
 
-fn libraries_of(candidate: &Candidate) -> usize {
-    candidate.all_steps().filter(|step| step.language.is_host_code()).count()
-}
-
 /// Sends a request in which no user's kernel runs, so that any failure is the machine's.
-async fn set_up(executor: &mut Child, request: &Request) -> anyhow::Result<()> {
+pub(super) async fn set_up(executor: &mut Child, request: &Request) -> anyhow::Result<()> {
     let answer: Result<Reply, Fault> =
         executor.ask(request, SET_UP_LIMIT).await.context("the executor process")?;
     answer?;

@@ -100,7 +100,8 @@ async fn no_shard_outlasts_an_allocation() {
     let fleet = TestFleet::serving(Storage::Embedded, "").await;
     let worker = FakeWorker::join(&fleet, "u", "GPU", "1").await;
     fleet.submit("k", 100, "");
-    let request = LeaseRequest { width: 16, holding: Vec::new(), job: None, wait_ms: Millis(0.0) };
+    let request =
+        LeaseRequest { width: 16, holding: Vec::new(), job: None, wait_ms: Millis(0.0), surveys: false };
     // Until a study has a pace, a trial is taken for a second. Each request hands the last shard back.
     for (seconds, backlog, size) in [(99.0, 0, 16), (5.9, 2, 3), (0.9, 0, 0), (99.0, 0, 13)] {
         let allocation = Allocation { time_left_ms: Some(Millis(1e3 * seconds)), backlog };

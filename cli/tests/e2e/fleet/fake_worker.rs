@@ -55,7 +55,13 @@ impl FakeWorker {
 
     pub(crate) async fn ask(&self, holding: &[Lease]) -> Option<Shard> {
         self.heartbeat(holding).await;
-        let request = LeaseRequest { width: 1, holding: holding.into(), job: None, wait_ms: Millis(0.0) };
+        let request = LeaseRequest {
+            width: 1,
+            holding: holding.into(),
+            job: None,
+            wait_ms: Millis(0.0),
+            surveys: false,
+        };
         self.client.lease(self.slot, &request).await.unwrap()
     }
 
@@ -72,11 +78,9 @@ impl FakeWorker {
             .map(|(config, a)| Trial { config: config.clone(), outcome: outcome(a) });
         let trials: Vec<_> = trials.take(count).collect();
         Report {
-            device: self.device.uuid.clone(),
-            lease: shard.lease,
             spent_ms: Millis(1e3 * trials.len() as f64),
             trials,
-            fault: None,
+            ..Report::empty(&self.device.uuid, shard.lease)
         }
     }
 

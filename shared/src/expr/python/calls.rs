@@ -2,8 +2,8 @@
 
 use ruff_python_ast::{self as ast, Expr as Python};
 
-use super::Term;
 use super::translate::{Translator, is_name, not};
+use super::{Term, spell_bools};
 use crate::expr::{Expr, Function, Unary};
 use crate::{Invalid, Value, invalid, unknown};
 
@@ -50,6 +50,9 @@ impl Translator<'_> {
             return Err(unknown("function", name, known()));
         }
         let mut terms = self.each(&call.arguments.args)?;
+        if name == "len" && matches!(&terms[..], [only] if only.may_be_text()) {
+            return Ok(Term::One(Expr::Call(Function::Len, vec![terms.remove(0).one()?])));
+        }
         if terms.len() == 1 && OTHERS[..7].contains(&name) {
             terms = terms.remove(0).list()?;
             match name {
@@ -61,6 +64,9 @@ impl Translator<'_> {
         let operands: Vec<Expr> = terms.into_iter().map(Term::one).collect::<Result<_, _>>()?;
         let after = |start: Value, function| Expr::Call(function, [&[start.into()], &operands[..]].concat());
         Ok(Term::One(match (name, operands.as_slice(), OF_ONE.iter().find(|(own, _)| *own == name)) {
+            ("str", [operand], _) if self.names.may_be_bool(operand) => {
+                spell_bools(operand.clone(), ["True", "False"])
+            }
             (_, [_], Some((_, function))) => Expr::Call(*function, operands),
             ("min", [_, ..], _) => Expr::Call(Function::Min, operands),
             ("max", [_, ..], _) => Expr::Call(Function::Max, operands),

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use self::translate::Translator;
-use super::{Expr, Function, Scope};
+use super::{Binary, Expr, Function, Scope, Unary};
 use crate::device::Attributes;
 use crate::problem::ProblemSize;
 use crate::{Invalid, Value, invalid};
@@ -41,7 +41,21 @@ impl Term {
         }
     }
 
+    /// Whether it is text, or a parameter of which some value is.
+    fn may_be_text(&self) -> bool {
+        match self {
+            Self::One(expr) => {
+                matches!(expr, Expr::Literal(Value::Text(_)) | Expr::Call(Function::Str | Function::Item, _))
+            }
+            Self::Parameter(_, values) => values.iter().any(|value| matches!(value, Value::Text(_))),
+            Self::List(_) | Self::Array(_) => false,
+        }
+    }
+
     fn list(self) -> Result<Vec<Self>, Invalid> {
+        if self.may_be_text() {
+            invalid!("a list is needed here, and not text");
+        }
         match self {
             Self::List(items) => Ok(items),
             Self::Parameter(_, values) => {
@@ -90,10 +104,31 @@ impl Names {
 
     /// Text in which `{expression}` stands for its value, and `{{` and `}}` for braces.
     pub(crate) fn template(&self, text: &str) -> Result<Expr, Invalid> {
+        self.fill_in(text, |_| false)
+    }
+
+    /// Like [`Names::template`], for a compiler's flag. In the definition of a macro a bool is 1 or 0, since
+    /// to C's preprocessor `true` is as false as any other word. `follows_define` says that `-D` came before it.
+    pub(crate) fn flag(&self, text: &str, follows_define: bool) -> Result<Expr, Invalid> {
+        static OPEN_DEFINITION: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(^|\s)(-D|--define-macro)[ =]?\S*$").expect("a valid pattern"));
+        self.fill_in(text, |before| follows_define || OPEN_DEFINITION.is_match(before))
+    }
+
+    /// `is_in_macro` gets the text before an expression.
+    fn fill_in(&self, text: &str, is_in_macro: impl Fn(&str) -> bool) -> Result<Expr, Invalid> {
         static PIECE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\{\{|\}\}|\{([^{}]+)\}|[^{}]+|[{}]").expect("a valid pattern"));
         let piece = |found: regex::Captures<'_>| match (&found[0], found.get(1)) {
-            (_, Some(inner)) => Ok(Expr::Call(Function::Str, vec![self.expression(inner.as_str())?])),
+            (_, Some(inner)) => {
+                let value = self.expression(inner.as_str())?;
+                let is_truth = self.may_be_bool(&value) && is_in_macro(&text[..inner.start() - 1]);
+                Ok(if is_truth {
+                    spell_bools(value, ["1", "0"])
+                } else {
+                    Expr::Call(Function::Str, vec![value])
+                })
+            }
             ("{" | "}", _) => invalid!("`{text:.200}` has a single brace; write it twice"),
             (braces @ ("{{" | "}}"), _) => Ok(braces[..1].into()),
             (plain, _) => Ok(plain.into()),
@@ -104,6 +139,22 @@ impl Names {
         } else {
             pieces.pop().unwrap_or("".into())
         })
+    }
+
+    fn may_be_bool(&self, expr: &Expr) -> bool {
+        match expr {
+            Expr::Literal(value) => matches!(value, Value::Bool(_)),
+            Expr::Parameter(name) => matches!(
+                self.terms.get(name),
+                Some(Term::Parameter(_, values)) if values.iter().any(|value| matches!(value, Value::Bool(_)))
+            ),
+            Expr::Binary(..) | Expr::Unary(Unary::Not, _) | Expr::Call(Function::In, _) => true,
+            Expr::Select(operands) => operands[1..].iter().any(|option| self.may_be_bool(option)),
+            Expr::Call(Function::And | Function::Or | Function::Min | Function::Max, operands) => {
+                operands.iter().any(|operand| self.may_be_bool(operand))
+            }
+            _ => false,
+        }
     }
 
     /// The value of an expression that reads no parameter and nothing of the device.
@@ -119,4 +170,13 @@ impl Names {
         }
         expr.evaluate(Scope { parameters: &[], size: self.size, device: &Attributes(BTreeMap::new()) }, &[])
     }
+}
+
+/// A value as text, with these words for true and for false.
+fn spell_bools(value: Expr, [yes, no]: [&str; 2]) -> Expr {
+    let text = Expr::Call(Function::Str, vec![value]);
+    let differs_from =
+        |word: &str| Expr::Binary(Binary::NotEqual, text.clone().into(), Expr::from(word).into());
+    let unless_true = Expr::Select(vec![differs_from("false"), no.into(), text.clone()]);
+    Expr::Select(vec![differs_from("true"), yes.into(), unless_true])
 }

@@ -101,7 +101,7 @@ fn the_quick_test_of_a_restriction_agrees_with_its_value() {
             for value in [-7, 0, 5].map(Value::Int) {
                 let values = [value];
                 assert_eq!(
-                    bound.holds(&values),
+                    bound.holds(&values).unwrap_or(false),
                     bound.evaluate(&values).is_ok_and(|own| own.is_true()),
                     "{text}"
                 );

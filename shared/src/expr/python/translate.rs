@@ -135,10 +135,17 @@ impl<'a> Translator<'a> {
     fn compare(&mut self, comparison: &ast::ExprCompare) -> Result<Expr, Invalid> {
         let (mut left, mut tests) = (self.translate(&comparison.left)?, Vec::new());
         for (op, right) in comparison.ops.iter().zip(self.each(&comparison.comparators)?) {
+            let has_text = left.may_be_text() || right.may_be_text();
             let subject = std::mem::replace(&mut left, right.clone()).one()?;
             let mut test = |op, other: Term| {
                 self.spend(extent(&subject).0)?;
-                Ok::<_, Invalid>(Expr::Binary(op, subject.clone().into(), other.one()?.into()))
+                let other = other.one()?;
+                // Kernel Launcher's operators put every number before every text, and Python refuses to.
+                if has_text && !matches!(op, Binary::Equal | Binary::NotEqual) {
+                    let order = Expr::Call(Function::Order, vec![subject.clone(), other]);
+                    return Ok(Expr::Binary(op, order.into(), Expr::from(0).into()));
+                }
+                Ok::<_, Invalid>(Expr::Binary(op, subject.clone().into(), other.into()))
             };
             tests.push(match op {
                 CmpOp::Eq | CmpOp::Is => test(Binary::Equal, right)?,
@@ -147,6 +154,10 @@ impl<'a> Translator<'a> {
                 CmpOp::LtE => test(Binary::LessOrEqual, right)?,
                 CmpOp::Gt => test(Binary::Greater, right)?,
                 CmpOp::GtE => test(Binary::GreaterOrEqual, right)?,
+                CmpOp::In | CmpOp::NotIn if !matches!(right, Term::List(_)) => {
+                    let is_part = Expr::Call(Function::In, vec![subject, right.one()?]);
+                    if *op == CmpOp::In { is_part } else { not(is_part) }
+                }
                 CmpOp::In | CmpOp::NotIn => {
                     let options = right.list()?.into_iter().map(|option| test(Binary::Equal, option));
                     let options = [Ok(Value::Bool(false).into())].into_iter().chain(options);
@@ -165,6 +176,12 @@ impl<'a> Translator<'a> {
             }
             Term::Array(name) => {
                 invalid!("`{name}` can be read only as `{name}[i]`; use a [reference] for more")
+            }
+            text if text.may_be_text() => {
+                return Ok(Term::One(Expr::Call(
+                    Function::Item,
+                    vec![text.one()?, self.one(&subscript.slice)?],
+                )));
             }
             other => other.list()?,
         };

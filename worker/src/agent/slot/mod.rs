@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tunefleet_client::{Client, ClientError, persist};
-use tunefleet_shared::wire::{Allocation, Heartbeat, JobId, Lease, LeaseRequest, SlotId};
+use tunefleet_shared::wire::{Allocation, Heartbeat, JobId, Lease, LeaseRequest, Report, SlotId};
 
 use self::shard::Work;
 use super::downloads::Downloads;
@@ -43,6 +43,8 @@ struct Held {
     revoked: CancellationToken,
     unmeasured: usize,
     learns: bool,
+    /// It has no configurations, and only asks for this machine's environment.
+    is_probe: bool,
 }
 
 pub(super) struct Slot<D> {
@@ -141,8 +143,13 @@ impl<D: WorkerDevice> Slot<D> {
         loop {
             drop(self.held.subscribe().wait_for(has_room).await);
             let ask = || async {
-                let request =
-                    LeaseRequest { width, holding: self.holding(), job, wait_ms: LEASE_WAIT.into() };
+                let request = LeaseRequest {
+                    width,
+                    holding: self.holding(),
+                    job,
+                    wait_ms: LEASE_WAIT.into(),
+                    surveys: true,
+                };
                 let backlog = self.held.borrow().values().map(|shard| shard.unmeasured).sum();
                 let allocation = Allocation { time_left_ms: self.services.exit_policy.time_left(), backlog };
                 self.services.client.lease_within(self.id, &request, allocation).await
@@ -155,6 +162,7 @@ impl<D: WorkerDevice> Slot<D> {
                         revoked: revoked.clone(),
                         unmeasured: shard.configs.len(),
                         learns: shard.brief.learns,
+                        is_probe: shard.configs.is_empty(),
                     };
                     self.held.send_modify(|all| drop(all.insert(shard.lease, held)));
                     drop(self.held.subscribe().wait_for(|held| !alone || held.len() == 1).await);
@@ -179,7 +187,8 @@ impl<D: WorkerDevice> Slot<D> {
     /// Sends the oldest report, if there is one.
     async fn deliver(&self) -> Result<bool, ClientError> {
         let Some((report, last)) = self.outbox.oldest() else { return Ok(false) };
-        if !report.trials.is_empty() || report.fault.is_some() {
+        let is_probe = self.held.borrow().get(&report.lease).is_some_and(|held| held.is_probe);
+        if is_probe || report != Report::empty(&report.device, report.lease) {
             match persist(|| self.services.client.report(&report)).await {
                 Ok(reply) => self.revoke(&reply.revoked),
                 Err(error) if error.is_not_found() => self.revoke(&[report.lease]),

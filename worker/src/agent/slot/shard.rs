@@ -7,13 +7,15 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tunefleet_measure::Fault;
+use tunefleet_measure::recovery::Interruption;
 use tunefleet_shared::space::Config;
-use tunefleet_shared::trial::{Millis, Outcome, Protocol, Stage, Trial};
-use tunefleet_shared::wire::{Brief, Shard, StudyId};
+use tunefleet_shared::trial::{Millis, Outcome, Protocol, Stage, Timing, Trial};
+use tunefleet_shared::wire::{Brief, Shard, Skipped, StudyId};
 
 use super::Slot;
 use crate::agent::exit_policy::Busy;
 use crate::agent::ledger::Activity;
+use crate::agent::outbox::Findings;
 use crate::task::Task;
 use crate::worker_device::WorkerDevice;
 
@@ -32,9 +34,18 @@ pub(super) struct Work<D: WorkerDevice> {
 
 struct Started<D: WorkerDevice> {
     /// While it is held, its files are not evicted.
+    _download: Arc<Task>,
+    /// With the shard's brief and this machine's environment.
     task: Arc<Task>,
     yardstick: Option<Build<D>>,
     builds: Vec<Build<D>>,
+}
+
+/// Configurations that are measured together, with their builds.
+struct Group<'a, D: WorkerDevice> {
+    configs: &'a [Config],
+    builds: Vec<Build<D>>,
+    protocol: Protocol,
 }
 
 /// What the device has found in its current study, which the coordinator may not know yet.
@@ -48,20 +59,24 @@ struct Recent {
 impl<D: WorkerDevice> Slot<D> {
     pub(super) async fn prepare(&self, mut shard: Shard, revoked: CancellationToken) -> Work<D> {
         let busy = self.services.exit_policy.busy();
-        let started = self.services.downloads.task(&self.services.client, shard.problem).await.map(|task| {
-            let stage = shard.stage;
-            let start = |config: &Config| {
-                let device = self.device.clone();
-                let task = task.clone();
-                let config = config.clone();
-                AbortOnDropHandle::new(tokio::spawn(async move { device.build(&task, &config, stage).await }))
-            };
-            let yardstick = shard.brief.yardstick.as_ref().filter(|_| stage == Stage::Screening).map(start);
-            self.device.order(&task, &mut shard.configs);
-            let builds = shard.configs.iter().map(start).collect();
-            Started { task, yardstick, builds }
-        });
+        let started = self.start_builds(&mut shard).await;
         Work { shard, revoked, started, _busy: busy }
+    }
+
+    async fn start_builds(&self, shard: &mut Shard) -> anyhow::Result<Started<D>> {
+        let download = self.services.downloads.task(&self.services.client, shard.problem).await?;
+        let mut task = Task { brief: shard.brief.clone(), ..Task::clone(&download) };
+        task.environment = self.device.environment(&task).await?;
+        let task = Arc::new(task);
+        self.device.order(&task, &mut shard.configs);
+        let start = |config: &Config| {
+            let building = build(self.device.clone(), task.clone(), config.clone(), shard.stage);
+            AbortOnDropHandle::new(tokio::spawn(building))
+        };
+        let has_yardstick = shard.stage == Stage::Screening && !shard.configs.is_empty();
+        let yardstick = shard.brief.yardstick.as_ref().filter(|_| has_yardstick).map(start);
+        let builds = shard.configs.iter().filter(|_| !shard.brief.sanitize).map(start).collect();
+        Ok(Started { _download: download, task, yardstick, builds })
     }
 
     pub(super) async fn keep_measuring(&self, mut queued: UnboundedReceiver<Work<D>>) {
@@ -87,96 +102,161 @@ impl<D: WorkerDevice> Slot<D> {
     async fn measure_shard(
         &self,
         shard: &Shard,
-        Started { task: kept, yardstick, builds }: Started<D>,
+        Started { _download, task, yardstick, builds }: Started<D>,
         revoked: &CancellationToken,
         recent: &mut Recent,
     ) -> anyhow::Result<()> {
-        let mut task = Task { brief: shard.brief.clone(), ..Task::clone(&kept) };
-        self.services.ledger.time(Activity::Loading, self.device.prepare(&task)).await?;
-        let is_fresh = |(config, when, _): &(Config, Instant, _)| {
-            Some(config) == shard.brief.yardstick.as_ref() && when.elapsed() < YARDSTICK_LIFE
-        };
-        recent.yardstick = recent.yardstick.take().filter(is_fresh);
-        if let (Some(build), Some(config), None) = (yardstick, &shard.brief.yardstick, &recent.yardstick) {
-            // Without a brief it is timed in full and anew, however slow it is and whatever was measured before.
-            let alone = Task { brief: Brief::default(), ..task.clone() };
-            let outcomes = self
-                .run_group(
-                    &alone,
-                    vec![build],
-                    Protocol { energy: false, ..shard.protocol },
-                    shard.stage,
-                    revoked,
-                )
-                .await?;
-            recent.yardstick =
-                Some((config.clone(), Instant::now(), outcomes.first().and_then(Outcome::time)));
+        let mut task = Task::clone(&task);
+        if shard.configs.is_empty() {
+            self.outbox.add(shard, task.environment, Findings::default());
+            return Ok(());
         }
+        if shard.brief.sanitize {
+            return self.sanitize(shard, &task).await;
+        }
+        self.services.ledger.time(Activity::Loading, self.device.prepare(&task)).await?;
+        let yardstick_ms = self.time_yardstick(shard, &task, yardstick, revoked, recent).await?;
 
-        let together = if shard.stage == Stage::Finals { shard.configs.len().max(1) } else { 1 };
+        let together = if shard.stage == Stage::Finals { shard.configs.len() } else { 1 };
         let mut builds = builds.into_iter();
-        for group in shard.configs.chunks(together) {
-            let start = Instant::now();
+        for configs in shard.configs.chunks(together) {
             task.brief.best_ms = lowest(task.brief.best_ms, recent.best);
-            let mut outcomes = self
-                .run_group(
-                    &task,
-                    builds.by_ref().take(together).collect(),
-                    shard.protocol,
-                    shard.stage,
-                    revoked,
-                )
-                .await?;
-            if outcomes.is_empty() {
-                break;
-            }
-            for outcome in &mut outcomes {
+            let group =
+                Group { configs, builds: builds.by_ref().take(together).collect(), protocol: shard.protocol };
+            let Some(mut findings) = self.run_group(shard, &task, group, revoked).await? else { break };
+            for Trial { outcome, .. } in &mut findings.trials {
                 recent.best = lowest(recent.best, outcome.time());
                 if let (Outcome::Ok(timing), Stage::Screening) = (outcome, shard.stage) {
-                    timing.yardstick_ms = recent.yardstick.as_ref().and_then(|(_, _, time)| *time);
+                    timing.yardstick_ms = yardstick_ms;
                 }
             }
-            let trials =
-                group.iter().cloned().zip(outcomes).map(|(config, outcome)| Trial { config, outcome });
-            self.outbox.add(shard, trials.collect(), start.elapsed().into());
+            self.outbox.add(shard, task.environment, findings);
             self.held.send_modify(|held| {
-                held.entry(shard.lease).and_modify(|held| held.unmeasured -= group.len());
+                held.entry(shard.lease).and_modify(|held| held.unmeasured -= configs.len());
             });
         }
         Ok(())
     }
 
-    /// An outcome for each build, or none if the shard is revoked.
+    /// The time of the shard's yardstick on this device, if it has one that runs.
+    async fn time_yardstick(
+        &self,
+        shard: &Shard,
+        task: &Task,
+        build: Option<Build<D>>,
+        revoked: &CancellationToken,
+        recent: &mut Recent,
+    ) -> anyhow::Result<Option<Millis>> {
+        let Some((config, build)) = shard.brief.yardstick.as_ref().zip(build) else { return Ok(None) };
+        if let Some((timed, when, time)) = &recent.yardstick
+            && timed == config
+            && when.elapsed() < YARDSTICK_LIFE
+        {
+            return Ok(*time);
+        }
+        // Without a brief it is timed in full and anew, however slow it is and whatever was measured before.
+        let alone = Task { brief: Brief::default(), ..task.clone() };
+        let group = Group {
+            configs: std::slice::from_ref(config),
+            builds: vec![build],
+            protocol: Protocol { energy: false, ..shard.protocol },
+        };
+        let mut trials = self.run_group(shard, &alone, group, revoked).await?.unwrap_or_default().trials;
+        let time = trials.first().and_then(|trial| trial.outcome.time());
+        trials.retain(|trial| trial.outcome.misbehaviour().is_some());
+        if !trials.is_empty() {
+            self.outbox.add(shard, task.environment, Findings { evidence: trials, ..Findings::default() });
+        }
+        recent.yardstick = Some((config.clone(), Instant::now(), time));
+        Ok(time)
+    }
+
+    /// Answers with a trial whose one sample is the time of the whole run, which only says that it took place.
+    async fn sanitize(&self, shard: &Shard, task: &Task) -> anyhow::Result<()> {
+        for config in &shard.configs {
+            let began = Instant::now();
+            let finding =
+                self.services.ledger.time(Activity::Finals, self.device.sanitize(task, config)).await?;
+            let clean =
+                Timing { samples_ms: vec![began.elapsed().into()], sanitized: true, ..Timing::default() };
+            let trial = Trial {
+                config: config.clone(),
+                outcome: finding.map_or(Outcome::Ok(clean), Outcome::Failed),
+            };
+            self.outbox.add(shard, task.environment, Findings { trials: vec![trial], ..Findings::default() });
+        }
+        Ok(())
+    }
+
+    /// None if the shard is revoked. If the machine fails, what was seen until then is reported all the same.
     async fn run_group(
         &self,
+        shard: &Shard,
         task: &Task,
-        builds: Vec<Build<D>>,
-        protocol: Protocol,
-        stage: Stage,
+        group: Group<'_, D>,
         revoked: &CancellationToken,
-    ) -> anyhow::Result<Vec<Outcome>> {
+    ) -> anyhow::Result<Option<Findings>> {
         let ledger = &self.services.ledger;
+        let began = Instant::now();
+        let mut findings = Findings::default();
+        let mut built_configs = Vec::new();
         let mut candidates = Vec::new();
-        let mut failures = Vec::new();
-        for build in builds {
+        for (config, build) in group.configs.iter().cloned().zip(group.builds) {
             let Some(built) = ledger.time(Activity::Compiling, revoked.run_until_cancelled(build)).await
             else {
-                return Ok(Vec::new());
+                return Ok(None);
             };
-            failures.push(match built? {
+            match built? {
                 Ok(candidate) => {
+                    built_configs.push(config);
                     candidates.push(candidate);
-                    None
                 }
-                Err(Fault::Config(failure)) => Some(Outcome::Failed(failure)),
-                Err(Fault::Machine(error)) => return Err(error),
-            });
+                Err(Fault::Config(failure)) => {
+                    findings.trials.push(Trial { config, outcome: Outcome::Failed(failure) })
+                }
+                // Finals count only whole.
+                Err(Fault::Machine(error)) if shard.stage == Stage::Finals => return Err(error),
+                Err(Fault::Machine(error)) => {
+                    findings.skipped.push(Skipped::new(config, &format!("{error:#}")))
+                }
+            }
         }
-        let activity = if stage == Stage::Finals { Activity::Finals } else { Activity::Screening };
-        let mut measured =
-            ledger.time(activity, self.device.measure(task, candidates, protocol, stage)).await?.into_iter();
-        Ok(failures.into_iter().filter_map(|failure| failure.or_else(|| measured.next())).collect())
+        let activity = if shard.stage == Stage::Finals { Activity::Finals } else { Activity::Screening };
+        match ledger.time(activity, self.device.measure(task, candidates, group.protocol, shard.stage)).await
+        {
+            Ok(outcomes) => {
+                let trials = built_configs
+                    .into_iter()
+                    .zip(outcomes)
+                    .map(|(config, outcome)| Trial { config, outcome });
+                findings.trials.extend(trials);
+                Ok(Some(Findings { spent: began.elapsed().into(), ..findings }))
+            }
+            Err(Interruption { cause, evidence }) => {
+                let trial = |(at, failure): (usize, _)| Trial {
+                    config: built_configs[at].clone(),
+                    outcome: Outcome::Failed(failure),
+                };
+                let evidence = evidence.into_iter().map(trial).collect();
+                self.outbox.add(shard, task.environment, Findings { evidence, ..Findings::default() });
+                Err(cause)
+            }
+        }
     }
+}
+
+/// A fault of the machine may pass, as a shortage of memory does, so the build is then tried once more.
+async fn build<D: WorkerDevice>(
+    device: Arc<D>,
+    task: Arc<Task>,
+    config: Config,
+    stage: Stage,
+) -> Result<D::Built, Fault> {
+    match device.build(&task, &config, stage).await {
+        Err(Fault::Machine(_)) => {}
+        built => return built,
+    }
+    device.build(&task, &config, stage).await
 }
 
 fn lowest(a: Option<Millis>, b: Option<Millis>) -> Option<Millis> {

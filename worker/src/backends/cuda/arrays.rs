@@ -48,7 +48,7 @@ impl Arrays {
     pub(super) fn allocate(gpu: Gpu, problem: &Problem) -> anyhow::Result<Self> {
         let allocate = |buffer: &Buffer| {
             let place = if buffer.on_host { Memory::on_host } else { Memory::on_device };
-            place(gpu.context, buffer.initial.bytes() as usize + 2 * GUARD_BYTES)
+            place(gpu.context, buffer.initial.bytes() as usize + 2 * gpu.guard_bytes)
         };
         let unfilled: Vec<_> = problem
             .buffers
@@ -73,9 +73,8 @@ impl Arrays {
         self.arrays[buffer].address()
     }
 
-    pub(super) fn initial(&self, buffer: usize) -> Result<Vec<u8>, DriverError> {
-        let initial = &self.arrays[buffer].initial;
-        fetch(initial, 0, initial.bytes())
+    pub(super) fn initial(&self, buffer: usize) -> &Memory {
+        &self.arrays[buffer].initial
     }
 
     fn inspect(&self) -> Result<Vec<u64>, DriverError> {
@@ -149,7 +148,7 @@ impl DeviceBuffers for Arrays {
     /// It only queues the work.
     fn restore(&self, how: Restore) -> Result<(), Fault> {
         for (position, array) in self.arrays.iter().enumerate() {
-            if how == Restore::All {
+            if how == Restore::All && array.guard_bytes() > 0 {
                 let end = array.live.bytes();
                 array.live.fill(0..GUARD_BYTES, pattern(position)).or_crashed()?;
                 array.live.fill(end - GUARD_BYTES..end, pattern(position)).or_crashed()?;
@@ -167,6 +166,10 @@ impl DeviceBuffers for Arrays {
 
     fn warm_up(&self) -> Result<(), Fault> {
         self.gpu.warm_up()
+    }
+
+    fn finish(&self) -> Result<(), Fault> {
+        self.gpu.context.synchronize().or_crashed()
     }
 
     fn flush_cache(&self) -> Result<(), Fault> {
@@ -202,13 +205,18 @@ impl DeviceBuffers for Arrays {
 
     fn read(&self, buffer: usize) -> Result<Cow<'_, [u8]>, Fault> {
         let array = &self.arrays[buffer];
-        Ok(fetch(&array.live, GUARD_BYTES, array.initial.bytes()).or_crashed()?.into())
+        Ok(fetch(&array.live, array.guard_bytes(), array.initial.bytes()).or_crashed()?.into())
     }
 }
 
 impl Array {
+    /// The length of each of its two guards, which is 0 under a sanitizer.
+    fn guard_bytes(&self) -> usize {
+        (self.live.bytes() - self.initial.bytes()) / 2
+    }
+
     fn address(&self) -> Address {
-        self.live.address() + GUARD_BYTES as u64
+        self.live.address() + self.guard_bytes() as u64
     }
 
     fn expected(&self) -> (&Memory, Option<Tolerance>) {

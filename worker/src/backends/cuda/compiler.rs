@@ -1,5 +1,6 @@
 //! Compiles kernels with NVRTC, and host code that launches its own kernels with nvcc.
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use tunefleet_cuda::{Target, Toolkit, Unavailable};
@@ -9,7 +10,7 @@ use tunefleet_shared::device::Toolchain;
 use tunefleet_shared::problem::{Binary, Build};
 
 use crate::backends::host::library::{self, Dialect, Entry};
-use crate::backends::{CacheKeys, CompileJob, Compiler, Sources};
+use crate::backends::{CacheKeys, CompileJob, Compiler, FinalsCode, Sources};
 
 static TOOLKIT: LazyLock<Result<Toolkit, Unavailable>> = LazyLock::new(Toolkit::find);
 
@@ -64,15 +65,41 @@ impl Compiler for CudaCompiler {
     }
 }
 
+/// A program of the toolkit that NVRTC belongs to.
+pub(super) fn toolkit_program(name: &str) -> Option<PathBuf> {
+    TOOLKIT.as_ref().ok()?.program(name)
+}
+
 /// The toolkit's own nvcc goes before one on `PATH`.
+pub(super) fn nvcc() -> String {
+    toolkit_program("nvcc").map_or("nvcc".into(), |path| path.to_string_lossy().into_owned())
+}
+
 fn nvcc_dialect(job: &CompileJob<'_>) -> Dialect {
-    let beside_nvrtc = TOOLKIT.as_ref().ok().and_then(Toolkit::nvcc);
     let mut options = vec!["-Xcompiler".to_owned(), "-fPIC".to_owned()];
     if !library::has_flag(job.build, &ARCHITECTURE_OPTIONS) {
         options.push(format!("-arch=sm_{}", job.target));
     }
-    let compiler = beside_nvrtc.map_or("nvcc".into(), |path| path.to_string_lossy().into_owned());
-    Dialect { compiler, options, entry: Entry::Cpp { extension: "cu" } }
+    Dialect { compiler: nvcc(), options, entry: Entry::Cpp { extension: "cu" } }
+}
+
+/// Kernel Launcher hands PTX to the driver, which takes none from a newer CUDA than its own. Machine code
+/// only needs the same major version.
+pub(super) fn finals_code_of_capture(toolchain: &Toolchain) -> FinalsCode {
+    let version = |text: &str| {
+        let mut numbers = text.split(['.', ')']).map(str::parse::<u32>);
+        numbers.next()?.ok().zip(numbers.next()?.ok())
+    };
+    let nvrtc = toolchain.0.get("nvrtc").and_then(|text| version(text));
+    let driver = toolchain.0.get("driver").and_then(|text| version(text.split_once("(CUDA ")?.1));
+    match nvrtc.zip(driver) {
+        Some((nvrtc, driver)) if nvrtc > driver => FinalsCode::PortableIsRefused(format!(
+            "NVRTC {}.{} is newer than the driver's CUDA {}.{}, so the finals time machine code; \
+             Kernel Launcher could not load its PTX here",
+            nvrtc.0, nvrtc.1, driver.0, driver.1
+        )),
+        _ => FinalsCode::Portable,
+    }
 }
 
 pub(super) struct NvrtcKeys;
@@ -84,5 +111,20 @@ impl CacheKeys for NvrtcKeys {
 
     fn describe(&self, build: &Build, target: &str) -> anyhow::Result<serde_json::Value> {
         Ok(serde_json::to_value(tunefleet_cuda::Compiler::describe(build, machine_code(target)?))?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_driver_gets_no_ptx_from_a_newer_nvrtc() {
+        let gets_ptx = |nvrtc: &str| {
+            let toolchain =
+                Toolchain::new([("nvrtc", nvrtc.into()), ("driver", "535.104.05 (CUDA 12.2)".into())]);
+            finals_code_of_capture(&toolchain) == FinalsCode::Portable
+        };
+        assert_eq!(["11.8", "12.2", "12.4", "12.10"].map(gets_ptx), [true, true, false, false]);
     }
 }

@@ -8,6 +8,7 @@ use anyhow::Context as _;
 use tunefleet_cuda::driver::{self, Context, DriverError, Memory};
 use tunefleet_measure::Fault;
 use tunefleet_measure::device::{Device, DeviceProblem};
+use tunefleet_measure::guards::GUARD_BYTES;
 use tunefleet_shared::problem::{Binary, Problem};
 
 use super::arrays::Arrays;
@@ -30,6 +31,7 @@ pub(super) struct Gpu {
     pub context: Context,
     pub helpers: Rc<Helpers>,
     pub stopwatch: Rc<Stopwatch>,
+    pub guard_bytes: usize,
     /// Memory of twice the size of the L2 cache, which is allocated at the first flush.
     flush_memory: Rc<OnceCell<Result<Memory, DriverError>>>,
 }
@@ -44,6 +46,7 @@ impl Gpu {
             context,
             helpers,
             stopwatch: Stopwatch::new(context)?.into(),
+            guard_bytes: GUARD_BYTES,
             flush_memory: Rc::default(),
         })
     }
@@ -80,6 +83,10 @@ impl Gpu {
 impl Device for Gpu {
     fn has_room_to_spare(&self, bytes: u64) -> bool {
         self.context.free_bytes().is_ok_and(|free| bytes <= free / 2)
+    }
+
+    fn leave_out_guards(&mut self) {
+        self.guard_bytes = 0;
     }
 
     fn allocate(&self, problem: &Problem) -> anyhow::Result<Box<dyn DeviceProblem>> {

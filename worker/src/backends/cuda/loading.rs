@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tunefleet_cuda::driver::{DriverError, Kernel, Module};
+use tunefleet_cuda::driver::{Context, DriverError, Kernel, Module};
 use tunefleet_measure::device::Loaded;
 use tunefleet_measure::{Candidate, Fault, Step};
 use tunefleet_shared::device::Attribute;
@@ -11,7 +11,9 @@ use tunefleet_shared::problem::{Geometry, Passed};
 use tunefleet_shared::trial::{FailureKind, Millis, Resources};
 
 use super::arrays::Arrays;
-use crate::backends::host::function::Function;
+use super::host_code::Calls;
+use super::variables::Variables;
+use crate::backends::OrCrashed;
 
 /// The most that a kernel's parameters can take together.
 const MAX_PARAMETER_BYTES: usize = 32 << 10;
@@ -24,10 +26,7 @@ pub(super) fn load<'a>(
     candidates: &[Candidate],
 ) -> Vec<Result<Box<dyn Loaded + 'a>, Fault>> {
     let context = arrays.gpu.context;
-    let load = move |candidate: &Candidate| -> Result<Vec<_>, String> {
-        let kernels = candidate.steps.iter().filter(|step| !step.language.is_host_code());
-        kernels.map(|step| Module::load(context, &step.binary.image)).collect()
-    };
+    let load = move |candidate: &Candidate| load_modules(context, candidate);
     let modules: Vec<_> = match candidates {
         [alone] => vec![load(alone)],
         _ => std::thread::scope(|scope| {
@@ -40,20 +39,39 @@ pub(super) fn load<'a>(
         }),
     };
     let bind = |(candidate, modules): (&Candidate, Result<Vec<_>, String>)| {
-        let modules = modules.map_err(|log| Fault::config(FailureKind::CompileError, log))?;
+        let modules = modules.map_err(|log| {
+            if is_nearly_full(context) {
+                Fault::machine(log)
+            } else {
+                Fault::config(FailureKind::CompileError, log)
+            }
+        })?;
         if modules.is_empty() {
-            let calls =
-                candidate.steps.iter().map(|step| Ok((Function::load(step)?, step.arguments.clone())));
-            return Ok(Box::new(Calls { arrays, functions: calls.collect::<Result<_, Fault>>()? }) as _);
+            return Ok(Box::new(Calls::load(arrays, candidate)?) as _);
         }
+        let refused = |reason: String| Fault::config(FailureKind::LaunchError, reason);
         let launches =
             candidate.steps.iter().zip(&modules).map(|(step, module)| Launch::bind(arrays, step, module));
-        let launches = launches
-            .collect::<Result<_, _>>()
-            .map_err(|reason| Fault::config(FailureKind::LaunchError, reason))?;
-        Ok(Box::new(Kernels { arrays, launches }) as _)
+        let launches = launches.collect::<Result<_, _>>().map_err(refused)?;
+        let variables = Variables::bind(arrays, &candidate.steps, &modules)
+            .map_err(|error| refused(error.to_string()))?;
+        Ok(Box::new(Kernels { arrays, launches, variables }) as _)
     };
     candidates.iter().zip(modules).map(bind).collect()
+}
+
+/// A module for each step that is a kernel. Steps with equal code share one, and with it their variables.
+fn load_modules(context: Context, candidate: &Candidate) -> Result<Vec<Arc<Module>>, String> {
+    let mut modules: Vec<Arc<Module>> = Vec::new();
+    for step in candidate.steps.iter().filter(|step| !step.language.is_host_code()) {
+        let earlier =
+            modules.iter().zip(&candidate.steps).find(|(_, other)| other.binary.image == step.binary.image);
+        modules.push(match earlier {
+            Some((module, _)) => module.clone(),
+            None => Module::load(context, &step.binary.image)?,
+        });
+    }
+    Ok(modules)
 }
 
 struct Launch {
@@ -65,17 +83,6 @@ struct Launch {
 impl Launch {
     fn bind(arrays: &Arrays, step: &Step, module: &Arc<Module>) -> Result<Self, String> {
         let kernel = module.kernel(&step.binary.symbol).map_err(|error| error.to_string())?;
-        for (name, passed) in &step.symbols {
-            match passed {
-                Passed::Bytes(bytes) => module.set_variable(name, bytes)?,
-                Passed::Buffer(at) => {
-                    module.set_variable(name, &arrays.initial(*at).map_err(|error| error.to_string())?)?
-                }
-                Passed::Local(_) | Passed::Expected(_) => {
-                    return Err(format!("`{name}` is no number or array"));
-                }
-            }
-        }
         let mut arguments = Vec::new();
         for (position, argument) in step.arguments.iter().enumerate() {
             let mut bytes = match argument {
@@ -113,11 +120,22 @@ impl Launch {
 struct Kernels<'a> {
     arrays: &'a Arrays,
     launches: Vec<Launch>,
+    variables: Variables<'a>,
 }
 
 impl Loaded for Kernels<'_> {
     fn time(&self, limit: Duration) -> Result<Millis, Fault> {
-        self.arrays.gpu.stopwatch.time(&self.arrays.gpu.helpers, limit, || self.queue(limit))
+        self.time_train(1, limit)
+    }
+
+    /// Resetting variables is not the kernel's work and must not be timed, so such a kernel gets no train.
+    fn time_train(&self, length: u32, limit: Duration) -> Result<Millis, Fault> {
+        let length = if self.variables.need_resets() { 1 } else { length };
+        let gpu = &self.arrays.gpu;
+        self.variables.reset().or_crashed()?;
+        let total =
+            gpu.stopwatch.time(&gpu.helpers, limit, || (0..length).try_for_each(|_| self.queue_steps()))?;
+        Ok(Millis(total.0 / f64::from(length)))
     }
 
     fn was_exact(&self) -> bool {
@@ -138,38 +156,31 @@ impl Loaded for Kernels<'_> {
     }
 
     fn queue(&self, _: Duration) -> Result<(), Fault> {
+        self.variables.reset().or_crashed()?;
+        self.queue_steps()
+    }
+}
+
+impl Kernels<'_> {
+    fn queue_steps(&self) -> Result<(), Fault> {
         let gpu = &self.arrays.gpu;
         let refused = |error: DriverError, geometry| {
-            // If another process has filled the device, any configuration would fail.
-            if error.is_out_of_memory() && gpu.context.free_bytes().is_ok_and(|free| free < NEARLY_FULL_BYTES)
-            {
+            if error.is_out_of_memory() && is_nearly_full(gpu.context) {
                 return Fault::machine(error);
             }
             Fault::config(FailureKind::LaunchError, format!("{error} for {geometry}"))
         };
-        let launch = |one: &Launch| {
+        let launch = |(step, one): (usize, &Launch)| {
+            self.variables.hand_over_to(step).or_crashed()?;
             // SAFETY: `bind` has checked the number and the sizes of the arguments where the driver can
             // tell, and else padded them. With too few there, this process dies and is replaced.
             unsafe { one.kernel.launch(one.geometry, &one.arguments) }.map_err(|e| refused(e, one.geometry))
         };
-        self.launches.iter().try_for_each(launch)
+        self.launches.iter().enumerate().try_for_each(launch)
     }
 }
 
-/// Host code that launches its own kernels. It is timed until the device has finished them.
-struct Calls<'a> {
-    arrays: &'a Arrays,
-    functions: Vec<(Function, Vec<Passed>)>,
-}
-
-impl Loaded for Calls<'_> {
-    fn time(&self, limit: Duration) -> Result<Millis, Fault> {
-        let context = self.arrays.gpu.context;
-        let finish =
-            move || context.enter().and_then(|()| context.synchronize()).map_err(|error| error.to_string());
-        let times = self.functions.iter().map(|(function, arguments)| {
-            Ok(function.time(arguments, |at| self.arrays.address(at), limit, finish)?.0)
-        });
-        times.sum::<Result<_, _>>().map(Millis)
-    }
+/// If another process has filled the device, any configuration would fail.
+fn is_nearly_full(context: Context) -> bool {
+    context.free_bytes().is_ok_and(|free| free < NEARLY_FULL_BYTES)
 }

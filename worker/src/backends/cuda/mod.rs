@@ -6,18 +6,28 @@ mod energy;
 mod gpu;
 #[allow(unsafe_code)]
 mod helpers;
+mod host_code;
 #[allow(unsafe_code)]
 mod loading;
 pub(super) mod nvml;
+mod sanitizers;
 mod stopwatch;
+mod variables;
 
 use anyhow::Context as _;
 use tunefleet_cuda::driver::{self, Context};
 use tunefleet_measure::device::Device as OpenDevice;
+use tunefleet_measure::{Candidate, Step};
+use tunefleet_shared::Digest;
 use tunefleet_shared::device::{BackendKind, Device, DeviceClass, Reach, Toolchain};
-use tunefleet_shared::problem::{Binary, Build};
+use tunefleet_shared::problem::{Binary, Build, Language};
 
-use super::{Backend, CacheKeys, Capabilities, Compiler, FoundDevice, OwnCode, Sources, TargetDevice};
+use super::host::installation;
+use super::survey::ToolUse;
+use super::{
+    Backend, CacheKeys, Capabilities, Compiler, FinalsCode, FoundDevice, OwnCode, Sanitizer, Sources,
+    TargetDevice,
+};
 
 /// The warm-up comes before the devices are known. Every NVRTC since CUDA 11 compiles for this capability.
 const WARM_UP_TARGET: &str = "80";
@@ -62,6 +72,40 @@ impl Backend for Cuda {
 
     fn new_compiler(&self) -> anyhow::Result<Box<dyn Compiler>> {
         Ok(Box::new(compiler::CudaCompiler::new()))
+    }
+
+    fn survey(&self, tool_use: &ToolUse, sources: &Sources) -> anyhow::Result<Option<Digest>> {
+        let with_nvcc = tool_use
+            .language
+            .is_host_code()
+            .then(|| installation::survey(tool_use, sources, &compiler::nvcc()));
+        Ok(Some(Digest::of(&(compiler::NvrtcKeys.fingerprint(sources)?, with_nvcc))))
+    }
+
+    fn implied_flags(&self, language: Language) -> &'static [&'static str] {
+        if language.is_host_code() { &[] } else { &tunefleet_cuda::IMPLIED_FLAGS }
+    }
+
+    fn finals_code(&self, language: Language, toolchain: &Toolchain) -> FinalsCode {
+        if language == Language::Captured {
+            compiler::finals_code_of_capture(toolchain)
+        } else {
+            FinalsCode::AsScreened
+        }
+    }
+
+    /// Host code can change the context's settings, and what a kernel takes from the device's heap stays taken.
+    fn leaves_state(&self, step: &Step) -> bool {
+        step.language.is_host_code()
+            || String::from_utf8_lossy(&step.binary.portable_image).contains(") malloc")
+    }
+
+    fn sanitizer_flags(&self) -> &'static [&'static str] {
+        &sanitizers::FLAGS
+    }
+
+    fn sanitizers(&self, _: &Candidate) -> anyhow::Result<Vec<Sanitizer>> {
+        sanitizers::all()
     }
 
     fn cache_keys(&self) -> Option<&dyn CacheKeys> {

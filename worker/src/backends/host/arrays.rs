@@ -1,19 +1,24 @@
-//! A problem's arrays in the executor's own memory.
+//! A problem's arrays, in memory that the executor shares with the processes that run its candidates.
 
 use std::borrow::Cow;
+use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Duration;
 use std::{ptr, slice};
 
 use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
+use rustix::process::{Pid, Signal, kill_process};
 use tunefleet_measure::device::{
     Comparison, Device, DeviceBuffers, DeviceProblem, Expected, Loaded, Restore,
 };
 use tunefleet_measure::guards::{GUARD_BYTES, describe_overrun, first_change, pattern};
 use tunefleet_measure::{Candidate, Fault};
-use tunefleet_shared::problem::{Buffer, Passed, Problem};
+use tunefleet_shared::problem::{Buffer, Problem};
 use tunefleet_shared::trial::Millis;
 
 use super::function::Function;
+use super::runner::Runner;
+use super::sanitizers::poison;
 
 /// Beyond the guards lies this much that cannot be touched. A multiple of every page size.
 const FENCE: usize = 16 << 20;
@@ -32,11 +37,16 @@ impl Device for Processor {
     }
 
     fn allocate(&self, _: &Problem) -> anyhow::Result<Box<dyn DeviceProblem>> {
-        Ok(Box::new(Arrays(Vec::new())))
+        Ok(Box::new(Arrays::default()))
     }
 }
 
-struct Arrays(Vec<Array>);
+#[derive(Default)]
+struct Arrays {
+    arrays: Vec<Array>,
+    /// The process of the candidate that ran last.
+    running: Rc<Cell<Option<Pid>>>,
+}
 
 /// In a mapping of its own, where a stray write hits a guard or crashes.
 struct Array {
@@ -64,7 +74,7 @@ impl Drop for Array {
 
 impl DeviceProblem for Arrays {
     fn fill(&mut self, buffer: &Buffer, initial: &[u8], _: Option<&Expected>) -> anyhow::Result<Comparison> {
-        let offset = self.0.len() % STAGGERED_STARTS * STAGGER;
+        let offset = self.arrays.len() % STAGGERED_STARTS * STAGGER;
         let usable = offset + initial.len() + 2 * GUARD_BYTES;
         // SAFETY: the mapping is new, and what is opened lies inside it.
         let (base, start) = unsafe {
@@ -72,12 +82,12 @@ impl DeviceProblem for Arrays {
                 ptr::null_mut(),
                 usable + 2 * FENCE,
                 ProtFlags::empty(),
-                MapFlags::PRIVATE,
+                MapFlags::SHARED | MapFlags::NORESERVE,
             )?;
             mm::mprotect(base.add(FENCE), usable, MprotectFlags::READ | MprotectFlags::WRITE)?;
             (base.cast(), base.add(FENCE + offset).cast())
         };
-        self.0.push(Array {
+        self.arrays.push(Array {
             buffer: buffer.clone(),
             initial: initial.into(),
             mapping: (base, usable + 2 * FENCE),
@@ -87,10 +97,14 @@ impl DeviceProblem for Arrays {
     }
 
     fn load(&self, candidates: &[Candidate]) -> Vec<Result<Box<dyn Loaded + '_>, Fault>> {
+        let extents: Vec<_> = self
+            .arrays
+            .iter()
+            .map(|array| (array.start as usize + GUARD_BYTES, array.initial.len()))
+            .collect();
         let load = |candidate: &Candidate| {
-            let calls =
-                candidate.steps.iter().map(|step| Ok((Function::load(step)?, step.arguments.clone())));
-            Ok(Box::new(Calls(self, calls.collect::<Result<_, Fault>>()?)) as _)
+            let runner = Runner::start(|| load_steps(candidate, &extents))?;
+            Ok(Box::new(Calls { runner, running: self.running.clone() }) as _)
         };
         candidates.iter().map(load).collect()
     }
@@ -98,7 +112,7 @@ impl DeviceProblem for Arrays {
 
 impl DeviceBuffers for Arrays {
     fn restore(&self, how: Restore) -> Result<(), Fault> {
-        for (position, Array { buffer, initial, start, .. }) in self.0.iter().enumerate() {
+        for (position, Array { buffer, initial, start, .. }) in self.arrays.iter().enumerate() {
             // SAFETY: the ranges are mapped, and nothing else uses them now.
             unsafe {
                 if how == Restore::All {
@@ -114,7 +128,7 @@ impl DeviceBuffers for Arrays {
     }
 
     fn check(&self) -> Result<Option<String>, Fault> {
-        Ok(self.0.iter().enumerate().find_map(|(position, array)| {
+        Ok(self.arrays.iter().enumerate().find_map(|(position, array)| {
             let changed = |guard| first_change(position, guard);
             describe_overrun(
                 &array.buffer.name,
@@ -125,19 +139,44 @@ impl DeviceBuffers for Arrays {
     }
 
     fn read(&self, buffer: usize) -> Result<Cow<'_, [u8]>, Fault> {
-        Ok(self.0[buffer].bytes()[GUARD_BYTES..][..self.0[buffer].initial.len()].into())
+        Ok(self.arrays[buffer].bytes()[GUARD_BYTES..][..self.arrays[buffer].initial.len()].into())
     }
 }
 
-struct Calls<'a>(&'a Arrays, Vec<(Function, Vec<Passed>)>);
+/// Loads a candidate into this process, and gives the function that times it. `extents` has the address and the
+/// length of each array.
+fn load_steps(
+    candidate: &Candidate,
+    extents: &[(usize, usize)],
+) -> Result<impl Fn() -> Result<f64, Fault> + use<>, Fault> {
+    for &(address, bytes) in extents {
+        poison(address - GUARD_BYTES, GUARD_BYTES);
+        poison(address + bytes, GUARD_BYTES);
+    }
+    let load = |step| Function::load(step, |_, buffer| extents[buffer].0 as u64);
+    let functions: Vec<_> = candidate.steps.iter().map(load).collect::<Result<_, _>>()?;
+    Ok(move || functions.iter().map(|function| Ok(function.time(|| Ok(()))?.0)).sum())
+}
 
-impl Loaded for Calls<'_> {
+struct Calls {
+    runner: Runner,
+    running: Rc<Cell<Option<Pid>>>,
+}
+
+impl Loaded for Calls {
     fn time(&self, limit: Duration) -> Result<Millis, Fault> {
-        let address = |buffer: usize| self.0.0[buffer].start as u64 + GUARD_BYTES as u64;
-        let times = self
-            .1
-            .iter()
-            .map(|(function, arguments)| Ok(function.time(arguments, address, limit, || Ok(()))?.0));
-        times.sum::<Result<_, _>>().map(Millis)
+        // OpenMP's threads spin after a call, and would take cores from the next finalist.
+        let own = self.runner.process();
+        if let Some(other) = self.running.replace(Some(own)).filter(|&last| last != own) {
+            let _ = kill_process(other, Signal::STOP);
+        }
+        let _ = kill_process(own, Signal::CONT);
+        self.runner.call(limit).map(Millis)
+    }
+}
+
+impl Drop for Calls {
+    fn drop(&mut self) {
+        self.running.update(|last| last.filter(|&last| last != self.runner.process()));
     }
 }

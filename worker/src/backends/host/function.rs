@@ -1,12 +1,10 @@
-//! Calls users' host functions, on a thread of their own so that a hang can be reported.
+//! Loads users' host functions into this process, and calls them.
 
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::IntoRawFd;
-use std::sync::LazyLock;
-use std::sync::mpsc::{Sender, channel};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use tunefleet_measure::{Fault, Step};
@@ -16,21 +14,8 @@ use tunefleet_shared::trial::{FailureKind, Millis};
 use super::library::ENTRY;
 
 /// Fortran keeps whole arrays on the stack. Only what is touched takes memory.
-const STACK_BYTES: usize = 1 << 30;
+pub(in crate::backends) const STACK_BYTES: usize = 1 << 30;
 const FORTRAN_ARGUMENTS: usize = 64;
-
-type Work = Box<dyn FnOnce() + Send>;
-
-static THREAD: LazyLock<Sender<Work>> = LazyLock::new(|| {
-    let (sender, incoming) = channel::<Work>();
-    // If it cannot start, every call fails.
-    drop(
-        std::thread::Builder::new()
-            .stack_size(STACK_BYTES)
-            .spawn(|| incoming.into_iter().for_each(|work| work())),
-    );
-    sender
-});
 
 unsafe extern "C" {
     fn fegetenv(environment: *mut Environment) -> c_int;
@@ -58,16 +43,30 @@ impl Environment {
 }
 
 /// A loaded function. Its library is never unloaded, since OpenMP's threads outlive a call.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(in crate::backends) struct Function {
     address: usize,
     is_fortran: bool,
     returns: bool,
     environment: Environment,
+    /// For each argument, its value or its array's address, and whether it is an array.
+    arguments: Vec<(u64, bool)>,
 }
 
 impl Function {
-    pub(in crate::backends) fn load(step: &Step) -> Result<Self, Fault> {
+    /// `address` gives an array's address, from the argument's position and its buffer.
+    pub(in crate::backends) fn load(
+        step: &Step,
+        address: impl Fn(usize, usize) -> u64,
+    ) -> Result<Self, Fault> {
+        let word = |(position, argument): (usize, &Passed)| match argument {
+            Passed::Buffer(buffer) | Passed::Expected(buffer) => (address(position, *buffer), true),
+            Passed::Bytes(bytes) => {
+                (bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)), false)
+            }
+            Passed::Local(_) => (0, false),
+        };
+        let arguments = step.arguments.iter().enumerate().map(word).collect();
         let is_fortran = step.language == Language::Fortran;
         let name = &step.binary.symbol;
         let lower = name.to_lowercase();
@@ -98,22 +97,23 @@ impl Function {
             let address = address.ok_or_else(|| {
                 anyhow::anyhow!("there is no such procedure; write one in a module as MODULE::NAME")
             })?;
-            Ok(Self { address: address.into_raw() as usize, is_fortran, returns: step.returns, environment })
+            Ok(Self {
+                address: address.into_raw() as usize,
+                is_fortran,
+                returns: step.returns,
+                environment,
+                arguments,
+            })
         };
         load().map_err(|error: anyhow::Error| {
             Fault::config(FailureKind::LaunchError, format!("cannot load `{name}`: {error:#}"))
         })
     }
 
-    /// Its own time if it returns one, and else the time of the call with `finish`.
-    pub(in crate::backends) fn time(
-        self,
-        arguments: &[Passed],
-        address: impl Fn(usize) -> u64,
-        limit: Duration,
-        finish: impl Fn() -> Result<(), String> + Send + 'static,
-    ) -> Result<Millis, Fault> {
-        match self.call(arguments, |_, buffer| address(buffer), limit, finish)? {
+    /// Its own time if it returns one, and else the time of the call and of `finish`, which waits for what
+    /// the function has started.
+    pub(in crate::backends) fn time(&self, finish: impl Fn() -> Result<(), Fault>) -> Result<Millis, Fault> {
+        match self.call(finish)? {
             (_, elapsed) if !self.returns => Ok(elapsed),
             (returned, _) if returned.is_finite() && returned > 0.0 => Ok(Millis(returned)),
             (returned, _) => {
@@ -122,45 +122,32 @@ impl Function {
         }
     }
 
-    /// Its result and its duration. `address` gives an array's, from the argument's position and its buffer.
-    /// `finish` waits for what the function started, and is also called before it.
+    /// Its result and its duration. The calling thread needs a stack of [`STACK_BYTES`].
     pub(in crate::backends) fn call(
-        self,
-        arguments: &[Passed],
-        address: impl Fn(usize, usize) -> u64,
-        limit: Duration,
-        finish: impl Fn() -> Result<(), String> + Send + 'static,
+        &self,
+        finish: impl Fn() -> Result<(), Fault>,
     ) -> Result<(f64, Millis), Fault> {
-        let word = |(position, argument): (usize, &Passed)| match argument {
-            Passed::Buffer(buffer) | Passed::Expected(buffer) => (address(position, *buffer), true),
-            Passed::Bytes(bytes) => {
-                (bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)), false)
-            }
-            Passed::Local(_) => (0, false),
+        // A Fortran procedure may change the numbers that it gets, so each call has its own.
+        let mut arguments = self.arguments.clone();
+        let pointer = |(word, is_array): &mut (u64, bool)| {
+            if *is_array && self.is_fortran { *word as usize } else { &raw mut *word as usize }
         };
-        let (mut words, are_arrays): (Vec<u64>, Vec<bool>) = arguments.iter().enumerate().map(word).unzip();
-        let (sender, result) = channel();
-        let work = move || {
-            let pointer = |(word, is_array): (&mut u64, bool)| {
-                if is_array && self.is_fortran { *word as usize } else { &raw mut *word as usize }
-            };
-            let mut pointers: Vec<usize> = words.iter_mut().zip(are_arrays).map(pointer).collect();
-            pointers.resize(pointers.len().max(FORTRAN_ARGUMENTS), 0);
-            self.environment.enter();
-            drop(sender.send(finish().and_then(|()| {
-                let began = Instant::now();
-                // SAFETY: as in `load`.
-                let value = unsafe { self.enter(&pointers) };
-                finish().map(|()| (value, began.elapsed().into()))
-            })));
-        };
-        THREAD.send(Box::new(work)).map_err(|_| Fault::machine("cannot start a thread for host code"))?;
-        result.recv_timeout(limit).map_err(|_| Fault::timeout(limit))?.map_err(Fault::crashed)
+        let mut pointers: Vec<usize> = arguments.iter_mut().map(pointer).collect();
+        pointers.resize(pointers.len().max(FORTRAN_ARGUMENTS), 0);
+        self.environment.enter();
+        let began = Instant::now();
+        // SAFETY: as in `load`.
+        let value = unsafe { self.enter(&pointers) };
+        finish()?;
+        let elapsed = began.elapsed().into();
+        // SAFETY: a null pointer stands for all streams. The process is killed in the end, and would lose their text.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
+        Ok((value, elapsed))
     }
 
     /// # Safety
     /// The function must take these arguments. There are at least [`FORTRAN_ARGUMENTS`].
-    unsafe fn enter(self, pointers: &[usize]) -> f64 {
+    unsafe fn enter(&self, pointers: &[usize]) -> f64 {
         // The caller removes the arguments, so those that a procedure does not take do no harm.
         macro_rules! call_with {
             ($($position:literal)*) => {{

@@ -3,7 +3,9 @@
 use tunefleet_measure::Fault;
 use tunefleet_shared::problem::{Binary, Build, Element};
 
-use crate::backends::{CompileJob, command, compile_error};
+use super::signature;
+use crate::backends::faults::compile_error;
+use crate::backends::{CompileJob, command};
 
 /// The name of the function `double ENTRY(void** arguments)`, which calls the user's function.
 pub(super) const ENTRY: &str = "tunefleet_entry";
@@ -11,6 +13,10 @@ const LIBRARY: &str = "tunefleet_kernel.so";
 /// The user's `index` or `step` must not be taken for the C library's, and a missing function is a compile error.
 const LINK_OPTIONS: [&str; 7] =
     ["-lm", "-Xlinker", "-Bsymbolic", "-Xlinker", "--no-undefined", "-o", LIBRARY];
+
+/// A library exports nothing but its entry. Otherwise two that are loaded side by side would share the static
+/// variables of C++'s inline functions.
+const EXPORTS: &str = "tunefleet_exports.map";
 
 /// How one language is compiled.
 pub(in crate::backends) struct Dialect {
@@ -41,7 +47,7 @@ pub(in crate::backends) fn compile(job: &CompileJob<'_>, dialect: &Dialect) -> R
     let folder = command::write_sources(job.sources, job.scratch)?;
     let mut words = vec![build.compiler.clone().unwrap_or_else(|| dialect.compiler.clone())];
     words.extend(dialect.options.iter().cloned());
-    words.extend(["-shared", "-I."].map(String::from));
+    words.extend(["-shared", "-I.", "-g"].map(String::from));
     if !has_flag(build, &["-O"]) {
         words.push("-O3".into());
     }
@@ -53,19 +59,35 @@ pub(in crate::backends) fn compile(job: &CompileJob<'_>, dialect: &Dialect) -> R
     if let Some(extension) = extension {
         let unit = format!("{ENTRY}.{extension}");
         std::fs::write(folder.path().join(&unit), entry_source(build, dialect.entry == Entry::C))?;
-        words.push(unit);
+        std::fs::write(folder.path().join(EXPORTS), format!("{{ global: {ENTRY}; local: *; }};\n"))?;
+        words.extend([unit, "-Xlinker".into(), format!("--version-script={EXPORTS}")]);
     } else {
         words.extend(build.defines.iter().map(|define| format!("-D{define}")));
         words.extend(build.pre_includes.iter().chain([&build.source]).map(|name| format!("./{name}")));
     }
     words.extend(build.flags.iter().cloned());
+    // Clang leaves its sanitizers' library to the program, unless it is told otherwise.
+    if words[0].contains("clang") && has_flag(build, &["-fsanitize"]) {
+        words.push("-shared-libsan".into());
+    }
     words.extend(LINK_OPTIONS.map(String::from));
 
-    let printed = command::run(&words, folder.path())?;
+    // The debugging information names the working folder. Under this name, equal code gives equal libraries.
+    let printed =
+        command::run(command::command(&words, folder.path()).env("PWD", "/proc/self/cwd"), job.sources)?;
     let image = std::fs::read(folder.path().join(LIBRARY));
-    let image = image.map_err(|_| compile_error("with these flags the compiler writes no library"))?;
+    let image =
+        image.map_err(|_| compile_error("with these flags the compiler writes no library", job.sources))?;
+    let signature = signature::read(&image, &build.name_expression, dialect.entry == Entry::None);
     let log = printed.output + &printed.log;
-    Ok(Binary { image, symbol: build.name_expression.clone(), options: words, log, ..Binary::default() })
+    Ok(Binary {
+        image,
+        symbol: build.name_expression.clone(),
+        options: words,
+        log,
+        signature,
+        ..Binary::default()
+    })
 }
 
 /// A source that defines the macros, includes the user's files, and adds [`ENTRY`].

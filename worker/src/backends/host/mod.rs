@@ -5,24 +5,39 @@ mod arrays;
 mod checker;
 #[allow(unsafe_code)]
 pub(super) mod function;
+pub(super) mod installation;
 pub(super) mod library;
+#[allow(unsafe_code)]
+mod runner;
+#[allow(unsafe_code)]
+mod sanitizers;
+mod signature;
 
 use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::path::Path;
 
-use tunefleet_measure::Fault;
 use tunefleet_measure::device::Device as OpenDevice;
+use tunefleet_measure::{Candidate, Fault};
+use tunefleet_shared::Digest;
 use tunefleet_shared::device::{Attribute, Attributes, BackendKind, Device, DeviceClass, Reach, Toolchain};
 use tunefleet_shared::problem::{Binary, Language};
 
 pub(crate) use self::checker::load_checker;
 use self::library::{Dialect, Entry};
-use super::{Backend, Capabilities, CompileJob, Compiler, FoundDevice, TargetDevice, command, host_name};
+use super::survey::ToolUse;
+use super::{
+    Backend, Capabilities, CompileJob, Compiler, FoundDevice, Sanitizer, Sources, TargetDevice, command,
+    host_name,
+};
 
 /// The compilers whose versions tell one machine's results from another's.
 const COMPILERS: [&str; 12] =
     ["cc", "c++", "gfortran", "gcc", "g++", "clang", "clang++", "flang", "icx", "ifx", "nvc", "nvfortran"];
+
+/// The starts of the names of the variables that compilers and OpenMP read.
+pub(super) const ENVIRONMENT: &[&str] =
+    &["OMP_", "GOMP_", "KMP_", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"];
 
 pub(super) struct Host;
 
@@ -32,16 +47,8 @@ impl Backend for Host {
             discovers_in_child: true,
             compiles_without_device: false,
             max_compilers_on_device: None,
-            isolates_kernels: false,
-            environment: &[
-                "OMP_",
-                "GOMP_",
-                "KMP_",
-                "CPATH",
-                "C_INCLUDE_PATH",
-                "CPLUS_INCLUDE_PATH",
-                "LIBRARY_PATH",
-            ],
+            isolates_kernels: true,
+            environment: ENVIRONMENT,
         }
     }
 
@@ -64,6 +71,18 @@ impl Backend for Host {
 
     fn new_compiler(&self) -> anyhow::Result<Box<dyn Compiler>> {
         Ok(Box::new(SystemCompilers))
+    }
+
+    fn survey(&self, tool_use: &ToolUse, sources: &Sources) -> anyhow::Result<Option<Digest>> {
+        Ok(Some(installation::survey(tool_use, sources, &dialect(tool_use.language)?.compiler)))
+    }
+
+    fn sanitizer_flags(&self) -> &'static [&'static str] {
+        &sanitizers::FLAGS
+    }
+
+    fn sanitizers(&self, candidate: &Candidate) -> anyhow::Result<Vec<Sanitizer>> {
+        Ok(vec![sanitizers::for_candidate(candidate)?])
     }
 
     fn open(&self, _: &str, _: Option<&Binary>) -> anyhow::Result<Box<dyn OpenDevice>> {
@@ -100,7 +119,8 @@ fn dialect(language: Language) -> anyhow::Result<Dialect> {
 
 /// The first version number that a compiler prints, if it is installed.
 fn version_of(compiler: &str) -> Option<String> {
-    let printed = command::run(&[compiler.into(), "--version".into()], Path::new("/tmp")).ok()?;
+    let mut ask = command::command(&[compiler.into(), "--version".into()], Path::new("/tmp"));
+    let printed = command::run(&mut ask, &Sources::new()).ok()?;
     let line = printed.output.lines().find(|line| !line.trim().is_empty())?;
     let number =
         line.split_whitespace().find(|word| word.contains('.') && word.starts_with(char::is_numeric))?;

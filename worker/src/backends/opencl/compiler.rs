@@ -8,10 +8,11 @@ use opencl3::kernel::Kernel;
 use opencl3::program::Program;
 use tunefleet_measure::Fault;
 use tunefleet_shared::Digest;
-use tunefleet_shared::problem::Binary;
+use tunefleet_shared::problem::{Binary, Signature, SignatureType};
 
 use super::open_context;
-use crate::backends::{CompileJob, Compiler, command, compile_error};
+use crate::backends::faults::compile_error;
+use crate::backends::{CompileJob, Compiler, command};
 
 #[derive(Default)]
 pub(super) struct DriverCompiler {
@@ -29,23 +30,41 @@ impl Compiler for DriverCompiler {
         // Options cannot hold a path with spaces, so the headers are in the working folder.
         let folder = command::write_sources(job.sources, job.scratch)?;
         std::env::set_current_dir(folder.path())?;
-        let options: Vec<String> =
-            ["-I", "."].map(String::from).into_iter().chain(build.flags.clone()).collect();
+        let options: Vec<String> = ["-I", ".", "-cl-kernel-arg-info"]
+            .map(String::from)
+            .into_iter()
+            .chain(build.flags.clone())
+            .collect();
         let text = program_text(job);
         if text.contains('\0') || options.concat().contains('\0') || build.name_expression.contains('\0') {
-            return Err(compile_error("a source, name or option holds a NUL character"));
+            return Err(compile_error("a source, name or option holds a NUL character", job.sources));
         }
 
         let mut program = Program::create_from_source(context, &text).map_err(Fault::machine)?;
         let built = program.build(context.devices(), &options.join(" "));
         let log = program.get_build_log(context.default_device()).map_err(Fault::machine)?;
-        built.map_err(|error| compile_error(&format!("{}\n{error}", log.trim())))?;
+        built.map_err(|error| compile_error(&format!("{}\n{error}", log.trim()), job.sources))?;
         let symbol = build.name_expression.clone();
-        Kernel::create(&program, &symbol)
-            .map_err(|_| compile_error(&format!("there is no kernel `{symbol}`")))?;
+        let kernel = Kernel::create(&program, &symbol)
+            .map_err(|_| compile_error(&format!("there is no kernel `{symbol}`"), job.sources))?;
         let image = program.get_binaries().map_err(Fault::machine)?.concat();
-        Ok(Binary { image, symbol, options, log: log.trim().into(), ..Binary::default() })
+        Ok(Binary {
+            image,
+            symbol,
+            options,
+            log: log.trim().into(),
+            signature: signature(&kernel),
+            ..Binary::default()
+        })
     }
+}
+
+/// None if the driver does not tell the types.
+fn signature(kernel: &Kernel) -> Option<Signature> {
+    let parameter =
+        |position| kernel.get_arg_type_name(position).ok().map(|name| SignatureType::of_name(&name));
+    let parameters = (0..kernel.num_args().ok()?).map(parameter).collect::<Option<_>>()?;
+    Some(Signature { parameters, result: None })
 }
 
 /// The macros and the source files, as one text.

@@ -7,6 +7,7 @@ use anyhow::{anyhow, bail};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use tunefleet_measure::fake::{FakeDevice, FakeKernel};
+use tunefleet_measure::recovery::Interruption;
 use tunefleet_measure::{Fault, Sampling};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::{Attributes, BackendKind, Device, DeviceClass, Reach, Toolchain};
@@ -85,7 +86,7 @@ impl ReplayDevice {
     }
 
     /// Replaces the recorded samples by those that the measuring loop takes of a fake kernel with the recorded time.
-    fn sample(&self, outcomes: &mut [Outcome], mut sampling: Sampling) -> anyhow::Result<()> {
+    fn sample(&self, outcomes: &mut [Outcome], mut sampling: Sampling) -> Result<(), Interruption> {
         let mut device = FakeDevice::new(self.random.lock().unwrap_or_else(PoisonError::into_inner).random());
         device.noise = self.noise;
         let times = outcomes.iter().filter_map(Outcome::time);
@@ -154,13 +155,17 @@ impl WorkerDevice for ReplayDevice {
         outcome.ok_or_else(|| Fault::config(FailureKind::LaunchError, "not in the recording"))
     }
 
+    async fn prepare(&self, task: &Task) -> anyhow::Result<()> {
+        self.recording_of(&task.problem).map(drop)
+    }
+
     async fn measure(
         &self,
         task: &Task,
         mut candidates: Vec<Outcome>,
         protocol: Protocol,
         stage: Stage,
-    ) -> anyhow::Result<Vec<Outcome>> {
+    ) -> Result<Vec<Outcome>, Interruption> {
         if !self.delay.is_zero() {
             tokio::time::sleep(self.delay * candidates.len() as u32).await;
         }

@@ -3,18 +3,26 @@
 //! Every file gets one name, and `#include` lines are rewritten to use it. The compiler then
 //! needs no folders, and two headers that are both called `common.h` stay apart.
 
+mod directives;
+mod flags;
+mod installed;
+mod locate;
+
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::capture::SearchPaths;
-use crate::expr::Expr;
+pub(crate) use self::directives::{redefines, tested_names};
+use self::flags::INCLUDE_LIST_MACRO;
+pub(crate) use self::flags::{IncludeLists, possible_texts};
+pub use self::flags::{flag_values, possible_words};
+pub use self::installed::{included_names, reachable_headers};
+pub(crate) use self::locate::{Locator, Origin};
 use crate::problem::MAX_PROBLEM_BYTES;
-use crate::space::Space;
 use crate::text::{self, MIB};
-use crate::{Invalid, Value, invalid};
+use crate::{Invalid, invalid};
 
 const MAX_FILES: usize = 10_000;
 
@@ -27,29 +35,39 @@ static HEADER_MACRO: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(crate) struct Collector {
-    /// Where paths from the capture may start.
-    roots: Vec<PathBuf>,
-    include_dirs: Vec<PathBuf>,
+    locator: Locator,
+    /// The folders that headers are looked for in, for each list of `-I` flags that a build can have.
+    searches: Vec<Vec<PathBuf>>,
+    /// Whether some header differs between those lists.
+    has_choices: bool,
     names: HashMap<PathBuf, String>,
+    /// The files that choose among headers, by the headers that they choose from.
+    choices: HashMap<Vec<Option<PathBuf>>, String>,
     texts: BTreeMap<String, String>,
     /// Named, but not yet scanned: a file, or text that came with the capture.
     queue: Vec<(String, Option<PathBuf>)>,
 }
 
+/// What a [`Collector`] has gathered.
+pub(crate) struct Collected {
+    pub sources: BTreeMap<String, String>,
+    /// Whether the sources choose headers by a macro, which [`IncludeLists::define_in`] gives to a launch.
+    pub has_choices: bool,
+}
+
 impl Collector {
-    pub(crate) fn new(folder: &Path, paths: &SearchPaths, flags: &[String]) -> Self {
-        let given = paths.include_dirs.iter().chain(&paths.data_dir).cloned();
-        let roots: Vec<_> = given.chain([folder.to_owned(), PathBuf::from(".")]).collect();
-        let captured = flag_values(flags, ["-I", "--include-path"]);
-        let captured = captured.filter_map(|dir| relocate(dir, &roots, Path::is_dir));
-        // The user's folders go first. The toolkit's and the system's headers are the worker's business.
-        let mut include_dirs: Vec<_> =
-            paths.include_dirs.iter().cloned().chain(captured).chain(roots.clone()).collect();
-        let foreign = ["cuda_runtime.h", "stdio.h", "cuda/std/version"];
-        include_dirs.retain(|dir| !foreign.iter().any(|header| dir.join(header).exists()));
-        let mut collector =
-            Self { roots, include_dirs, names: HashMap::new(), texts: BTreeMap::new(), queue: Vec::new() };
-        for header in flag_values(flags, ["-include", "--pre-include"]) {
+    pub(crate) fn new(locator: Locator, lists: &IncludeLists) -> Self {
+        let search = |list: &Vec<String>| locator.include_dirs(list, &lists.fixed);
+        let mut collector = Self {
+            searches: lists.all.iter().map(search).collect(),
+            locator,
+            has_choices: false,
+            names: HashMap::new(),
+            choices: HashMap::new(),
+            texts: BTreeMap::new(),
+            queue: Vec::new(),
+        };
+        for header in &lists.pre_included {
             collector.add_alias(header, None);
         }
         collector
@@ -63,13 +81,12 @@ impl Collector {
         name
     }
 
-    /// Adds a file by the path that it had on the capturing machine, and returns its name.
-    pub(crate) fn add_file(&mut self, captured: &str) -> Result<String, Invalid> {
-        let roots = [&self.roots[..], &self.include_dirs].concat();
-        match relocate(captured, &roots, Path::is_file) {
+    /// Adds a file by the path that the input gives for it, and returns its name.
+    pub(crate) fn add_file(&mut self, written: &str) -> Result<String, Invalid> {
+        match self.locator.source(written, &self.searches[0]) {
             Some(path) => Ok(self.name_of(&path, &path.file_name().unwrap_or_default().to_string_lossy())),
             None => invalid!(
-                "the source `{captured}` is missing; put it beside this file or name its folder with -I"
+                "the source `{written}` is missing; put it beside this file or name its folder with -I"
             ),
         }
     }
@@ -82,7 +99,7 @@ impl Collector {
         }
     }
 
-    pub(crate) fn finish(mut self) -> Result<BTreeMap<String, String>, Invalid> {
+    pub(crate) fn finish(mut self) -> Result<Collected, Invalid> {
         let mut bytes = 0;
         while let Some((name, path)) = self.queue.pop() {
             let text = match &path {
@@ -105,25 +122,56 @@ impl Collector {
             let rewritten = INCLUDE.replace_all(&text, |line: &Captures<'_>| {
                 let (spelled, beside) =
                     line.get(2).map_or_else(|| (&line[3], None), |m| (m.as_str(), beside));
-                match self.find(spelled, beside) {
-                    Some(path) => format!("{}\"{}\"", &line[1], self.name_of(&path, spelled)),
+                match self.resolve(spelled, beside) {
+                    Some(name) => format!("{}\"{name}\"", &line[1]),
                     None => line[0].to_owned(),
                 }
             });
             self.texts.insert(name, rewritten.into_owned());
         }
-        Ok(self.texts)
+        Ok(Collected { sources: self.texts, has_choices: self.has_choices })
     }
 
-    fn find(&self, spelled: &str, beside: Option<&Path>) -> Option<PathBuf> {
-        let dirs = beside.into_iter().chain(self.include_dirs.iter().map(PathBuf::as_path));
-        dirs.map(|dir| dir.join(spelled)).find(|path| path.is_file() && !is_program(path))
+    /// The name to include in the place of `spelled`, unless that is no local header.
+    fn resolve(&mut self, spelled: &str, beside: Option<&Path>) -> Option<String> {
+        let find = |dirs: &Vec<PathBuf>| {
+            let dirs = beside.into_iter().chain(dirs.iter().map(PathBuf::as_path));
+            dirs.map(|dir| dir.join(spelled)).find(|path| path.is_file() && !is_program(path))
+        };
+        let found: Vec<Option<PathBuf>> = self.searches.iter().map(find).collect();
+        if found.iter().all(|path| *path == found[0]) {
+            return found[0].as_ref().map(|path| self.name_of(path, spelled));
+        }
+        Some(self.add_choice(spelled, found))
+    }
+
+    /// Adds a file that includes whichever of these headers the build's own `-I` flags would find.
+    fn add_choice(&mut self, spelled: &str, found: Vec<Option<PathBuf>>) -> String {
+        if let Some(name) = self.choices.get(&found) {
+            return name.clone();
+        }
+        // None of these files takes the header's plain name, under which a build without it would find it.
+        let in_folder = format!("choice/{spelled}");
+        let mut text = String::new();
+        for (list, path) in found.iter().enumerate() {
+            let header = match path {
+                Some(path) => format!("\"{}\"", self.name_of(path, &in_folder)),
+                None => format!("<{spelled}>"),
+            };
+            text += &format!("#if {INCLUDE_LIST_MACRO} == {list}\n#include {header}\n#endif\n");
+        }
+        let name = self.claim(&in_folder);
+        self.texts.insert(name.clone(), text);
+        self.choices.insert(found, name.clone());
+        self.has_choices = true;
+        name
     }
 
     /// Makes a header reachable under a spelling that cannot be rewritten.
     fn add_alias(&mut self, spelled: &str, beside: Option<&Path>) {
-        if let Some(path) = self.find(spelled, beside).filter(|_| is_header(spelled)) {
-            let name = self.name_of(&path, spelled);
+        if is_header(spelled)
+            && let Some(name) = self.resolve(spelled, beside)
+        {
             self.texts.entry(spelled.to_owned()).or_insert_with(|| format!("#include \"{name}\"\n"));
         }
     }
@@ -164,38 +212,4 @@ fn is_header(name: &str) -> bool {
 fn is_program(path: &Path) -> bool {
     use std::os::unix::fs::PermissionsExt;
     path.extension().is_none() && path.metadata().is_ok_and(|found| found.permissions().mode() & 0o111 != 0)
-}
-
-/// The values of a flag, whether written `-Ix`, `-I x` or `--include-path=x`.
-fn flag_values<'a>(flags: &'a [String], names: [&'static str; 2]) -> impl Iterator<Item = &'a str> {
-    flags.iter().enumerate().filter_map(move |(position, flag)| {
-        match names.iter().find_map(|name| flag.strip_prefix(name))?.trim_start_matches(['=', ' ']) {
-            "" => flags.get(position + 1).map(String::as_str),
-            value => Some(value),
-        }
-    })
-}
-
-/// Finds a path from another machine: as it is if absolute, or else its longest tail under a root.
-fn relocate(captured: &str, roots: &[PathBuf], exists: fn(&Path) -> bool) -> Option<PathBuf> {
-    let parts: Vec<&str> = captured.split(['/', '\\']).filter(|part| !part.is_empty()).collect();
-    let tails = (0..parts.len()).map(|start| parts[start..].join("/"));
-    let moved = tails.flat_map(|tail| roots.iter().map(move |root| root.join(&tail)));
-    let in_place = Some(PathBuf::from(captured)).filter(|path| path.is_absolute());
-    in_place.into_iter().chain(moved).find(|path| exists(path))
-}
-
-/// The strings that these expressions are made of, in order.
-pub(crate) fn possible_texts<'a>(exprs: impl IntoIterator<Item = &'a Expr>, space: &Space) -> Vec<String> {
-    let mut values = Vec::new();
-    for expr in exprs {
-        expr.walk(&mut |node| match node {
-            Expr::Literal(value) => values.push(value),
-            Expr::Parameter(name) => {
-                values.extend(space.parameters.iter().filter(|p| p.name == *name).flat_map(|p| &p.values));
-            }
-            _ => {}
-        });
-    }
-    values.into_iter().filter(|value| matches!(value, Value::Text(_))).map(Value::to_string).collect()
 }

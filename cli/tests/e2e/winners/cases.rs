@@ -1,0 +1,67 @@
+//! The small inputs under `cli/tests/cases`. The `check.sh` of each states its right result, and exits with 0 only then.
+
+use std::process::Command;
+
+use crate::ports::reserve_port;
+use crate::support::*;
+
+fn check(test: &str) {
+    let cases = located("TUNEFLEET_TEST_CASES", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases"));
+    let mut script = Command::new("bash");
+    script.arg(cases.join(test.replace('_', "-")).join("check.sh"));
+    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("TUNEFLEET_")) {
+        script.env_remove(name);
+    }
+    let scratch = Scratch::new();
+    script.env("TUNEFLEET", scratch.command("").get_program()).env("PORT", reserve_port().to_string());
+    Ran::from(script.output().unwrap()).exits(0);
+}
+
+macro_rules! cases {
+    ($($(#[$needs:meta])* $name:ident,)*) => {$(
+        #[test]
+        $(#[$needs])*
+        fn $name() {
+            super::check(stringify!($name));
+        }
+    )*};
+}
+
+mod anywhere {
+    cases! {
+        altered_problem_blob,
+        bool_in_flag,
+        #[ignore = "needs a C++ compiler"]
+        cpp_statics_shared,
+        data_changed_during_tune,
+        #[ignore = "needs the right to mount a file system"]
+        full_tmp_stored_as_failure,
+        in_on_text_parameter,
+        missing_source_falls_back,
+        param_in_flag_and_source,
+        #[ignore = "needs OpenMP"]
+        process_state_leaks,
+        restriction_errors_silent,
+        settings_beat_flags,
+        stale_cpath_header,
+        stale_missing_compiler,
+        stale_relative_timeout,
+        tuned_include_folder,
+        u64_expect,
+        unchecked_second_output,
+        verify_skips_with_groups,
+        wide_tolerance_one_array,
+        worker_keeps_old_binaries,
+    }
+}
+
+mod gpu {
+    cases! {
+        #[ignore = "needs a GPU"]
+        constant_in_namespace,
+        #[ignore = "needs a GPU"]
+        device_counter,
+        #[ignore = "needs a GPU"]
+        wrong_argument_type,
+    }
+}

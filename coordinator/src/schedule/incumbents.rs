@@ -1,0 +1,63 @@
+//! What an application runs today, which a winner has to beat.
+
+use tunefleet_shared::metric::Objective;
+use tunefleet_shared::space::{Config, Domain, Space};
+use tunefleet_shared::wisdom::{Listing, Match, WisdomFile, file_name, read_file};
+
+use super::study::Study;
+use crate::Coordinator;
+use crate::db::{Connection, jobs, wisdom};
+use crate::error::Result;
+use crate::model::Spec;
+
+/// The configuration as the domain spells it, if it is valid there. It may differ from the pins.
+pub(super) fn valid(domain: &Domain, config: &Config) -> Option<Config> {
+    domain.unpinned_point(config).map(|point| domain.config(&point))
+}
+
+/// The record that an application's look-up picks, of whatever device or size, with its configuration.
+pub(super) fn look_up<'a>(
+    file: &'a WisdomFile,
+    spec: &Spec,
+    space: &Space,
+    domain: &Domain,
+) -> Option<(Match, &'a Listing, Config)> {
+    let config_of = |record: &Listing| valid(domain, &file.in_order_of(space, record));
+    let (kind, record) =
+        file.lookup_among(&spec.class.name, spec.size, |record| config_of(record).is_some())?;
+    Some((kind, record, config_of(record)?))
+}
+
+impl Coordinator {
+    /// The file that a study's winner goes into. None if there is none yet, or if the winner cannot go into it.
+    pub(super) async fn wisdom_of(&self, db: &mut Connection, spec: &Spec) -> Result<Option<WisdomFile>> {
+        let file = match &self.private_wisdom {
+            Some(folder) => {
+                let path = folder.path(&spec.key);
+                tokio::task::spawn_blocking(move || read_file(&path).ok()).await?
+            }
+            None if self.publishes => WisdomFile::open(&wisdom::read(db, &file_name(&spec.key)).await?).ok(),
+            None => None,
+        };
+        let objective = Objective::label(spec.objective.as_ref());
+        Ok(file.filter(|file| file.key == spec.key && file.objective == objective))
+    }
+}
+
+impl Study<'_> {
+    /// What the wisdom says now, and then what the job names.
+    pub(super) async fn incumbents(&mut self) -> Result<Vec<Config>> {
+        let plan = self.plan;
+        let file = self.coordinator.wisdom_of(&mut self.tx, &plan.spec).await?;
+        match file.as_ref().and_then(|file| look_up(file, &plan.spec, &plan.space, &plan.domain)) {
+            // The job's own winner at another size is not what the application ran before the job.
+            Some((kind, record, _)) if kind != Match::Exact && record.job() == Some(plan.job.0) => {}
+            found => self.progress.incumbent = found.map(|(_, _, config)| config),
+        }
+        let named = jobs::submission(&mut self.tx, plan.job).await?.entries[plan.entry]
+            .incumbents
+            .remove(&plan.spec.class.name);
+        let named = named.and_then(|config| valid(&plan.domain, &config));
+        Ok(self.progress.incumbent.iter().cloned().chain(named).collect())
+    }
+}

@@ -1,0 +1,94 @@
+//! What a compiled kernel takes, and which variables it has, read from their mangled names.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use tunefleet_shared::problem::{Signature, SignatureType, Variable};
+
+/// The name of an `extern "C"` kernel says nothing of its parameters. So this empty kernel is compiled beside
+/// it, and its name holds the other's type.
+pub(crate) const PROBE_DECLARATION: &str =
+    "template <class tunefleet_type> __global__ void tunefleet_signature() {}\n";
+
+/// The name expression that makes the probe for a kernel.
+pub(crate) fn probe_expression(kernel: &str) -> String {
+    format!("tunefleet_signature<decltype({kernel})>")
+}
+
+fn demangle(symbol: &str) -> Option<String> {
+    cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?.demangle().ok()
+}
+
+/// The signature in the mangled name of a kernel or of its probe.
+pub(crate) fn signature(symbol: &str) -> Option<Signature> {
+    let name = demangle(symbol)?;
+    let function = match name.split_once("tunefleet_signature<") {
+        Some((_, probed)) => probed.strip_suffix(">()")?.trim_end(),
+        None => &name,
+    };
+    let parameters =
+        last_bracketed_list(function)?.into_iter().filter(|text| !text.is_empty() && *text != "void");
+    Some(Signature { parameters: parameters.map(SignatureType::of_name).collect(), result: None })
+}
+
+/// The items between the round brackets at the end of a text.
+fn last_bracketed_list(text: &str) -> Option<Vec<&str>> {
+    let mut rest = text.strip_suffix(')')?;
+    let mut items = Vec::new();
+    let mut depth = 0;
+    for (at, character) in rest.char_indices().rev() {
+        match character {
+            ',' | '(' if depth == 0 => {
+                items.insert(0, rest[at + 1..].trim());
+                if character == '(' {
+                    return Some(items);
+                }
+                rest = &rest[..at];
+            }
+            ')' | '>' => depth += 1,
+            '(' | '<' => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
+/// The variables that some PTX defines, without those that only the toolkit's headers know of.
+pub(crate) fn variables(ptx: &[u8], sources: &BTreeMap<String, String>) -> Vec<Variable> {
+    static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"(?m)^(?:\.visible |\.weak )?\.(global|const) (?:\.attribute\(\S+\) )?\.align \d+ \.\w+ (\w+)",
+        )
+        .expect("a valid pattern")
+    });
+    let read = |definition: regex::Captures<'_>| {
+        let symbol = definition[2].to_owned();
+        let name = demangle(&symbol).unwrap_or_else(|| symbol.clone());
+        let own_name = name.rsplit("::").next().unwrap_or(&name);
+        let is_word = |c: char| c == '_' || c.is_alphanumeric();
+        let mentions_it = |text: &String| text.split(|c| !is_word(c)).any(|word| word == own_name);
+        let is_own =
+            !name.contains("cuda::") && !name.contains("thrust::") && sources.values().any(mentions_it);
+        is_own.then(|| Variable { name, symbol, is_constant: &definition[1] == "const" })
+    };
+    DEFINITION.captures_iter(&String::from_utf8_lossy(ptx)).filter_map(read).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use tunefleet_shared::problem::Element::*;
+    use tunefleet_shared::problem::SignatureType::*;
+
+    use super::*;
+
+    #[test]
+    fn parameters_are_read_from_kernels_templates_and_probes() {
+        let parameters = |symbol| signature(symbol).map(|signature| signature.parameters);
+        assert_eq!(parameters("_Z1kPfPKdi"), Some(vec![Pointer(F32), Pointer(F64), Value(I32)]));
+        assert_eq!(parameters("_Z1kv"), Some(vec![]));
+        assert_eq!(parameters("_Z1kIdEvPT_4PairIiiE"), Some(vec![Pointer(F64), Value(Byte)]));
+        assert_eq!(parameters("_Z19tunefleet_signatureIFvPfiEEvv"), Some(vec![Pointer(F32), Value(I32)]));
+        assert_eq!(parameters("k"), None);
+    }
+}

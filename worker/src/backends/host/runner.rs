@@ -1,0 +1,117 @@
+//! Runs one configuration's host code in a process of its own.
+//!
+//! The process is a fork of the executor, and shares only the problem's arrays with it. So no static variable,
+//! library setting, thread or leaked memory of one configuration reaches another.
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, set_parent_process_death_signal, waitpid};
+use tunefleet_measure::Fault;
+
+use super::function::STACK_BYTES;
+use crate::backends::faults::death_of_executor;
+
+/// Loading a library runs the constructors of its static variables, which may build large tables.
+const LOAD_LIMIT: Duration = Duration::from_secs(300);
+
+/// Dropping it kills the process.
+pub(super) struct Runner {
+    process: Pid,
+    socket: UnixStream,
+}
+
+impl Runner {
+    /// In the new process, `load` loads the code and gives the function that each [`Runner::call`] calls.
+    pub(super) fn start<Call: Fn() -> Result<f64, Fault>>(
+        load: impl FnOnce() -> Result<Call, Fault> + Send,
+    ) -> Result<Self, Fault> {
+        let (socket, theirs) = UnixStream::pair()?;
+        // SAFETY: the executor's other threads wait for work and hold no lock, and the child never returns.
+        let process = match unsafe { libc::fork() } {
+            ..0 => return Err(io::Error::last_os_error().into()),
+            id => Pid::from_raw(id),
+        };
+        let Some(process) = process else { run_forked(theirs, load) };
+        drop(theirs);
+        let runner = Self { process, socket };
+        runner.answer(LOAD_LIMIT).map(|_| runner)
+    }
+
+    pub(super) fn call(&self, limit: Duration) -> Result<f64, Fault> {
+        // If the process is gone, waiting for its answer says why.
+        drop((&self.socket).write_all(&[0]));
+        self.answer(limit)
+    }
+
+    pub(super) fn process(&self) -> Pid {
+        self.process
+    }
+
+    fn answer(&self, limit: Duration) -> Result<f64, Fault> {
+        self.socket.set_read_timeout(Some(limit))?;
+        match read_message(&self.socket) {
+            Ok(message) => rmp_serde::from_slice(&message).map_err(Fault::crashed)?,
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(Fault::timeout(limit)),
+            Err(_) => Err(self.status().map_or_else(Fault::from, death_of_executor)),
+        }
+    }
+
+    /// Kills it, and says how it ended.
+    fn status(&self) -> io::Result<ExitStatus> {
+        kill_process(self.process, Signal::KILL)?;
+        let ended = waitpid(Some(self.process), WaitOptions::empty())?;
+        Ok(ExitStatus::from_raw(ended.map_or(0, |(_, status)| status.as_raw())))
+    }
+}
+
+impl Drop for Runner {
+    fn drop(&mut self) {
+        // The number of a process that has been waited for may be another's by now.
+        if matches!(waitpid(Some(self.process), WaitOptions::NOHANG), Ok(None)) {
+            drop(self.status());
+        }
+    }
+}
+
+/// A message is one answer, after its length.
+fn read_message(mut socket: &UnixStream) -> io::Result<Vec<u8>> {
+    let mut length = [0; 4];
+    socket.read_exact(&mut length)?;
+    let mut message = vec![0; u32::from_be_bytes(length) as usize];
+    socket.read_exact(&mut message).map(|()| message)
+}
+
+fn send(mut socket: &UnixStream, answer: &Result<f64, Fault>) -> anyhow::Result<()> {
+    let message = rmp_serde::to_vec(answer)?;
+    Ok(socket.write_all(&[&u32::try_from(message.len())?.to_be_bytes()[..], &message].concat())?)
+}
+
+fn run_forked<Call: Fn() -> Result<f64, Fault>>(
+    socket: UnixStream,
+    load: impl FnOnce() -> Result<Call, Fault> + Send,
+) -> ! {
+    let serve = || {
+        let call = match load() {
+            Ok(call) => call,
+            Err(fault) => return send(&socket, &Err(fault)),
+        };
+        send(&socket, &Ok(0.0))?;
+        loop {
+            (&socket).read_exact(&mut [0])?;
+            send(&socket, &call())?;
+        }
+    };
+    // While it lives, it keeps the executor's socket open, and the worker would wait for a dead executor.
+    let _ = set_parent_process_death_signal(Some(Signal::KILL));
+    std::thread::scope(|scope| {
+        if let Err(error) = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, serve) {
+            drop(send(&socket, &Err(error.into())));
+        }
+    });
+    // SAFETY: it ends the process, without the exit handlers that belong to the executor.
+    unsafe { libc::_exit(0) }
+}

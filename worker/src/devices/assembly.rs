@@ -1,0 +1,86 @@
+//! Turns a configuration into a candidate: its binaries, with all that it takes to launch them.
+
+use std::sync::Arc;
+
+use tunefleet_measure::{Candidate, Fault, Step};
+use tunefleet_shared::Invalid;
+use tunefleet_shared::expr::Scope;
+use tunefleet_shared::problem::{Argument, Binary, Launch};
+use tunefleet_shared::space::Config;
+use tunefleet_shared::trial::{FailureKind, Stage};
+
+use crate::backends::{FinalsCode, FoundDevice, TargetDevice, registry};
+use crate::build::{CompilePool, fit};
+use crate::task::Task;
+
+/// It fails if what has been compiled is certain not to be what the problem asks for.
+pub(super) async fn assemble(
+    pool: &CompilePool,
+    found: &FoundDevice,
+    task: &Task,
+    config: &Config,
+    stage: Stage,
+) -> Result<Candidate, Fault> {
+    let problem = &task.problem;
+    let mut binaries = Vec::new();
+    for launch in problem.launches.iter().chain(&problem.checker) {
+        binaries.push(pool.build(task, launch, config, target_of(found)).await?);
+    }
+    let (of_kernels, of_checker) = binaries.split_at(problem.launches.len());
+    let mut mismatches = Vec::new();
+    if task.is_reference {
+        mismatches.extend(
+            problem
+                .launches
+                .iter()
+                .zip(of_kernels)
+                .flat_map(|(launch, binary)| fit::of_call(problem, launch, binary)),
+        );
+    } else {
+        mismatches.extend(fit::of_kernels(problem, of_kernels));
+        mismatches.extend(
+            problem
+                .checker
+                .iter()
+                .zip(of_checker)
+                .flat_map(|(launch, binary)| fit::of_call(problem, launch, binary)),
+        );
+    }
+    if let Some(mismatch) = mismatches.into_iter().find(|mismatch| mismatch.is_certain) {
+        return Err(Fault::config(FailureKind::CompileError, mismatch.text));
+    }
+
+    let finals_code =
+        registry::get(found.device.class.backend)?.finals_code(problem.language(), &found.device.toolchain);
+    let scope = problem.scope(&found.device.class.attributes);
+    let mut steps = Vec::new();
+    for (launch, mut binary) in problem.launches.iter().chain(&problem.checker).zip(binaries) {
+        if stage == Stage::Finals && finals_code == FinalsCode::Portable && !binary.portable_image.is_empty()
+        {
+            binary = Arc::new(Binary { image: binary.portable_image.clone(), ..Binary::clone(&binary) });
+        }
+        steps.push(
+            step(launch, binary, scope, config)
+                .map_err(|error| Fault::config(FailureKind::LaunchError, error))?,
+        );
+    }
+    let checker = problem.checker.as_ref().and_then(|_| steps.pop());
+    Ok(Candidate { steps, checker })
+}
+
+fn step(launch: &Launch, binary: Arc<Binary>, scope: Scope<'_>, config: &Config) -> Result<Step, Invalid> {
+    let pass = |argument: &Argument| argument.pass(scope, config);
+    let symbols = launch.symbols.iter().map(|(name, argument)| Ok((name.clone(), pass(argument)?)));
+    Ok(Step {
+        binary,
+        geometry: launch.geometry(scope, config)?,
+        arguments: launch.arguments.iter().map(pass).collect::<Result<_, _>>()?,
+        symbols: symbols.collect::<Result<_, Invalid>>()?,
+        language: launch.language,
+        returns: launch.returns,
+    })
+}
+
+pub(super) fn target_of(found: &FoundDevice) -> TargetDevice<'_> {
+    TargetDevice { attributes: &found.device.class.attributes, address: Some(&found.address) }
+}
