@@ -112,7 +112,7 @@ fn tolerances_follow_the_size_of_the_values_and_stray_writes_are_caught() {
     );
     assert_outcomes(&outcomes(&scratch, source, arguments.clone(), 2, "--rtol 0"), &["ok", "wrong_output"]);
     assert_eq!(scratch.records("k.wisdom")[0]["verified"], true);
-    for lax in ["--atol 1", "--no-verify"] {
+    for lax in ["--atol 1 --force", "--no-verify --force"] {
         assert_outcomes(&outcomes(&scratch, source, arguments.clone(), 4, lax), &["ok"; 4]);
         assert_eq!(scratch.records("k.wisdom")[0]["verified"], false, "{lax}");
     }
@@ -167,7 +167,7 @@ fn a_kernel_that_cannot_be_repeated_is_tuned_and_the_finals_outlive_a_crash() {
     }";
     let scratch = Scratch::new();
     let arguments = json!([scratch.array("int*", &[0; 4], Some(&[1, 0, 0, 0]))]);
-    assert_outcomes(&outcomes(&scratch, source, arguments, 3, ""), &["ok"; 3]);
+    assert_outcomes(&outcomes(&scratch, source, arguments, 3, ""), &["ok", "crashed", "ok"]);
     assert_eq!(scratch.records("k.wisdom")[0]["config"], json!([2, 0]));
     assert_eq!(scratch.run("run k.json --config A=2 --json").exits(0).json()["verified"], true);
     assert!(scratch.run("run k.json --config A=1").exits(1).stdout.contains("crashed"));
@@ -245,7 +245,7 @@ fn a_problem_file_with_the_wrong_arguments_is_told_so() {
     scratch.write("p.toml", &text);
     assert_outcomes(
         &crate::host::outcomes(&scratch, ""),
-        &["ok", "out, index 63", "more than the 2 arguments"],
+        &["ok", "out, index 63", "takes 3 arguments, and gets 2"],
     );
     scratch.write("p.toml", text.replace("2 * i + 2'", "2 * i + 2', range = [1, 63]"));
     assert_outcomes(&crate::host::outcomes(&scratch, ""), &["ok", "ok", "launch_error"]);

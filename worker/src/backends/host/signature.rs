@@ -51,14 +51,15 @@ fn signature_of<'a>(unit: &Unit<Reader<'a>>, function: &Entry<'a>, is_fortran: b
     let mut children = tree.root().ok()?.children();
     while let Some(child) = children.next().ok()? {
         let entry = child.entry();
-        // Fortran adds the lengths of strings as hidden parameters.
-        if entry.tag() == gimli::DW_TAG_formal_parameter
-            && entry.attr_value(gimli::DW_AT_artificial).is_none()
-        {
-            parameters.push(match type_of(unit, entry)? {
-                SignatureType::Value(element) if is_fortran => SignatureType::Pointer(element),
-                other => other,
-            });
+        if entry.tag() != gimli::DW_TAG_formal_parameter {
+            continue;
+        }
+        match type_of(unit, entry)? {
+            SignatureType::Descriptor => parameters.push(SignatureType::Descriptor),
+            // Fortran adds the lengths of strings as hidden parameters.
+            _ if entry.attr_value(gimli::DW_AT_artificial).is_some() => {}
+            SignatureType::Value(element) if is_fortran => parameters.push(SignatureType::Pointer(element)),
+            other => parameters.push(other),
         }
     }
     Some(Signature { parameters, result: type_of(unit, function) })
