@@ -1,6 +1,8 @@
 //! The routes for devices, pools and tokens.
 
-use tunefleet_shared::wire::{CreatedToken, FleetDevice, NewToken, PoolStatus, TokenId, TokenInfo};
+use tunefleet_shared::wire::{
+    CreatedToken, FleetDevice, NewToken, PoolStatus, TokenId, TokenInfo, TokenLimits,
+};
 
 use crate::{Client, ClientError, TIMEOUT, segment};
 
@@ -13,7 +15,12 @@ impl Client {
         self.get("/pools").await
     }
 
-    /// Ends a device's quarantine.
+    /// The device finishes the shards that it holds, and gets no more.
+    pub async fn drain(&self, uuid: &str) -> Result<(), ClientError> {
+        self.post(&format!("/devices/{}/drain", segment(uuid)), &(), TIMEOUT).await
+    }
+
+    /// Gives a quarantined or drained device work again.
     pub async fn release(&self, uuid: &str) -> Result<(), ClientError> {
         self.delete(&format!("/quarantine/{}", segment(uuid))).await
     }
@@ -23,6 +30,9 @@ impl Client {
     }
 
     pub async fn create_token(&self, new: &NewToken) -> Result<CreatedToken, ClientError> {
+        if new.limits != TokenLimits::default() {
+            self.require_channels().await?;
+        }
         self.post("/tokens", new, TIMEOUT).await
     }
 

@@ -3,14 +3,25 @@
 use reqwest::Method;
 use tunefleet_shared::problem::Input;
 use tunefleet_shared::wire::{
-    Entry, InputName, JobId, JobStatus, JobSummary, StoredTrial, StudyId, Submission, Submitted,
+    Channel, Entry, InputName, JobId, JobStatus, JobSummary, Publishing, StoredTrial, StudyId, Submission,
+    Submitted,
 };
 
 use crate::{Client, ClientError, TIMEOUT};
 
 impl Client {
     pub async fn submit(&self, submission: &Submission) -> Result<Submitted, ClientError> {
+        self.check_publishing(submission).await?;
         self.post("/jobs", submission, TIMEOUT).await
+    }
+
+    pub(crate) async fn check_publishing(&self, submission: &Submission) -> Result<(), ClientError> {
+        if submission.publishing == Publishing::default() { Ok(()) } else { self.require_channels().await }
+    }
+
+    /// Submits those of a job's studies again that have no record.
+    pub async fn retry(&self, job: JobId) -> Result<Submitted, ClientError> {
+        self.post(&format!("/jobs/{job}/retry"), &(), TIMEOUT).await
     }
 
     /// Tells the coordinator which file each entry came from. One from before the dashboard has no use for that.
@@ -40,7 +51,12 @@ impl Client {
 
     /// The newest hundred, newest first.
     pub async fn jobs(&self) -> Result<Vec<JobSummary>, ClientError> {
-        self.get("/jobs").await
+        self.jobs_of(None).await
+    }
+
+    /// Like [`Client::jobs`], for one channel or for all.
+    pub async fn jobs_of(&self, channel: Option<&Channel>) -> Result<Vec<JobSummary>, ClientError> {
+        self.get(&format!("/jobs?{}", crate::channel_filter(channel))).await
     }
 
     pub async fn cancel(&self, job: JobId) -> Result<JobStatus, ClientError> {

@@ -5,6 +5,7 @@ mod error;
 mod fleet;
 mod jobs;
 mod releases;
+mod schedules;
 mod shards;
 
 use std::sync::Arc;
@@ -15,7 +16,8 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Method, RequestBuilder, Response, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tunefleet_shared::wire::{API, ErrorBody, PROTOCOL, PROTOCOL_HEADER};
+use tokio::sync::OnceCell;
+use tunefleet_shared::wire::{API, Channel, ErrorBody, PROTOCOL, PROTOCOL_HEADER};
 
 pub use crate::error::{ClientError, persist};
 
@@ -29,6 +31,10 @@ pub struct Client {
     servers: Arc<[Url]>,
     /// The one in use. It moves on when that one fails.
     current: Arc<AtomicUsize>,
+    /// The channel whose releases and schedules it reads and changes.
+    channel: Channel,
+    /// Set once the coordinator is known to have channels.
+    has_channels: Arc<OnceCell<()>>,
 }
 
 impl Client {
@@ -65,7 +71,42 @@ impl Client {
             builder = builder.tls_certs_only([]);
         }
         let current = Arc::new(rand::random_range(0..servers.len()).into());
-        Ok(Self { http: builder.build()?, servers, current })
+        Ok(Self {
+            http: builder.build()?,
+            servers,
+            current,
+            channel: Channel::default(),
+            has_channels: Arc::default(),
+        })
+    }
+
+    pub fn in_channel(&self, channel: Channel) -> Self {
+        Self { channel, ..self.clone() }
+    }
+
+    pub fn channel(&self) -> &Channel {
+        &self.channel
+    }
+
+    /// The route for this client's channel.
+    async fn channel_route(&self, route: &str) -> Result<String, ClientError> {
+        if self.channel.is_default() {
+            return Ok(route.into());
+        }
+        self.require_channels().await?;
+        Ok(format!("{route}?channel={}", segment(self.channel.as_str())))
+    }
+
+    /// A coordinator from before channels would ignore a channel, a gate or a token's limits, and carry out the rest
+    /// of the request.
+    async fn require_channels(&self) -> Result<(), ClientError> {
+        let ask = async || match self.channels().await {
+            Err(error) if error.is_not_found() => Err(ClientError::Setup(
+                "the coordinator is too old for channels, gates and limited tokens; upgrade it".into(),
+            )),
+            answer => answer.map(drop),
+        };
+        self.has_channels.get_or_try_init(ask).await.map(drop)
     }
 
     /// Tries each coordinator once, while the fault seems to be theirs.
@@ -110,6 +151,11 @@ impl Client {
 /// Keeps a user's text one part of a path.
 fn segment(text: &str) -> impl std::fmt::Display {
     percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC)
+}
+
+/// What narrows a list to one channel, as the end of a query.
+fn channel_filter(channel: Option<&Channel>) -> String {
+    channel.map(|channel| format!("&channel={}", segment(channel.as_str()))).unwrap_or_default()
 }
 
 async fn answer(request: RequestBuilder) -> Result<Response, ClientError> {

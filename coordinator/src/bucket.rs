@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use tunefleet_shared::Digest;
-use tunefleet_shared::wire::Manifest;
+use tunefleet_shared::wire::{Channel, Manifest, ReleaseName};
 
 use crate::Location;
 use crate::store::{Store, paths};
@@ -17,9 +17,18 @@ impl Bucket {
         Store::open(location).await.map(Self)
     }
 
-    /// Without a number, the latest.
-    pub async fn manifest(&self, release: Option<i64>) -> anyhow::Result<Manifest> {
-        let path = paths::manifest(release);
+    pub async fn manifest(&self, channel: &Channel, release: &ReleaseName) -> anyhow::Result<Manifest> {
+        let path = match release {
+            ReleaseName::Latest => paths::latest_manifest(channel),
+            ReleaseName::Number(number) => paths::manifest(channel, *number),
+            ReleaseName::Tag(tag) => {
+                let number = self.0.tags(channel).await?.remove(tag);
+                paths::manifest(
+                    channel,
+                    number.with_context(|| format!("the channel `{channel}` has no tag `{tag}`"))?,
+                )
+            }
+        };
         let bytes = self.0.fetch(&path).await?.with_context(|| format!("the store has no {path}"))?;
         serde_json::from_slice(&bytes).with_context(|| path.to_string())
     }

@@ -1,4 +1,4 @@
-//! Caches of what never changes: problems, their domains, and the plans of studies.
+//! Caches of what never changes: problems, their domains, the plans of studies, and released files.
 
 use std::sync::Arc;
 
@@ -6,23 +6,27 @@ use quick_cache::sync::Cache;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use tunefleet_search::Results;
-use tunefleet_shared::Digest;
 use tunefleet_shared::device::Attributes;
+use tunefleet_shared::metric::Objective;
 use tunefleet_shared::problem::{MAX_PROBLEM_BYTES, Problem};
 use tunefleet_shared::recording::Prior;
 use tunefleet_shared::space::{Config, Domain, Space};
 use tunefleet_shared::wire::{JobId, StudyId};
+use tunefleet_shared::wisdom::{self, WisdomFile};
+use tunefleet_shared::{Digest, Invalid};
 
 use crate::Coordinator;
 use crate::dashboard::Trials;
 use crate::db::jobs;
 use crate::db::studies;
 use crate::error::Result;
-use crate::model::Spec;
+use crate::model::{ProblemOutline, Spec};
 use crate::schedule::SyncedSearch;
 
 pub(crate) struct Catalog {
     problems: Cache<Digest, Arc<Problem>>,
+    outlines: Cache<Digest, Arc<ProblemOutline>>,
+    released_files: Cache<Digest, Arc<WisdomFile>>,
     domains: Cache<(Digest, Attributes), Arc<Domain>>,
     plans: Cache<StudyId, Arc<Plan>>,
     /// For the dashboard, by the digest of a study and its tally.
@@ -33,6 +37,8 @@ impl Default for Catalog {
     fn default() -> Self {
         Self {
             problems: Cache::new(16),
+            outlines: Cache::new(65_536),
+            released_files: Cache::new(512),
             domains: Cache::new(32),
             plans: Cache::new(512),
             trials: Cache::new(4),
@@ -65,6 +71,23 @@ pub(crate) struct Plan {
     pub search: Mutex<Option<SyncedSearch>>,
 }
 
+impl Plan {
+    /// The name of the wisdom file that its winner goes into.
+    pub(crate) fn file_name(&self) -> String {
+        wisdom::file_name(&self.spec.key)
+    }
+
+    /// Reads that file. An empty text is a new one.
+    pub(crate) fn parse_wisdom(&self, text: &str) -> Result<WisdomFile, Invalid> {
+        WisdomFile::parse_for(
+            text,
+            &self.spec.key,
+            &self.space,
+            &Objective::label(self.spec.objective.as_ref()),
+        )
+    }
+}
+
 impl Coordinator {
     pub(crate) async fn problem(&self, digest: Digest) -> Result<Arc<Problem>> {
         let load = async {
@@ -72,6 +95,25 @@ impl Coordinator {
             Ok(Arc::new(spawn_blocking(move || Problem::decode(&bytes)).await??))
         };
         self.catalog.problems.get_or_insert_async(&digest, load).await
+    }
+
+    pub(crate) async fn outline(&self, digest: Digest) -> Result<Arc<ProblemOutline>> {
+        let load = async {
+            let problem = self.problem(digest).await?;
+            Ok(Arc::new(ProblemOutline {
+                key: problem.key.clone(),
+                size: problem.size,
+                parameters: problem.space.names(),
+                version: Digest::of(&(problem.code_digest(), &problem.space.parameters)),
+                needs: problem.needs(),
+            }))
+        };
+        self.catalog.outlines.get_or_insert_async(&digest, load).await
+    }
+
+    pub(crate) async fn released_file(&self, digest: Digest) -> Result<Arc<WisdomFile>> {
+        let load = async { Ok(Arc::new(WisdomFile::open(&self.store.wisdom(digest).await?)?)) };
+        self.catalog.released_files.get_or_insert_async(&digest, load).await
     }
 
     pub(crate) async fn prior(&self, digest: Digest) -> Result<Prior> {

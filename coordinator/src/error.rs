@@ -1,7 +1,7 @@
 //! Why a request was not carried out.
 
 use tunefleet_shared::Invalid;
-use tunefleet_shared::wire::{PROTOCOL, Role};
+use tunefleet_shared::wire::{Channel, PROTOCOL, Role};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -11,7 +11,7 @@ pub(crate) enum Error {
     Invalid(#[from] Invalid),
     #[error("{0} was not found")]
     NotFound(String),
-    #[error("the token is missing, unknown or revoked; set TUNEFLEET_TOKEN")]
+    #[error("the token is missing, unknown, expired or revoked; set TUNEFLEET_TOKEN")]
     Unauthorized,
     #[error("{0}")]
     Forbidden(String),
@@ -34,6 +34,15 @@ pub(crate) enum Error {
 impl Error {
     pub(crate) fn wrong_role(needed: Role, held: Role) -> Self {
         Self::Forbidden(format!("this needs a token with the role `{needed}`, and this one has `{held}`"))
+    }
+
+    /// Something that a channel does not have.
+    pub(crate) fn not_in(channel: &Channel, what: impl std::fmt::Display) -> Self {
+        Self::NotFound(if channel.is_default() {
+            what.to_string()
+        } else {
+            format!("{what} of the channel `{channel}`")
+        })
     }
 
     pub(crate) fn invalid(reason: impl Into<String>) -> Self {

@@ -108,6 +108,13 @@ impl Coordinator {
             stopping: CancellationToken::new(),
         };
         coordinator.register_pools().await?;
+        coordinator.count_old_jobs().await?;
+        if coordinator.publishes {
+            coordinator
+                .adopt_store()
+                .await
+                .context("cannot compare the store's releases with the database's")?;
+        }
         Ok(Arc::new(coordinator))
     }
 

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tunefleet_shared::device::{Device, DeviceClass, Reach, Toolchain};
+use tunefleet_shared::device::{Device, DeviceClass, Needs, Reach, Toolchain};
 use tunefleet_shared::metric::{Metric, Objective, Setting};
 use tunefleet_shared::problem::ProblemSize;
 use tunefleet_shared::space::{Config, Count};
 use tunefleet_shared::trial::{Millis, Trial};
-use tunefleet_shared::wire::{Delivery, JobId, JobSettings, Phase, StudyId, Tally, Verdict};
+use tunefleet_shared::wire::{Channel, Delivery, JobId, JobSettings, Phase, StudyId, Tally, Verdict};
 use tunefleet_shared::{Digest, Estimate};
 
 /// What is fixed when a study is created.
@@ -32,6 +32,18 @@ pub(crate) struct Spec {
     pub metrics: Vec<Metric>,
     #[serde(default)]
     pub objective: Option<Objective>,
+    #[serde(default)]
+    pub channel: Channel,
+}
+
+/// As much of a problem as tells its records from those of other versions of its kernel.
+pub(crate) struct ProblemOutline {
+    pub key: String,
+    pub size: ProblemSize,
+    pub parameters: Vec<String>,
+    /// Covers the code and the parameters' values, and not the data.
+    pub version: Digest,
+    pub needs: Needs,
 }
 
 impl Spec {
@@ -87,6 +99,8 @@ pub(crate) struct Progress {
     /// How many would-be winners the sanitizers have rejected.
     pub sanitizer_rejections: usize,
     pub verdict: Option<Verdict>,
+    /// Its winner waits for the job's next release.
+    pub awaits_delivery: bool,
     pub delivery: Option<Delivery>,
 }
 
@@ -131,11 +145,17 @@ pub(crate) struct Offer {
     pub served_ms: i64,
 }
 
-/// All studies of one problem on one platform.
+/// All studies of one problem on one platform, in one channel.
 pub(crate) struct Past {
     pub class: DeviceClass,
     pub platform: Digest,
     pub last_job: JobId,
+    /// The last job with a usable winner, or 0.
+    pub last_won: JobId,
+    /// The last job whose winner became the channel's record, or 0.
+    pub last_merged: JobId,
+    /// When the newest of these jobs' kernels were handed to the coordinator.
+    pub kernels_ms: i64,
     /// Of the last to end. `None` while one is open.
     pub ended_ms: Option<i64>,
     /// Of the longest.

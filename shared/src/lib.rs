@@ -29,7 +29,7 @@ pub mod wisdom;
 pub use digest::{Digest, Digester};
 pub use error::{FileError, Invalid, unknown};
 pub use estimate::Estimate;
-pub use text::read_file as read_text;
+pub use text::{counted, read_file as read_text};
 pub use value::Value;
 
 /// A field that was added to a stored type is left out while it has its default, so that what

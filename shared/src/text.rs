@@ -1,4 +1,4 @@
-//! Reading text files of a bounded size.
+//! Reads and writes text files, and words counts.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Read};
@@ -34,4 +34,13 @@ pub(crate) fn replace_file(path: &Path, write: impl FnOnce(&File) -> io::Result<
     new.as_file().sync_all()?;
     new.persist(path)?;
     File::open(folder)?.sync_all()
+}
+
+/// Such as `1 study` and `2 studies`. The noun's plural must be regular.
+pub fn counted(count: usize, noun: &str) -> String {
+    match (count, noun.strip_suffix('y').filter(|stem| !stem.ends_with('e'))) {
+        (1, _) => format!("1 {noun}"),
+        (_, Some(stem)) => format!("{count} {stem}ies"),
+        (_, None) => format!("{count} {noun}s"),
+    }
 }

@@ -77,7 +77,7 @@ async fn loss(file: &str, seed: u64) -> anyhow::Result<f64> {
         ..JobSettings::default()
     };
     let job =
-        client.submit(&Submission { entries: vec![entry], settings, priority: 0, scope: None }).await?.job;
+        client.submit(&Submission { entries: vec![entry], settings, ..Submission::default() }).await?.job;
     let stop = CancellationToken::new();
     let working = tokio::spawn(worker.run(None, stop.clone()));
     while client.job(job).await?.job.state == JobState::Running {

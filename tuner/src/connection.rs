@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use tunefleet_client::Client;
+use tunefleet_shared::wire::Channel;
 
 use crate::error::{OrBadInput, Result};
 use crate::state;
@@ -19,6 +20,8 @@ pub struct Connection {
     pub token_file: Option<PathBuf>,
     /// A PEM certificate to trust besides the system's.
     pub ca_cert: Option<PathBuf>,
+    /// The channel whose releases and schedules are meant.
+    pub channel: Channel,
 }
 
 /// The token comes from a variable and not from an option, since other users can read command lines.
@@ -34,7 +37,7 @@ impl Connection {
         let default = format!("http://{DEFAULT_ADDRESS}");
         let server = self.server.as_deref().unwrap_or(&default);
         let token = self.token(server.trim_end_matches('/') == default).or_bad_input()?;
-        Client::new(server, &token, authority.as_deref()).or_bad_input()
+        Ok(Client::new(server, &token, authority.as_deref()).or_bad_input()?.in_channel(self.channel.clone()))
     }
 
     fn token(&self, is_default_server: bool) -> anyhow::Result<String> {

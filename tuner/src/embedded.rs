@@ -139,7 +139,7 @@ impl Embedded {
         let entries = upload(&self.client, items).await?;
         let worker = self.worker_for(tasks, devices).await?;
         let ledger = worker.ledger();
-        let submission = Submission { entries, settings, priority: 0, scope: Some(scope) };
+        let submission = Submission { entries, settings, scope: Some(scope), ..Submission::default() };
         let job = self.submit_or_resume(&submission, events).await?;
 
         // The end of the worker, which is an error unless it was told to stop, also ends the following.

@@ -146,6 +146,7 @@ async fn tune(
         settings: options.job.settings(items),
         priority: options.fleet.priority,
         scope: Some(Digest::of(&(&options.cluster.partitions, &options.cluster.gres))),
+        ..Submission::default()
     };
     let job = embedded.submit_or_resume(&submission, &tuner.events).await?;
     cancel_other_jobs(embedded, job).await?;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use tunefleet_client::Client;
+use tunefleet_shared::wire::Channel;
 use tunefleet_tuner::connection::Connection;
 
 #[derive(Args)]
@@ -26,7 +27,28 @@ impl ConnectionArgs {
             server: self.server.clone(),
             token_file: self.token_file.clone(),
             ca_cert: self.ca_cert.clone(),
+            channel: Channel::default(),
         }
+    }
+
+    pub(crate) fn client(&self) -> tunefleet_tuner::Result<Client> {
+        self.options().client()
+    }
+}
+
+/// For the commands that concern one channel.
+#[derive(Args)]
+pub(crate) struct ChannelArgs {
+    /// The line of releases, such as production or a branch's name [default: default]
+    #[arg(long, global = true, value_name = "NAME", env = "TUNEFLEET_CHANNEL")]
+    pub channel: Option<Channel>,
+    #[command(flatten)]
+    connection: ConnectionArgs,
+}
+
+impl ChannelArgs {
+    pub(crate) fn options(&self) -> Connection {
+        Connection { channel: self.channel.clone().unwrap_or_default(), ..self.connection.options() }
     }
 
     pub(crate) fn client(&self) -> tunefleet_tuner::Result<Client> {

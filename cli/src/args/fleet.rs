@@ -9,13 +9,14 @@ use clap::{Args, Subcommand};
 use strum::VariantNames;
 use tunefleet_coordinator::Pool;
 use tunefleet_shared::trial::Millis;
-use tunefleet_shared::wire::Role;
+use tunefleet_shared::wire::{Channel, Role};
 use tunefleet_tuner::connection::DEFAULT_ADDRESS;
 use tunefleet_tuner::job::{FleetOptions, JobOptions};
 use tunefleet_tuner::results::ResultsFile;
 
 use super::{
-    CacheArgs, CheckingArgs, ConnectionArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs, duration,
+    CacheArgs, ChannelArgs, CheckingArgs, ConnectionArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs,
+    duration,
 };
 
 #[derive(Args)]
@@ -53,7 +54,7 @@ pub(crate) struct Serve {
     /// Print what each pool would ask of Slurm or Kubernetes, and exit
     #[arg(long)]
     pub dry_run: bool,
-    /// Gets a POST for each release and each failed job
+    /// Gets a POST for each release, regression and failed job
     #[arg(long, value_name = "URL", env = "TUNEFLEET_WEBHOOK", hide_env_values = true)]
     pub webhook: Option<String>,
     /// Where the workers of pools reach this coordinator [default: this host's name and the port]
@@ -97,18 +98,48 @@ pub(crate) struct Work {
 
 #[derive(Args)]
 pub(crate) struct Submit {
-    /// Follow the job to its end, and show the winners
+    #[command(flatten)]
+    pub waiting: WaitArgs,
+    /// What `status` and the dashboard call the job [default: its first key]
     #[arg(long)]
-    pub wait: bool,
+    pub name: Option<String>,
+    /// Tune and report, and change no channel
+    #[arg(long)]
+    pub no_publish: bool,
+    /// If a winner is this much slower than the channel's record, publish nothing; with --wait, exit with 1
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    pub fail_if_slower: Option<f64>,
     #[command(flatten)]
     pub job: JobArgs,
     #[command(flatten)]
-    pub connection: ConnectionArgs,
+    pub connection: ChannelArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct WaitArgs {
+    /// Follow the job to its end, and show the winners
+    #[arg(long)]
+    pub wait: bool,
+    /// Wait at most this long, such as 30m, and then exit with 1; the job goes on
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+    pub deadline: Option<Millis>,
+}
+
+fn parse_percent(text: &str) -> Result<f64, String> {
+    let number = text.trim().strip_suffix('%').unwrap_or(text).trim().parse::<f64>().ok();
+    match number.filter(|percent| percent.is_finite() && *percent >= 0.0) {
+        // Such a number may be meant as a share of 1.
+        Some(percent) if percent > 0.0 && percent < 1.0 && !text.contains('%') => {
+            Err(format!("write {percent}% or {}%, whichever is meant", (percent * 1e4).round() / 100.0))
+        }
+        Some(percent) => Ok(percent),
+        None => Err("give a percentage, such as 5%".into()),
+    }
 }
 
 #[derive(Args)]
 pub(crate) struct JobArgs {
-    /// Captures, TOML problem files or T1 files. Data files and folders among them are skipped
+    /// Captures, TOML problem files or T1 files, or folders of them. Data files among them are skipped
     #[arg(value_name = "INPUT", required = true)]
     pub inputs: Vec<PathBuf>,
     /// Only device classes with these words in their name, such as A100; repeatable [default: all]
@@ -153,6 +184,9 @@ pub(crate) struct Status {
     /// List the newest 100 jobs instead
     #[arg(long, conflicts_with_all = ["job", "watch"])]
     pub all: bool,
+    /// Only this channel's jobs [default: those of all channels]
+    #[arg(long, value_name = "NAME", env = "TUNEFLEET_CHANNEL")]
+    pub channel: Option<Channel>,
     #[command(flatten)]
     pub connection: ConnectionArgs,
 }
@@ -160,6 +194,27 @@ pub(crate) struct Status {
 #[derive(Args)]
 pub(crate) struct Cancel {
     pub job: i64,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct Retry {
+    pub job: i64,
+    #[command(flatten)]
+    pub waiting: WaitArgs,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct Log {
+    /// Only this channel's changes [default: all]
+    #[arg(long, value_name = "NAME", env = "TUNEFLEET_CHANNEL")]
+    pub channel: Option<Channel>,
+    /// Show the 100 entries up to this one [default: the newest]
+    #[arg(long, value_name = "N")]
+    pub up_to: Option<i64>,
     #[command(flatten)]
     pub connection: ConnectionArgs,
 }
@@ -197,7 +252,10 @@ pub(crate) struct Devices {
     /// List this machine's devices even if a server is set
     #[arg(long)]
     pub local: bool,
-    /// End a device's quarantine
+    /// Let a device finish its shards, and give it no more
+    #[arg(long, value_name = "UUID", conflicts_with_all = ["local", "release"])]
+    pub drain: Option<String>,
+    /// Give a quarantined or drained device work again
     #[arg(long, value_name = "UUID", conflicts_with = "local")]
     pub release: Option<String>,
     #[command(flatten)]
@@ -220,6 +278,15 @@ pub(crate) enum TokenAction {
         name: Option<String>,
         #[arg(long, value_parser = PossibleValuesParser::new(Role::VARIANTS).try_map(|name| name.parse::<Role>()))]
         role: Role,
+        /// It may change only this channel; repeatable. `ci/*` stands for all whose names start with ci/
+        #[arg(long = "channel", value_name = "NAME", value_delimiter = ',')]
+        channels: Vec<String>,
+        /// The highest priority that it may submit with
+        #[arg(long, value_name = "N", allow_negative_numbers = true)]
+        max_priority: Option<i32>,
+        /// Its last day in UTC, such as 2027-01-31, or how long it lasts, such as 90d
+        #[arg(long, value_name = "WHEN")]
+        expires: Option<String>,
     },
     /// List the tokens, without their secrets
     List,

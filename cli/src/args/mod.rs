@@ -16,9 +16,10 @@ use tunefleet_tuner::inputs::Source;
 use tunefleet_tuner::results::ResultsFile;
 use tunefleet_tuner::{CHILD_COMMAND, tune};
 
-pub(crate) use self::connection::ConnectionArgs;
+pub(crate) use self::connection::{ChannelArgs, ConnectionArgs};
 pub(crate) use self::fleet::{
-    Cancel, Devices, JobArgs, Pools, Report, Results, Serve, Status, Submit, Token, TokenAction, Work,
+    Cancel, Devices, JobArgs, Log, Pools, Report, Results, Retry, Serve, Status, Submit, Token, TokenAction,
+    WaitArgs, Work,
 };
 pub(crate) use self::groups::{CacheArgs, CheckingArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs};
 pub(crate) use self::settings::parse;
@@ -75,6 +76,10 @@ pub(crate) enum Command {
     Status(Status),
     /// Stop a job
     Cancel(Cancel),
+    /// Tune again what has failed in a job, as a new job
+    Retry(Retry),
+    /// Show who has changed what
+    Log(Log),
     /// Show a job's winners, or write its trials to a file
     Results(Results),
     /// Write a job's results as one HTML file
@@ -85,7 +90,7 @@ pub(crate) enum Command {
     Pools(Pools),
     /// Download a release of wisdom
     Pull(wisdom::Pull),
-    /// Explain, compare, merge and roll back wisdom
+    /// Explain, compare, merge, promote, tag and roll back wisdom
     Wisdom(wisdom::Wisdom),
     /// Keep captures tuned as devices, drivers and time move on
     Schedule(wisdom::Schedule),

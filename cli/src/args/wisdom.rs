@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use tunefleet_shared::problem::ProblemSize;
 use tunefleet_shared::trial::Millis;
+use tunefleet_shared::wire::{Channel, ReleaseName};
 
-use super::ConnectionArgs;
+use super::ChannelArgs;
 use super::{JobArgs, duration};
 
 #[derive(Args)]
@@ -14,9 +15,12 @@ pub(crate) struct Pull {
     /// The folder of wisdom files
     #[arg(short, long, value_name = "DIR")]
     pub output: PathBuf,
-    /// [default: the latest]
-    #[arg(long, value_name = "N")]
-    pub release: Option<i64>,
+    /// A release's number or tag
+    #[arg(long, value_name = "RELEASE", default_value = "latest")]
+    pub release: ReleaseName,
+    /// Remove the folder's wisdom files that the release does not have
+    #[arg(long)]
+    pub prune: bool,
     /// Only this tuning key; repeatable
     #[arg(long)]
     pub key: Vec<String>,
@@ -27,7 +31,7 @@ pub(crate) struct Pull {
     #[arg(long, value_name = "URL")]
     pub store: Option<String>,
     #[command(flatten)]
-    pub connection: ConnectionArgs,
+    pub connection: ChannelArgs,
 }
 
 #[derive(Args)]
@@ -35,7 +39,7 @@ pub(crate) struct Wisdom {
     #[command(subcommand)]
     pub action: WisdomAction,
     #[command(flatten)]
-    pub connection: ConnectionArgs,
+    pub connection: ChannelArgs,
 }
 
 #[derive(Subcommand)]
@@ -44,7 +48,7 @@ pub(crate) enum WisdomAction {
     Explain(Explain),
     /// Compare two releases, folders or files
     Diff {
-        /// A release's number, `latest`, or a path [default: the release before the latest]
+        /// A release's number, `latest`, @TAG, CHANNEL@RELEASE, or a path [default: the release before the latest]
         old: Option<String>,
         #[arg(default_value = "latest")]
         new: String,
@@ -63,15 +67,33 @@ pub(crate) enum WisdomAction {
     },
     /// List the releases
     History,
-    /// Release an earlier release's files again, and hold back new winners
-    Rollback {
-        /// [default: one step back]
-        to: Option<i64>,
-        /// End the hold instead, and publish the winners since
-        #[arg(long, conflicts_with = "to")]
-        release: bool,
+    /// List the channels
+    Channels,
+    /// Release one channel's records in another
+    Promote(Promote),
+    /// Name a release, so that builds can pin it and clean-up keeps it
+    Tag {
+        name: String,
+        /// A release's number or tag
+        #[arg(default_value = "latest")]
+        release: ReleaseName,
+        /// Remove the tag instead
+        #[arg(long, conflicts_with = "release")]
+        remove: bool,
     },
-    /// Remove old releases, and data that no running job or schedule needs
+    /// Release an earlier release's files again and hold back new winners, or take back one job or key
+    Rollback(Rollback),
+    /// Remove a key, or some of its records
+    Remove {
+        key: String,
+        /// Only the records of the device with exactly this name; repeatable
+        #[arg(long, value_name = "NAME")]
+        device: Vec<String>,
+        /// Only the records of this size, such as 512x512; repeatable
+        #[arg(long)]
+        size: Vec<ProblemSize>,
+    },
+    /// Remove old releases that have no tag, and data that no running job or schedule needs; in all channels by default
     Cleanup {
         /// Keep this many of the newest releases
         #[arg(long, value_name = "N", default_value_t = 20)]
@@ -86,6 +108,49 @@ pub(crate) enum WisdomAction {
 }
 
 #[derive(Args)]
+pub(crate) struct Promote {
+    /// The channel that has the records [default: with --job, the job's]
+    #[arg(long, value_name = "CHANNEL", required_unless_present = "job")]
+    pub from: Option<Channel>,
+    /// The channel that gets them
+    #[arg(long, value_name = "CHANNEL")]
+    pub to: Channel,
+    /// A release's number or tag [default: the latest]
+    #[arg(long, value_name = "RELEASE", conflicts_with = "job")]
+    pub release: Option<ReleaseName>,
+    /// Only this job's winners, even if it has not published them
+    #[arg(long, value_name = "N")]
+    pub job: Option<i64>,
+    /// Only this tuning key; repeatable
+    #[arg(long)]
+    pub key: Vec<String>,
+    /// Give the release that this makes a tag
+    #[arg(long, value_name = "NAME")]
+    pub tag: Option<String>,
+    /// Let an unverified record replace a verified one
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Rollback {
+    /// A release's number or tag [default: one step back]
+    pub to: Option<ReleaseName>,
+    /// Take back only this job's records, and hold back nothing
+    #[arg(long, value_name = "N", conflicts_with_all = ["to", "key", "resume", "release"])]
+    pub job: Option<i64>,
+    /// Take back only this key, and hold back nothing
+    #[arg(long, conflicts_with_all = ["resume", "release"])]
+    pub key: Option<String>,
+    /// End the hold instead, and publish the winners since
+    #[arg(long)]
+    pub resume: bool,
+    /// Another name for --resume
+    #[arg(long)]
+    pub release: bool,
+}
+
+#[derive(Args)]
 pub(crate) struct Explain {
     /// A tuning key [default: all]
     pub key: Option<String>,
@@ -95,7 +160,7 @@ pub(crate) struct Explain {
     /// Such as 512x512; repeatable [default: those in the files]
     #[arg(long)]
     pub size: Vec<ProblemSize>,
-    /// A release's number, or a folder or file
+    /// A release's number, @TAG, CHANNEL@RELEASE, or a folder or file
     #[arg(long, value_name = "SOURCE", default_value = "latest")]
     pub from: String,
 }
@@ -105,7 +170,7 @@ pub(crate) struct Schedule {
     #[command(subcommand)]
     pub action: ScheduleAction,
     #[command(flatten)]
-    pub connection: ConnectionArgs,
+    pub connection: ChannelArgs,
 }
 
 #[derive(Subcommand)]
@@ -127,6 +192,8 @@ pub(crate) enum ScheduleAction {
     },
     /// List the schedules
     List,
+    /// Show a schedule's problems, and what is stale or has failed
+    Show { name: String },
     /// Start no more jobs for a schedule
     Pause { name: String },
     /// Undo a pause
@@ -142,5 +209,8 @@ pub(crate) enum ScheduleAction {
         /// Also those that are not stale
         #[arg(long)]
         all: bool,
+        /// Only those that failed last time
+        #[arg(long, conflicts_with = "all")]
+        failed: bool,
     },
 }

@@ -10,7 +10,7 @@ use crate::exit::Exit;
 use crate::view::{self, Output};
 
 pub(super) async fn run(tuner: &Tuner, args: Devices, output: Output) -> Result<(), Exit> {
-    if args.release.is_none() && (args.local || args.connection.server.is_none()) {
+    if args.release.is_none() && args.drain.is_none() && (args.local || args.connection.server.is_none()) {
         list_local(tuner, output).await;
         return Ok(());
     }
@@ -18,17 +18,25 @@ pub(super) async fn run(tuner: &Tuner, args: Devices, output: Output) -> Result<
     if let Some(uuid) = &args.release {
         client.release(uuid).await?;
     }
+    if let Some(uuid) = &args.drain {
+        client.drain(uuid).await?;
+    }
     let fleet = client.devices().await?;
     let document = |known: &FleetDevice| {
         let mut document = describe(&known.device);
         document["host"] = json!(known.host);
         document["job"] = json!(known.job);
         document["quarantine"] = json!(known.quarantine);
+        document["drained"] = json!(known.drained);
         document
     };
-    let row = |FleetDevice { host, device, job, quarantine }: &FleetDevice| {
+    let row = |FleetDevice { host, device, job, quarantine, drained }: &FleetDevice| {
         let doing = job.map_or("idle".into(), |job| format!("job {job}"));
-        let state = quarantine.as_ref().map_or(doing, |reason| format!("QUARANTINED: {reason}"));
+        let state = match quarantine {
+            Some(reason) if *drained => format!("{doing}, {reason}"),
+            Some(reason) => format!("QUARANTINED: {reason}"),
+            None => doing,
+        };
         [device.class.to_string(), host.clone(), device.uuid.clone(), device.toolchain.to_string(), state]
     };
     if fleet.is_empty() {

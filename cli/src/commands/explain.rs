@@ -36,6 +36,8 @@ fn document(Lookup { key, parameters, size, device, found }: &Lookup) -> Json {
         "device": device,
         "match": found.as_ref().map_or(json!("default"), |(kind, _)| json!(kind)),
         "parameters": parameters,
+        "unverified": found.as_ref().is_some_and(|(_, record)| record.is_unverified()),
+        "converted": found.as_ref().is_some_and(|(_, record)| record.is_converted()),
         "record": found.as_ref().map(|(_, record)| record),
     })
 }
@@ -44,8 +46,13 @@ fn row(Lookup { key, parameters, size, device, found }: &Lookup) -> [String; 6] 
     let [kind, from, config] = match found {
         None => ["default", "-", "-"].map(String::from),
         Some((kind, record)) => {
-            let simulated = if record.simulated { " (simulated)" } else { "" };
-            let from = format!("{} at {}{simulated}", record.device, record.problem_size);
+            let caveat = match record {
+                _ if record.is_converted() => " (converted, UNVERIFIED)",
+                _ if record.simulated => " (simulated)",
+                _ if record.is_unverified() => " (UNVERIFIED)",
+                _ => "",
+            };
+            let from = format!("{} at {}{caveat}", record.device, record.problem_size);
             [kind.to_string(), from, record.config.describe(parameters)]
         }
     };

@@ -5,9 +5,11 @@ mod devices;
 mod explain;
 mod init;
 mod jobs;
+mod log;
 mod manuals;
 mod pools;
 mod pull;
+mod releases;
 mod results;
 mod run;
 mod schedule;
@@ -51,6 +53,8 @@ pub(crate) async fn run(command: Command, output: Output) -> Result<(), Exit> {
         Command::Submit(args) => jobs::submit(tuner, *args, output).await,
         Command::Status(args) => jobs::status(tuner, args, output).await,
         Command::Cancel(args) => jobs::cancel(args, output).await,
+        Command::Retry(args) => jobs::retry(tuner, args, output).await,
+        Command::Log(args) => log::run(args, output).await,
         Command::Results(args) => results::results(args, output).await,
         Command::Report(args) => results::report(args, output).await,
         Command::Devices(args) => devices::run(tuner, args, output).await,

@@ -15,11 +15,14 @@ pub(super) async fn run(tuner: &Tuner, args: Pull, output: Output) -> Result<(),
         folder: args.output,
         keys: args.key,
         devices: args.device,
+        prune: args.prune,
     };
     let pulled = tuner.pull(&options).await?;
-    let Pulled { release, updated, current } = &pulled;
+    let Pulled { release, updated, current, removed } = &pulled;
     output.print(&pulled, || {
-        format!("release {release}: {} files updated, {} current", updated.len(), current.len())
+        let removed =
+            if removed.is_empty() { String::new() } else { format!(", removed {}", removed.join(" ")) };
+        format!("release {release}: {} files updated, {} current{removed}", updated.len(), current.len())
     });
     Ok(())
 }

@@ -17,7 +17,7 @@ fn store(state: Option<PathBuf>, connection: &ConnectionArgs) -> JobStore {
 pub(super) async fn results(args: Results, output: Output) -> Result<(), Exit> {
     let status =
         store(args.state, &args.connection).results(args.job.map(JobId), args.output.as_ref()).await?;
-    summary::print(output, &status.studies);
+    summary::print_results(output, &status);
     Ok(())
 }
 

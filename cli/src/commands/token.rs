@@ -1,6 +1,6 @@
 //! `tunefleet token`.
 
-use tunefleet_shared::wire::{NewToken, TokenId, TokenInfo};
+use tunefleet_shared::wire::{NewToken, TokenId, TokenInfo, TokenLimits};
 
 use crate::args::{Token, TokenAction};
 use crate::exit::Exit;
@@ -9,26 +9,32 @@ use crate::view::{self, Output};
 pub(super) async fn run(args: Token, output: Output) -> Result<(), Exit> {
     let client = args.connection.client()?;
     match args.action {
-        TokenAction::Create { name, role } => {
+        TokenAction::Create { name, role, channels, max_priority, expires } => {
+            let limits = TokenLimits { channels, max_priority, expires };
             let created = client
-                .create_token(&NewToken { name: name.unwrap_or_else(|| role.to_string()), role })
+                .create_token(&NewToken { name: name.unwrap_or_else(|| role.to_string()), role, limits })
                 .await?;
             output.print(&created, || created.token.clone());
         }
         TokenAction::List => {
             let tokens = client.tokens().await?;
             let row = |token: &TokenInfo| {
-                let state = if token.revoked { "revoked" } else { "active" };
+                let state = match (token.revoked, token.expired) {
+                    (true, _) => "revoked",
+                    (false, true) => "expired",
+                    (false, false) => "active",
+                };
                 [
                     token.id.to_string(),
                     token.name.clone(),
                     token.role.to_string(),
                     token.created.clone(),
                     state.into(),
+                    describe(&token.limits),
                 ]
             };
             output.print(&tokens, || {
-                view::table(["id", "name", "role", "created", "state"], tokens.iter().map(row))
+                view::table(["id", "name", "role", "created", "state", "limits"], tokens.iter().map(row))
             });
         }
         TokenAction::Revoke { id } => {
@@ -37,4 +43,12 @@ pub(super) async fn run(args: Token, output: Output) -> Result<(), Exit> {
         }
     }
     Ok(())
+}
+
+fn describe(TokenLimits { channels, max_priority, expires }: &TokenLimits) -> String {
+    let mut parts = Vec::new();
+    parts.extend((!channels.is_empty()).then(|| format!("channels {}", channels.join(" "))));
+    parts.extend(max_priority.map(|highest| format!("priority up to {highest}")));
+    parts.extend(expires.as_ref().map(|moment| format!("until {moment}")));
+    parts.join(", ")
 }

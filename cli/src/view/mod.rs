@@ -1,5 +1,6 @@
 //! Presentation. Results go to standard output, and all else to standard error.
 
+pub(crate) mod changes;
 pub(crate) mod progress;
 pub(crate) mod summary;
 pub(crate) mod timings;
@@ -49,6 +50,10 @@ pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item 
     table.load_preset(presets::NOTHING).set_header(header).add_rows(rows);
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     if table.is_empty() { String::new() } else { table.trim_fmt() }
+}
+
+pub(crate) fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
 }
 
 /// Such as `sgemm 512x512 on NVIDIA A100`.

@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
+use tunefleet_shared::counted;
 use tunefleet_shared::metric::Objective;
 use tunefleet_shared::trial::{Millis, Outcome, Trial};
-use tunefleet_shared::wire::{Delivery, FrontPoint, JobStatus, JobSummary, StudyStatus, Verdict};
+use tunefleet_shared::wire::{
+    Delivery, FrontPoint, JobStatus, JobSummary, StudyStatus, Trend, Verdict, Withheld,
+};
 use tunefleet_shared::wisdom::Merge;
 use tunefleet_tuner::results;
 
@@ -16,23 +19,74 @@ use crate::exit::Exit;
 const SMALL_COVERAGE: f64 = 0.1;
 
 pub(crate) fn print(output: Output, studies: &[StudyStatus]) {
-    output.print(&studies.iter().map(document).collect::<Json>(), || winners(studies));
-    all_remarks(studies);
+    print_studies(output, studies, true);
+}
+
+pub(crate) fn print_results(output: Output, status: &JobStatus) {
+    print_studies(output, &status.studies, status.job.withheld.is_none());
+}
+
+fn print_studies(output: Output, studies: &[StudyStatus], is_written: bool) {
+    output.print(&studies.iter().map(|study| document(study, is_written)).collect::<Json>(), || {
+        winners(studies)
+    });
+    all_remarks(studies, is_written);
 }
 
 pub(crate) fn print_job(output: Output, status: &JobStatus) {
-    let JobSummary { id, state, priority, submitted, .. } = &status.job;
-    let studies: Json = status.studies.iter().map(document).collect();
-    let document = json!({"job": id, "state": state, "priority": priority, "submitted": submitted, "waiting": status.waiting, "studies": studies});
-    output.print(&document, || {
-        let waiting: String = status.waiting.iter().map(|reason| format!("\nwaiting: {reason}")).collect();
-        let text = format!(
-            "job {id}: {state}, priority {priority}, submitted {submitted}{waiting}\n{}",
-            winners(&status.studies)
-        );
-        text.trim_end().to_owned()
+    let job = &status.job;
+    let document = json!({
+        "job": job.id,
+        "name": job.name,
+        "state": job.state,
+        "outcome": job.outcome,
+        "counts": job.counts,
+        "priority": job.priority,
+        "submitted": job.submitted,
+        "owner": job.owner,
+        "channel": job.channel,
+        "release": job.release,
+        "withheld": job.withheld,
+        "waiting": status.waiting,
+        "studies": status.studies.iter().map(|study| document(study, job.withheld.is_none())).collect::<Json>(),
     });
-    all_remarks(&status.studies);
+    output.print(&document, || {
+        format!("{}\n{}", job_header(status), winners(&status.studies)).trim_end().to_owned()
+    });
+    all_remarks(&status.studies, job.withheld.is_none());
+    let winners = status.studies.iter().filter(|study| study.delivery.is_some());
+    let uncompared = winners.filter(|study| study.change_percent().is_none()).count();
+    if status.publishing.fail_if_slower.is_some() && uncompared > 0 {
+        warn(format_args!(
+            "--fail-if-slower: `{}` has no record to compare {} with",
+            job.channel,
+            counted(uncompared, "winner")
+        ));
+    }
+    match job.withheld {
+        Some(why @ Withheld::Slower) => {
+            say(format_args!("error: nothing is published, since {}", why.explanation()))
+        }
+        Some(Withheld::NoPublish) | None => {}
+        Some(why) => warn(format_args!("job {} is not published, since {}", job.id, why.explanation())),
+    }
+}
+
+fn job_header(JobStatus { job, waiting, .. }: &JobStatus) -> String {
+    let JobSummary { id, name, channel, priority, submitted, .. } = job;
+    let owner = job.owner.as_ref().map(|owner| format!(" by {owner}")).unwrap_or_default();
+    let published = match (job.withheld, job.release) {
+        (Some(why), _) => format!(", not published: {}", why.explanation()),
+        (None, Some(release)) => format!(", release {release}"),
+        (None, None) => String::new(),
+    };
+    let name = if name.is_empty() { String::new() } else { format!("name {name}, ") };
+    let mut lines = vec![
+        format!("job {id}: {}, priority {priority}, submitted {submitted}{owner}", job.state_in_words()),
+        format!("{name}channel {channel}{published}"),
+    ];
+    lines.extend(waiting.iter().map(|reason| format!("waiting: {reason}")));
+    lines.join("\n")
 }
 
 /// Success is a winner for each problem on each device class, under any toolchain.
@@ -46,11 +100,12 @@ fn winners(studies: &[StudyStatus]) -> String {
     table(header, studies.iter().map(row))
 }
 
-fn all_remarks(studies: &[StudyStatus]) {
+/// Unless `is_written`, the deliveries only say what would have happened.
+fn all_remarks(studies: &[StudyStatus], is_written: bool) {
     let mut files = BTreeSet::new();
     for study in studies {
         remarks(study);
-        let Some(Delivery { file, merge }) = &study.delivery else { continue };
+        let Some(Delivery { file, merge, .. }) = &study.delivery else { continue };
         match merge {
             Merge::Refused(reason) => say(format_args!("error: {file}: {reason}")),
             Merge::Unchanged => say(format_args!("{}: {file} has this winner already", title(study))),
@@ -61,6 +116,7 @@ fn all_remarks(studies: &[StudyStatus]) {
                 "{}: not written, since {file} has a verified record and the winner is unverified (--force replaces it)",
                 title(study)
             )),
+            Merge::Written(_) if !is_written => {}
             Merge::Written(remarks) => {
                 remarks.iter().for_each(|remark| warn(format_args!("{file}: {remark}")));
                 files.insert(file);
@@ -110,10 +166,18 @@ fn row(study: &StudyStatus) -> [String; 9] {
         format!("{} of {}", study.tally.trials(), study.space),
         study.tally.default.as_ref().map_or("-".into(), show),
         winner.map_or(absent, |winner| show(&winner.outcome)),
-        study.speedup().map_or("-".into(), |factor| format!("{factor:.2}x")),
+        match (study.speedup(), regression(study)) {
+            (_, Some(percent)) => format!("SLOWER by {percent:.0}%"),
+            (factor, None) => factor.map_or("-".into(), |factor| format!("{factor:.2}x")),
+        },
         checked.unwrap_or("-").into(),
         winner.map(|winner| winner.config.describe(&study.parameters)).unwrap_or_default(),
     ]
+}
+
+/// By how many percent the winner is slower than its channel's record, if that is notable.
+fn regression(study: &StudyStatus) -> Option<f64> {
+    study.change_percent().filter(|_| study.trend() == Trend::Slower)
 }
 
 fn remarks(study: &StudyStatus) {
@@ -141,6 +205,11 @@ fn remarks(study: &StudyStatus) {
         _ => {}
     }
     let Some(finals) = study.finals() else { return };
+    match (regression(study), study.change_percent()) {
+        (Some(percent), _) => warn(format_args!("{name}: {percent:.1}% slower than the channel's record")),
+        (None, Some(percent)) => say(format_args!("{name}: {percent:+.1}% against the channel's record")),
+        (None, None) => {}
+    }
     remark_on_incumbent(study, &finals.winner);
     if let Some(timing) = finals.winner.outcome.timing().filter(|timing| timing.samples_ms.len() > 5) {
         let [low, high] = Millis::estimate(&timing.samples_ms).interval.map(Millis);
@@ -228,13 +297,13 @@ fn remark_on_incumbent(study: &StudyStatus, winner: &Trial) {
     }
 }
 
-fn document(study: &StudyStatus) -> Json {
+fn document(study: &StudyStatus, is_written: bool) -> Json {
     let mut statuses = json!(study.tally.failed);
     statuses["ok"] = json!(study.tally.ok);
     let wisdom = study
         .delivery
         .as_ref()
-        .filter(|delivery| matches!(delivery.merge, Merge::Written(_) | Merge::Unchanged));
+        .filter(|delivery| is_written && matches!(delivery.merge, Merge::Written(_) | Merge::Unchanged));
     let on_front = |own: &FrontPoint| json!({"config": results::json::config(&study.parameters, &own.config), "time_ms": own.time_ms, "energy_j": own.energy_j});
     let trial = |trial| results::json::study_trial(study, trial);
     json!({
@@ -254,6 +323,8 @@ fn document(study: &StudyStatus) -> Json {
         "speedup": study.speedup(),
         "incumbent": study.tally.incumbent.as_ref().map(trial),
         "speedup_over_incumbent": study.speedup_over_incumbent(),
+        "change_percent": study.change_percent(),
+        "trend": study.trend(),
         "skipped": study.tally.skipped,
         "unchecked": study.finals().and_then(|finals| finals.winner.outcome.timing()).map(|timing| &timing.unchecked),
         "objective": Objective::label(study.objective.as_ref()),

@@ -12,6 +12,7 @@ mod library;
 mod material;
 mod nvrtc;
 mod ports;
+mod publishing;
 mod search;
 mod stored;
 mod support;

@@ -11,7 +11,13 @@ use crate::error::{Error, Result};
 /// Whether a problem or data file is stored
 #[utoipa::path(head, path = "/blobs/{digest}", params(("digest" = Digest, Path)), responses((status = OK)))]
 pub(super) async fn exists(State(coordinator): App, Path(digest): Path<Digest>) -> Result<()> {
-    coordinator.store.size(digest).await.map(drop)
+    // The claim comes first, so that no clean-up can remove the file between this answer and the submission.
+    coordinator.claim_upload(digest, 1).await?;
+    let found = coordinator.store.size(digest).await;
+    if found.is_err() {
+        coordinator.claim_upload(digest, -1).await?;
+    }
+    found.map(drop)
 }
 
 /// A problem or data file
@@ -36,5 +42,6 @@ pub(super) async fn download(State(coordinator): App, Path(digest): Path<Digest>
 pub(super) async fn upload(State(coordinator): App, Path(digest): Path<Digest>, body: Body) -> Result<()> {
     let chunks =
         body.into_data_stream().map_err(|error| Error::invalid(format!("the upload broke off: {error}")));
+    coordinator.claim_upload(digest, 1).await?;
     coordinator.store.write(digest, chunks).await
 }

@@ -28,7 +28,7 @@ pub(super) async fn ready(State(coordinator): App) -> Result<&'static str> {
 pub(super) async fn metrics(State(coordinator): App) -> impl IntoResponse {
     (
         [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
-        coordinator.metrics.render(),
+        coordinator.render_metrics().await,
     )
 }
 

@@ -1,14 +1,14 @@
 //! Submitting jobs and following them.
 
-use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::response::Html;
+use axum::{Extension, Json};
 use serde::Deserialize;
 use tunefleet_shared::wire::{
-    InputName, JobId, JobStatus, JobSummary, StoredTrial, StudyId, Submission, Submitted,
+    Channel, InputName, JobId, JobStatus, JobSummary, StoredTrial, StudyId, Submission, Submitted,
 };
 
-use super::App;
+use super::{App, By, InChannel, channel_from_query};
 use crate::db;
 use crate::error::{Error, Result};
 
@@ -16,12 +16,15 @@ const MAX_PATH_BYTES: usize = 4096;
 const MAX_INPUTS: usize = 10_000;
 
 /// Submits a job, or joins an equal one that is still running
-#[utoipa::path(post, path = "/jobs", request_body = Submission, responses((status = OK, body = Submitted)))]
+#[utoipa::path(post, path = "/jobs", params(InChannel), request_body = Submission, responses((status = OK, body = Submitted)))]
 pub(super) async fn submit(
     State(coordinator): App,
-    Json(submission): Json<Submission>,
+    Extension(caller): By,
+    Query(InChannel { channel }): Query<InChannel>,
+    Json(mut submission): Json<Submission>,
 ) -> Result<Json<Submitted>> {
-    coordinator.submit(&submission).await.map(Json)
+    channel_from_query(&mut submission, channel)?;
+    coordinator.submit(&caller, &submission).await.map(Json)
 }
 
 /// A job with its studies
@@ -42,21 +45,41 @@ pub(super) async fn status(State(coordinator): App, Path(job): Path<JobId>) -> R
     params(("job" = JobId, Path)),
     responses((status = OK, body = JobStatus)),
 )]
-pub(super) async fn cancel(State(coordinator): App, Path(job): Path<JobId>) -> Result<Json<JobStatus>> {
-    coordinator.cancel(job).await?;
+pub(super) async fn cancel(
+    State(coordinator): App,
+    Extension(caller): By,
+    Path(job): Path<JobId>,
+) -> Result<Json<JobStatus>> {
+    coordinator.cancel(&caller, job).await?;
     coordinator.job_status(job).await.map(Json)
+}
+
+/// Submits those of a job's studies again that have no record
+#[utoipa::path(
+    post,
+    path = "/jobs/{job}/retry",
+    params(("job" = JobId, Path)),
+    responses((status = OK, body = Submitted)),
+)]
+pub(super) async fn retry(
+    State(coordinator): App,
+    Extension(caller): By,
+    Path(job): Path<JobId>,
+) -> Result<Json<Submitted>> {
+    coordinator.retry(&caller, job).await.map(Json)
 }
 
 #[derive(Deserialize)]
 pub(super) struct Newest {
+    channel: Option<Channel>,
     up_to: Option<JobId>,
 }
 
-/// The newest 100 jobs
+/// The newest 100 jobs, of one channel or of all
 #[utoipa::path(
     get,
     path = "/jobs",
-    params(("up_to" = Option<i64>, Query)),
+    params(("up_to" = Option<i64>, Query), ("channel" = Option<String>, Query)),
     responses((status = OK, body = Vec<JobSummary>)),
 )]
 pub(super) async fn list(
@@ -64,7 +87,9 @@ pub(super) async fn list(
     Query(newest): Query<Newest>,
 ) -> Result<Json<Vec<JobSummary>>> {
     let up_to = newest.up_to.unwrap_or(JobId(i64::MAX));
-    db::jobs::list(&mut *coordinator.db.connection().await?, up_to, 100).await.map(Json)
+    db::jobs::list(&mut *coordinator.db.connection().await?, newest.channel.as_ref(), up_to, 100)
+        .await
+        .map(Json)
 }
 
 #[derive(Deserialize)]

@@ -2,6 +2,7 @@
 
 mod binaries;
 mod blobs;
+mod channels;
 mod fleet;
 mod guard;
 mod health;
@@ -16,20 +17,46 @@ use std::sync::Arc;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::middleware::from_fn_with_state;
 use axum::{Extension, Router};
+use serde::Deserialize;
 use tunefleet_shared::wire::Role::{self, Read, Submit, Work};
-use tunefleet_shared::wire::{API, ErrorBody, SlotId};
-use utoipa::OpenApi;
+use tunefleet_shared::wire::{API, Channel, ErrorBody, SlotId, Submission};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub(crate) use self::observe::complaint;
 use crate::Coordinator;
+use crate::access::Caller;
+use crate::error::{Error, Result};
 
 const MAX_JSON_BYTES: usize = 64 << 20;
 
 type App = State<Arc<Coordinator>>;
+/// Who has sent the request.
+type By = Extension<Caller>;
 type Routes = OpenApiRouter<Arc<Coordinator>>;
+
+/// The channel that a request concerns.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct InChannel {
+    /// By default it is `default`.
+    #[serde(default)]
+    #[param(value_type = Option<String>)]
+    pub channel: Channel,
+}
+
+/// A submission can name its channel in its body, or in the query as every other request does.
+fn channel_from_query(submission: &mut Submission, asked: Channel) -> Result<()> {
+    let own = &mut submission.publishing.channel;
+    if own.is_default() {
+        *own = asked;
+    } else if !asked.is_default() && asked != *own {
+        return Err(Error::invalid(format!("the query names the channel `{asked}`, and the body `{own}`")));
+    }
+    Ok(())
+}
 
 #[derive(OpenApi)]
 #[openapi(
@@ -64,12 +91,16 @@ pub(crate) fn router(coordinator: Arc<Coordinator>) -> Router {
         .routes(routes!(fleet::devices))
         .routes(routes!(fleet::pools))
         .routes(routes!(schedules::list))
+        .routes(routes!(channels::log))
         .routes(routes!(health::openapi));
     let submitting = Routes::new()
         .routes(routes!(blobs::exists, blobs::upload))
         .routes(routes!(jobs::submit))
         .routes(routes!(jobs::name_inputs))
         .routes(routes!(jobs::cancel))
+        .routes(routes!(jobs::retry))
+        .routes(routes!(channels::promote))
+        .routes(routes!(channels::tag))
         .routes(routes!(schedules::add))
         .routes(routes!(schedules::remove))
         .routes(routes!(schedules::pause))
@@ -85,11 +116,15 @@ pub(crate) fn router(coordinator: Arc<Coordinator>) -> Router {
         .routes(routes!(fleet::tokens, fleet::create_token))
         .routes(routes!(fleet::revoke_token))
         .routes(routes!(fleet::release))
+        .routes(routes!(fleet::drain))
+        .routes(routes!(channels::undo))
+        .routes(routes!(channels::remove_tag))
         .routes(routes!(releases::rollback))
         .routes(routes!(releases::end_hold))
         .routes(routes!(releases::import))
         .routes(routes!(releases::clean_up));
     let downloading = Routes::new()
+        .routes(routes!(channels::list))
         .routes(routes!(releases::history))
         .routes(routes!(releases::manifest))
         .routes(routes!(releases::file))

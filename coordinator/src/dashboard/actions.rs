@@ -4,26 +4,34 @@ use axum::extract::State;
 use axum::response::Redirect;
 use axum::{Extension, Form};
 use serde::Deserialize;
-use tunefleet_shared::wire::{JobId, Role, RunRequest};
+use tunefleet_shared::wire::{Channel, JobId, Role, RunRequest};
 
 use super::App;
 use super::session::Viewer;
-use crate::db::{quarantine, schedules};
-use crate::error::{Result, check_name};
+use super::widgets;
+use crate::error::Result;
 
 #[derive(Deserialize)]
-pub(super) struct Cancel {
+pub(super) struct OnJob {
     job: JobId,
 }
 
 pub(super) async fn cancel(
     State(coordinator): App,
     Extension(viewer): Extension<Viewer>,
-    Form(Cancel { job }): Form<Cancel>,
+    Form(OnJob { job }): Form<OnJob>,
 ) -> Result<Redirect> {
-    viewer.require(Role::Submit)?;
-    coordinator.cancel(job).await?;
+    coordinator.cancel(viewer.require(Role::Submit)?, job).await?;
     Ok(Redirect::to(&format!("/ui/jobs/{job}")))
+}
+
+pub(super) async fn retry(
+    State(coordinator): App,
+    Extension(viewer): Extension<Viewer>,
+    Form(OnJob { job }): Form<OnJob>,
+) -> Result<Redirect> {
+    let retry = coordinator.retry(viewer.require(Role::Submit)?, job).await?;
+    Ok(Redirect::to(&format!("/ui/jobs/{}", retry.job)))
 }
 
 #[derive(Deserialize)]
@@ -36,14 +44,14 @@ pub(super) async fn end_quarantine(
     Extension(viewer): Extension<Viewer>,
     Form(Quarantined { uuid }): Form<Quarantined>,
 ) -> Result<Redirect> {
-    viewer.require(Role::Admin)?;
-    check_name("a device's UUID", &uuid)?;
-    quarantine::release(&mut *coordinator.db.connection().await?, &uuid).await?;
+    coordinator.readmit(viewer.require(Role::Admin)?, &uuid).await?;
     Ok(Redirect::to("/ui/fleet"))
 }
 
 #[derive(Deserialize)]
 pub(super) struct Order {
+    #[serde(default)]
+    channel: Channel,
     name: String,
     verb: Verb,
 }
@@ -53,19 +61,22 @@ enum Verb {
     Pause,
     Resume,
     Retune,
+    Retry,
 }
 
 pub(super) async fn schedule(
     State(coordinator): App,
     Extension(viewer): Extension<Viewer>,
-    Form(Order { name, verb }): Form<Order>,
+    Form(Order { channel, name, verb }): Form<Order>,
 ) -> Result<Redirect> {
-    viewer.require(Role::Submit)?;
-    check_name("a schedule's name", &name)?;
-    if verb != Verb::Retune {
-        schedules::set_paused(&mut *coordinator.db.connection().await?, &name, verb == Verb::Pause).await?;
-    } else if let Some(job) = coordinator.run_schedule(&name, RunRequest::default()).await?.job {
-        return Ok(Redirect::to(&format!("/ui/jobs/{job}")));
+    let caller = viewer.require(Role::Submit)?;
+    if matches!(verb, Verb::Pause | Verb::Resume) {
+        coordinator.pause_schedule(caller, &channel, &name, verb == Verb::Pause).await?;
+    } else {
+        let request = RunRequest { failed: verb == Verb::Retry, ..RunRequest::default() };
+        if let Some(job) = coordinator.run_schedule(caller, &channel, &name, request).await?.job {
+            return Ok(Redirect::to(&format!("/ui/jobs/{job}")));
+        }
     }
-    Ok(Redirect::to("/ui/wisdom#schedules"))
+    Ok(Redirect::to(&format!("/ui/schedules{}", widgets::in_channel(&channel))))
 }

@@ -50,6 +50,16 @@ impl Axis {
         axis
     }
 
+    /// For times in milliseconds. Short ones are labelled in microseconds.
+    pub(super) fn of_times(values: impl IntoIterator<Item = f64>) -> Self {
+        let mut axis = Self::around("time (ms)", values);
+        if axis.ends[1] < 1.0 {
+            axis.title = axis.title.replace("(ms)", "(µs)");
+            axis.ticks.iter_mut().for_each(|(at, text)| *text = tick(1e3 * *at).1);
+        }
+        axis
+    }
+
     /// The names are at 0, 1 and so on. At most `room` of them are written.
     pub(super) fn named(names: &[String], room: usize) -> Self {
         let ticks = names.iter().enumerate().step_by(names.len().div_ceil(room.max(1)).max(1));
@@ -123,6 +133,8 @@ pub(super) enum Mark {
     Bars(Vec<[Point; 2]>),
     /// A dashed line, and a label at its second end.
     Rule([Point; 2], &'static str),
+    /// Texts that appear where the pointer rests.
+    Tips(Vec<(Point, String)>),
 }
 
 pub(super) struct Chart {
@@ -142,14 +154,17 @@ impl Chart {
             figure.card {
                 figcaption { b { (title) } " " span.quiet { (caption) } }
                 @match drawn {
-                    Ok(()) => div role="img" aria-label={ (title) ". " (caption) } { (PreEscaped(svg)) },
+                    Ok(tips) => div role="img" aria-label={ (title) ". " (caption) } {
+                        (PreEscaped(svg.trim_end().trim_end_matches("</svg>"))) (tips) (PreEscaped("</svg>"))
+                    },
                     Err(error) => p.notice { "It cannot be drawn: " (error) },
                 }
             }
         }
     }
 
-    fn draw(&self, svg: &mut String) -> anyhow::Result<()> {
+    /// Returns the tips, for which `plotters` has no element.
+    fn draw(&self, svg: &mut String) -> anyhow::Result<Markup> {
         let Self { x, y, size, marks } = self;
         let area = SVGBackend::with_string(svg, *size).into_drawing_area();
         let (font, widest) =
@@ -164,6 +179,7 @@ impl Chart {
         let mut mesh = chart.configure_mesh();
         mesh.light_line_style(TRANSPARENT).bold_line_style(GRID).axis_style(INK).label_style(font.clone());
         mesh.x_desc(&x.title).y_desc(&y.title).draw()?;
+        let mut tips = Vec::new();
         for mark in marks {
             match mark {
                 Mark::Line(points) => {
@@ -178,6 +194,10 @@ impl Chart {
                 Mark::Bars(bars) => {
                     chart.draw_series(bars.iter().map(|&bar| Rectangle::new(bar, MAIN.mix(0.6).filled())))
                 }
+                Mark::Tips(all) => {
+                    tips.extend(all.iter().map(|(at, text)| (chart.backend_coord(at), text)));
+                    continue;
+                }
                 Mark::Rule(ends @ [_, end], label) => {
                     let (side, shift) =
                         if x.share(end.0) > 0.8 { (HPos::Right, -5) } else { (HPos::Left, 5) };
@@ -188,7 +208,8 @@ impl Chart {
                 }
             }?;
         }
-        Ok(area.present()?)
+        area.present()?;
+        Ok(html! { @for ((x, y), text) in tips { circle.tip cx=(x) cy=(y) r="7" { title { (text) } } } })
     }
 }
 

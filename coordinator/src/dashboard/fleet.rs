@@ -52,13 +52,13 @@ pub(super) async fn page(
             (tile("Devices", fleet.len()))
             (tile("At work", at_work(&rows)))
             (tile("Trials a second", throughput(&rows)))
-            (tile("Quarantined", quarantined.len()))
+            (tile("Quarantined or drained", quarantined.len()))
         }
-        @if !quarantined.is_empty() { (quarantines(&quarantined, &fleet, viewer)) }
+        @if !quarantined.is_empty() { (quarantines(&quarantined, &fleet, &viewer)) }
         (devices(&rows, paging))
         (pool_table(&pools))
     };
-    Ok(layout::page("Fleet", Some(viewer), "Fleet", layout::live(true, body)))
+    Ok(layout::page("Fleet", Some(&viewer), "Fleet", layout::live(true, body)))
 }
 
 fn at_work(rows: &[Row]) -> usize {
@@ -94,6 +94,7 @@ fn devices(rows: &[Row], paging: Paging) -> Markup {
                             td { (own.host) } td { (own.device.class) }
                             td {
                                 @match (task, &own.quarantine) {
+                                    (_, Some(_)) if own.drained => (badge(Mood::Idle, if task.is_some() { "draining" } else { "drained" })),
                                     (_, Some(_)) => (badge(Mood::Bad, "quarantined")),
                                     (Some(task), _) => { (badge(Mood::Busy, "tuning")) " " a href={ "/ui/studies/" (task.study) } { (task.title) } }
                                     (None, None) => (badge(Mood::Idle, "idle")),
@@ -109,10 +110,10 @@ fn devices(rows: &[Row], paging: Paging) -> Markup {
     }
 }
 
-fn quarantines(all: &[(String, String)], fleet: &[FleetDevice], viewer: Viewer) -> Markup {
+fn quarantines(all: &[(String, String)], fleet: &[FleetDevice], viewer: &Viewer) -> Markup {
     html! {
         section {
-            h2 { "Quarantines" }
+            h2 { "Out of service" }
             (list("Quarantines", &["UUID", "Host", "Reason", "Action"], html! {
                 @for (uuid, reason) in all {
                     tr {

@@ -1,23 +1,17 @@
-//! The list of jobs, and one job with its studies.
-
-use std::collections::HashMap;
+//! The list of jobs.
 
 use axum::Extension;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Query, State};
 use maud::{Markup, html};
 use serde::Deserialize;
-use tunefleet_shared::trial::Millis;
-use tunefleet_shared::wire::{JobId, JobState, JobStatus, Phase, Role, Search, StudyStatus, Verdict};
+use tunefleet_shared::wire::{Channel, JobId, JobOutcome, JobState, JobSummary, StudyCounts};
 
 use super::session::Viewer;
-use super::widgets::{self, Mood, Paging, action, badge, date, span, tile};
-use super::{App, Page, layout, portability};
-use crate::db::slots;
-use crate::db::{jobs, studies};
-use crate::model::Platform;
+use super::widgets::{self, AnyChannel, Mood, badge, date, tile};
+use super::{App, Page, layout, releases};
+use crate::db::{channels, jobs, studies};
 
-const JOBS: usize = 50;
-const STUDIES: usize = 100;
+const JOBS_PER_PAGE: usize = 25;
 
 #[derive(Deserialize)]
 pub(super) struct Newest {
@@ -28,166 +22,90 @@ pub(super) async fn list(
     State(coordinator): App,
     Extension(viewer): Extension<Viewer>,
     Query(Newest { up_to }): Query<Newest>,
+    Query(asked): Query<AnyChannel>,
 ) -> Page {
+    let channel = asked.chosen()?;
     let mut db = coordinator.db.connection().await?;
-    let (all, mut rows) =
-        (jobs::list(&mut db, up_to.unwrap_or(JobId(i64::MAX)), JOBS as i64 + 1).await?, Vec::new());
-    for job in all.iter().take(JOBS) {
+    let all =
+        jobs::list(&mut db, channel.as_ref(), up_to.unwrap_or(JobId(i64::MAX)), JOBS_PER_PAGE as i64 + 1)
+            .await?;
+    let mut rows = Vec::new();
+    for job in all.iter().take(JOBS_PER_PAGE) {
         rows.push((job, studies::outline(&mut db, job.id).await?));
     }
-    let body = html! {
-        h1 { "Jobs" }
+    let choice = widgets::channel_choice(&channels::all(&mut db).await?, channel.as_ref(), true);
+    let count =
+        |is_so: fn(StudyCounts) -> bool| rows.iter().filter(|(job, _)| job.counts.is_some_and(is_so)).count();
+    let headings =
+        ["Job", "State", "#Studies", "#Faster", "#Slower", "#Failed", "Channel", "Owner", "Submitted"];
+    let changing = html! {
         @if rows.is_empty() { p.empty { "There is no job yet. Start one with " code { "tunefleet submit" } "." } } @else {
-            (widgets::list("Jobs", &["Job", "State", "Kernel", "#Studies done", "#Priority", "Submitted"], html! {
-                @for (job, outline) in rows {
+            dl.tiles {
+                (tile("Running", rows.iter().filter(|(job, _)| job.state == JobState::Running).count()))
+                (tile("With gains", count(|counts| counts.faster > 0)))
+                (tile("With regressions", count(|counts| counts.slower > 0)))
+                (tile("With failures", count(|counts| counts.failed > 0)))
+            }
+            (widgets::list("Jobs", &headings, html! {
+                @for (job, outline) in &rows {
                     tr {
-                        td { a href={ "/ui/jobs/" (job.id) } { "Job " (job.id) } }
-                        td { (state(job.state)) }
-                        td { (outline.first_key.as_deref().unwrap_or("no study yet")) @if job.problems > 1 { span.quiet { " (" (job.problems) " problems)" } } }
-                        td.n data-label="studies done" { (outline.finished) " of " (outline.studies) } td.n data-label="priority" { (job.priority) } td { (date(&job.submitted)) }
+                        td.wrap {
+                            a href={ "/ui/jobs/" (job.id) } { "Job " (job.id) } " "
+                            @if job.name.is_empty() { (outline.first_key.as_deref().unwrap_or_default()) } @else { (job.name) }
+                        }
+                        td { (state(job)) }
+                        td.n data-label="studies" { @if job.counts.is_none() { (outline.finished) " of " } (outline.studies) }
+                        (count_cells(job.counts, &format!("/ui/jobs/{}?", job.id)))
+                        td { (destination(job)) }
+                        td.quiet { (job.owner.as_deref().unwrap_or_default()) }
+                        td { (date(&job.submitted)) }
                     }
                 }
             }))
         }
-        @if let Some(older) = all.get(JOBS) { p { a href={ "?up_to=" (older.id) } { "Older jobs" } } }
-    };
-    Ok(layout::page("Jobs", Some(viewer), "Jobs", layout::live(true, body)))
-}
-
-pub(super) async fn page(
-    State(coordinator): App,
-    Extension(viewer): Extension<Viewer>,
-    Path(id): Path<JobId>,
-    Query(paging): Query<Paging>,
-) -> Page {
-    let status = coordinator.job_status(id).await?;
-    let mut db = coordinator.db.connection().await?;
-    let (left, shown) =
-        (times_left(&status, &slots::platforms(&mut db).await?), paging.range(STUDIES, status.studies.len()));
-    // A problem's table needs all of its studies, on whichever page they are.
-    let entries = Vec::from_iter(status.studies[shown.clone()].iter().map(|study| study.entry));
-    let tables =
-        portability::of(&mut db, status.studies.iter().filter(|study| entries.contains(&study.entry)))
-            .await?;
-    let is_running = status.job.state == JobState::Running;
-    let body = html! {
-        div.row.title {
-            h1 { "Job " (id) } (state(status.job.state))
-            a.button href={ "/ui/jobs/" (id) "/report.html" } { "Download report" }
-            @if is_running && viewer.may(Role::Submit) { (action("/ui/cancel", "job", id, "Cancel job")) }
+        @if let Some(older) = all.get(JOBS_PER_PAGE) {
+            @let older = older.id.to_string();
+            p { a href=(widgets::query([("channel", channel.as_ref().map_or("", Channel::as_str)), ("up_to", &older)])) { "Older jobs" } }
         }
-        (overview(&status))
-        section {
-            h2 { "Studies" }
-            (study_table(&status.studies[shown.clone()], &status.settings.search, is_running.then(|| &left[shown]), "/ui/studies/"))
-            (paging.links(STUDIES, status.studies.len()))
-        }
-        (tables)
     };
-    Ok(layout::page(&format!("Job {id}"), Some(viewer), "Jobs", layout::live(is_running, body)))
+    let body = html! { div.row.title { h1 { "Jobs" } (choice) } (layout::live(true, changing)) };
+    Ok(layout::page_in(&channel.unwrap_or_default(), "Jobs", Some(&viewer), "Jobs", body))
 }
 
-pub(super) fn state(state: JobState) -> Markup {
-    let mood = match state {
-        JobState::Running => Mood::Busy,
-        JobState::Finished => Mood::Good,
-        JobState::Cancelled => Mood::Idle,
-    };
-    badge(mood, state)
-}
-
-pub(super) fn phase(study: &StudyStatus) -> Markup {
-    match &study.verdict {
-        None => badge(Mood::Busy, study.phase),
-        Some(Verdict::Dropped(_)) => badge(Mood::Idle, "dropped"),
-        Some(Verdict::NoWinner(_)) => badge(Mood::Bad, "no winner"),
-        Some(Verdict::Winner(_)) if study.error().is_some() => badge(Mood::Bad, "not released"),
-        Some(Verdict::Winner(_)) => badge(Mood::Good, "finished"),
-    }
-}
-
-pub(super) fn overview(JobStatus { job, settings, waiting, studies }: &JobStatus) -> Markup {
-    let trials: u64 = studies.iter().map(|study| study.tally.trials()).sum();
+/// The cells for faster, slower and failed. `link` is the start of an address that can take one more parameter.
+pub(super) fn count_cells(counts: Option<StudyCounts>, link: &str) -> Markup {
+    let StudyCounts { faster, slower, failed, .. } = counts.unwrap_or_default();
     html! {
-        p.quiet { "Submitted " (date(&job.submitted)) ", with priority " (job.priority) " and the strategy " (settings.search.strategy) "." }
-        div { @for reason in waiting { p.notice { b { "Waiting: " } @for (at, piece) in reason.split('`').enumerate() { @if at % 2 == 1 { code { (piece) } } @else { (piece) } } } } }
-        dl.tiles {
-            (tile("Studies done", html! { (studies.iter().filter(|study| study.phase == Phase::Finished).count()) " of " (studies.len()) }))
-            (tile("Trials", trials))
-            (tile("Failed trials", trials - studies.iter().map(|study| study.tally.ok).sum::<u64>()))
-            (tile("Device time", span(Millis(studies.iter().map(|study| study.tally.spent_ms.0).sum()))))
-        }
-    }
-}
-
-/// The devices of a class take a job's studies in order, so each also waits for those before it.
-fn times_left(status: &JobStatus, present: &[Platform]) -> Vec<String> {
-    let mut before: HashMap<_, f64> = HashMap::new();
-    let left = |study: &StudyStatus| {
-        let platform = slots::platform_of(&study.device, &study.toolchain);
-        let devices = present.iter().find(|own| own.digest == platform);
-        match (study.phase, devices, study.work_left(&status.settings.search)) {
-            (Phase::Finished, ..) => String::new(),
-            (_, None, _) => "needs a device".into(),
-            (Phase::Finals, ..) => "only the finals".into(),
-            (_, _, None) => "not known yet".into(),
-            (_, Some(platform), Some(work)) => {
-                let sum = before.entry(platform.digest).or_default();
-                *sum += work.0;
-                format!("about {}", span(Millis(*sum / platform.devices.max(1) as f64)))
+        @for (name, count, mood) in [("faster", faster, Mood::Good), ("slower", slower, Mood::Doubtful), ("failed", failed, Mood::Bad)] {
+            td.n data-label=(name) {
+                @if count > 0 { a.cell href={ (link) "show=" (name) "#kernels" } { (badge(mood, count)) } }
+                @else if counts.is_some() { span.quiet { "0" } }
             }
         }
-    };
-    status.studies.iter().map(left).collect()
-}
-
-/// Each study links to its number after `link`.
-pub(super) fn study_table(
-    studies: &[StudyStatus],
-    search: &Search,
-    left: Option<&[String]>,
-    link: &str,
-) -> Markup {
-    let mut headings = vec!["Problem", "Device", "State", "#Trials", "#Default", "#Best", "#Speed-up"];
-    headings.splice(3..3, left.map(|_| ["Progress", "Time left"]).into_iter().flatten());
-    html! {
-        @if studies.is_empty() { p.empty { "No device has taken it up." } } @else {
-            (widgets::list("Studies", &headings, html! {
-                @for (at, study) in studies.iter().enumerate() {
-                    tr {
-                        td { a href={ (link) (study.id) } { (study.key) " " (study.problem_size) } }
-                        td { (study.device) } td { (phase(study)) }
-                        @if let Some(left) = left {
-                            @let percent = if study.phase == Phase::Screening { (100.0 * study.fraction_done(search)) as u8 } else { 100 };
-                            td { progress max="100" value=(percent) aria-label="screened" {} " " (percent) "%" }
-                            td { (left[at]) }
-                        }
-                        td.n data-label="trials" { (study.tally.trials()) }
-                        td.n data-label="default" { (default(study)) } td.n data-label="best" { (best(study)) } td.n data-label="speed-up" { b { (speedup(study)) } }
-                    }
-                }
-            }))
-        }
     }
 }
 
-pub(super) fn default(study: &StudyStatus) -> String {
-    study
-        .tally
-        .default
-        .as_ref()
-        .map_or("–".into(), |own| own.time().map_or_else(|| own.status(), |time| time.to_string()))
-}
-
-/// The winner's time or, until there is one, the lowest.
-pub(super) fn best(study: &StudyStatus) -> String {
-    let time = match study.finals() {
-        Some(finals) => finals.winner.outcome.time(),
-        None => study.tally.best.as_ref().map(|best| best.time_ms),
+/// A job has a tick only if nothing has failed and nothing has become slower.
+pub(super) fn state(job: &JobSummary) -> Markup {
+    let has_regressions = job.counts.is_some_and(|counts| counts.slower > 0);
+    let mood = match (job.state, job.outcome) {
+        (JobState::Running, _) => Mood::Busy,
+        (JobState::Cancelled, _) => Mood::Idle,
+        (_, Some(JobOutcome::SomeFailed | JobOutcome::AllFailed)) => Mood::Bad,
+        _ if has_regressions => Mood::Doubtful,
+        _ => Mood::Good,
     };
-    time.map_or("–".into(), |time| time.to_string())
+    badge(mood, job.state_in_words())
 }
 
-pub(super) fn speedup(study: &StudyStatus) -> String {
-    study.speedup().map_or("–".into(), |factor| format!("{factor:.2}×"))
+/// Its channel, and the release that it has gone into.
+pub(super) fn destination(job: &JobSummary) -> Markup {
+    html! {
+        (job.channel)
+        @match (job.withheld, job.release) {
+            (Some(why), _) => { ", " span.quiet title=(why.explanation()) { "not published" } },
+            (None, Some(release)) => { ", " a href=(releases::address(&job.channel, release, "")) { "release " (release) } },
+            (None, None) => {},
+        }
+    }
 }

@@ -1,14 +1,23 @@
 //! The pages under `/ui`, and the report. All are rendered here, and load nothing from elsewhere.
 
 mod actions;
+mod changes;
 mod chart;
+mod compare;
 mod fleet;
+mod grid;
+mod job;
 mod jobs;
+mod kernel;
 mod layout;
+mod log;
 mod portability;
+mod releases;
 mod report;
+mod schedules;
 mod session;
 mod study;
+mod summary;
 mod widgets;
 mod wisdom;
 
@@ -40,15 +49,21 @@ pub(crate) fn router(coordinator: Arc<Coordinator>) -> Router {
     Router::new()
         .route("/ui/fleet", get(fleet::page))
         .route("/ui/jobs", get(jobs::list))
-        .route("/ui/jobs/{job}", get(jobs::page))
+        .route("/ui/jobs/{job}", get(job::page))
         .route("/ui/jobs/{job}/report.html", get(report::download))
         .route("/ui/studies/{study}", get(study::page))
         .route("/ui/studies/{study}/trials.csv", get(study::csv))
+        .route("/ui/compare", get(compare::page))
         .route("/ui/wisdom", get(wisdom::page))
-        .route("/ui/releases/{release}", get(wisdom::releases::page))
-        .route("/ui/releases/{release}/wisdom.tar.gz", get(wisdom::releases::archive))
-        .route("/ui/releases/{release}/files/{name}", get(wisdom::releases::file))
+        .route("/ui/kernel", get(kernel::page))
+        .route("/ui/schedules", get(schedules::page))
+        .route("/ui/log", get(log::page))
+        .route("/ui/releases", get(releases::list))
+        .route("/ui/releases/{release}", get(releases::page))
+        .route("/ui/releases/{release}/wisdom.tar.gz", get(releases::archive))
+        .route("/ui/releases/{release}/files/{name}", get(releases::file))
         .route("/ui/cancel", post(actions::cancel))
+        .route("/ui/retry", post(actions::retry))
         .route("/ui/end-quarantine", post(actions::end_quarantine))
         .route("/ui/schedule", post(actions::schedule))
         .route("/ui/{*other}", get(async || Error::NotFound("this page".into())))

@@ -13,6 +13,8 @@ use crate::error::Result;
 
 /// A loss above this share is marked.
 const NOTABLE: f64 = 0.1;
+/// More tables than this are folded, since they would be longer than the rest of the page.
+const MAX_UNFOLDED: usize = 3;
 
 /// A table for each problem that has winners on several devices. Of a class's studies, the last counts.
 pub(super) async fn of(db: &mut Connection, all: impl Iterator<Item = &StudyStatus>) -> Result<Markup> {
@@ -43,7 +45,9 @@ pub(super) async fn of(db: &mut Connection, all: impl Iterator<Item = &StudyStat
             section {
                 h2 { "Portability" }
                 p.quiet { "How much worse each device does with another device's winner than with its own." }
-                @for table in tables { (table) }
+                @if tables.len() > MAX_UNFOLDED {
+                    details.card { summary { (tables.len()) " problems" } @for table in tables { (table) } }
+                } @else { @for table in tables { (table) } }
             }
         }
     })

@@ -10,10 +10,10 @@ use axum_extra::extract::cookie::{Cookie, CookieJar, SameSite};
 use maud::html;
 use serde::Deserialize;
 use tunefleet_shared::Digest;
-use tunefleet_shared::wire::Role;
+use tunefleet_shared::wire::{Channel, Role};
 
 use super::{App, layout, widgets};
-use crate::access::hash;
+use crate::access::{Caller, hash};
 use crate::db::sessions;
 use crate::error::{Error, Result};
 use crate::new_secret;
@@ -21,20 +21,24 @@ use crate::new_secret;
 const LIFETIME_MS: i64 = 7 * 86_400_000;
 
 /// Who is signed in.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Viewer {
-    pub role: Role,
+    pub caller: Caller,
     /// The coordinator of `tune` releases none.
     pub sees_wisdom: bool,
 }
 
 impl Viewer {
-    pub(super) fn may(self, role: Role) -> bool {
-        self.role == role || self.role == Role::Admin
+    pub(super) fn may(&self, role: Role) -> bool {
+        self.caller.role == role || self.caller.role == Role::Admin
     }
 
-    pub(super) fn require(self, role: Role) -> Result<()> {
-        if self.may(role) { Ok(()) } else { Err(Error::wrong_role(role, self.role)) }
+    pub(super) fn may_submit_to(&self, channel: &Channel) -> bool {
+        self.may(Role::Submit) && self.caller.limits.allows(channel)
+    }
+
+    pub(super) fn require(&self, role: Role) -> Result<&Caller> {
+        if self.may(role) { Ok(&self.caller) } else { Err(Error::wrong_role(role, self.caller.role)) }
     }
 }
 
@@ -76,9 +80,7 @@ pub(super) async fn guard(State(coordinator): App, mut request: Request, next: N
             Ok(Redirect::to(&format!("/ui/sign-in{query}")).into_response())
         }
         caller => {
-            request
-                .extensions_mut()
-                .insert(Viewer { role: caller?.role, sees_wisdom: coordinator.publishes });
+            request.extensions_mut().insert(Viewer { caller: caller?, sees_wisdom: coordinator.publishes });
             Ok(next.run(request).await)
         }
     }
@@ -120,7 +122,7 @@ pub(super) async fn sign_in(
     let token = hash(token.trim());
     match coordinator.holder_of(token).await.map(|caller| caller.role) {
         Err(Error::Unauthorized) => {
-            return refuse(StatusCode::UNAUTHORIZED, "That token is unknown or revoked.");
+            return refuse(StatusCode::UNAUTHORIZED, "That token is unknown, expired or revoked.");
         }
         Ok(Role::Work) => {
             return refuse(StatusCode::FORBIDDEN, "That is a worker's token, which may not read.");

@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use maud::{Markup, Render, html};
 use serde::Deserialize;
+use tunefleet_shared::Invalid;
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::Millis;
-use tunefleet_shared::wire::StudyStatus;
+use tunefleet_shared::wire::{Channel, ChannelStatus, StudyStatus};
 
 /// A heading that starts with `#` is over numbers, whose cells have the class `n`.
 pub(super) fn table(label: &str, headings: &[&str], rows: Markup) -> Markup {
@@ -69,6 +70,21 @@ pub(super) fn figure(value: f64) -> String {
     format!("{value:.*}", decimals as usize)
 }
 
+/// The time of a launch, in microseconds if it is short.
+pub(super) fn time(Millis(ms): Millis) -> String {
+    if ms < 1.0 { format!("{} µs", figure(1e3 * ms)) } else { format!("{} ms", figure(ms)) }
+}
+
+/// A record's value of its file's objective.
+pub(super) fn score(objective: &str, value: f64) -> String {
+    if objective == "time" { time(Millis(value)) } else { format!("{} {objective}", figure(value)) }
+}
+
+/// Text in which `backticks` mark commands.
+pub(super) fn with_code(text: &str) -> Markup {
+    html! { @for (at, piece) in text.split('`').enumerate() { @if at % 2 == 1 { code { (piece) } } @else { (piece) } } }
+}
+
 pub(super) fn span(Millis(ms): Millis) -> String {
     match (ms / 1e3).ceil() as u64 {
         seconds @ ..100 => format!("{seconds} s"),
@@ -86,6 +102,39 @@ pub(super) fn date(text: &str) -> Markup {
 pub(super) fn query<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let pairs = pairs.into_iter().filter(|(_, value)| !value.is_empty());
     format!("?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
+}
+
+/// The query that keeps a link in this channel.
+pub(super) fn in_channel(channel: &Channel) -> String {
+    if channel.is_default() { String::new() } else { query([("channel", channel.as_str())]) }
+}
+
+/// A form that opens the same page for another channel. `current` is None for a page that can show all.
+pub(super) fn channel_choice(all: &[ChannelStatus], current: Option<&Channel>, offers_all: bool) -> Markup {
+    html! {
+        @if all.len() > 1 {
+            form.row.choice {
+                select name="channel" aria-label="Channel" {
+                    @if offers_all { option value="" { "all channels" } }
+                    @for ChannelStatus { name, .. } in all { option value=(name) selected[current == Some(name)] { (name) } }
+                }
+                button { "Open" }
+            }
+        }
+    }
+}
+
+/// For a page that shows one channel or all.
+#[derive(Deserialize)]
+pub(super) struct AnyChannel {
+    #[serde(default)]
+    channel: String,
+}
+
+impl AnyChannel {
+    pub(super) fn chosen(&self) -> Result<Option<Channel>, Invalid> {
+        Some(&self.channel).filter(|name| !name.is_empty()).map(|name| name.parse()).transpose()
+    }
 }
 
 /// Which page of a long list is shown, from 0.

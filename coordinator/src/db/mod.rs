@@ -1,9 +1,12 @@
 //! The database: one module of queries for each table.
 
+pub(crate) mod channels;
+pub(crate) mod drafts;
 pub(crate) mod events;
 pub(crate) mod evidence;
 pub(crate) mod inputs;
 pub(crate) mod jobs;
+pub(crate) mod log;
 pub(crate) mod pools;
 pub(crate) mod quarantine;
 pub(crate) mod releases;
@@ -12,9 +15,10 @@ pub(crate) mod sessions;
 pub(crate) mod shards;
 pub(crate) mod slots;
 pub(crate) mod studies;
+pub(crate) mod tags;
 pub(crate) mod tokens;
 pub(crate) mod trials;
-pub(crate) mod wisdom;
+pub(crate) mod uploads;
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -33,12 +37,13 @@ use crate::error::Result;
 pub(crate) type Connection = sqlx::AnyConnection;
 pub(crate) type Transaction = sqlx::Transaction<'static, Any>;
 
-const MIGRATIONS: [(i64, &str, &str); 5] = [
+const MIGRATIONS: [(i64, &str, &str); 6] = [
     (1, "studies", include_str!("../../migrations/0001_studies.sql")),
     (2, "reach and costs", include_str!("../../migrations/0002_reach_and_costs.sql")),
     (3, "pools", include_str!("../../migrations/0003_pools.sql")),
     (4, "dashboard", include_str!("../../migrations/0004_dashboard.sql")),
     (5, "evidence", include_str!("../../migrations/0005_evidence.sql")),
+    (6, "channels", include_str!("../../migrations/0006_channels.sql")),
 ];
 
 /// What differs between SQLite and PostgreSQL. The queries do not.
@@ -141,6 +146,18 @@ fn json(value: &impl Serialize) -> Result<String> {
 
 fn parse<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(text: &str) -> Result<T> {
     Ok(text.parse().map_err(|error| sqlx::Error::Decode(Box::new(error)))?)
+}
+
+/// An empty text stands for a missing value.
+fn parse_optional<T: FromStr<Err: std::error::Error + Send + Sync + 'static>>(
+    text: &str,
+) -> Result<Option<T>> {
+    Some(text).filter(|text| !text.is_empty()).map(parse).transpose()
+}
+
+/// Jobs and releases count from 1, and 0 stands for none.
+fn positive(number: i64) -> Option<i64> {
+    (number > 0).then_some(number)
 }
 
 /// The database's clock, which all coordinators share.

@@ -152,10 +152,16 @@ pub(crate) async fn remove_request(db: &mut Connection, request: &str) -> Result
     Ok(())
 }
 
+/// How long ago one of the pool's workers last connected.
+pub(crate) async fn unseen_for_ms(db: &mut Connection, name: &str) -> Result<i64> {
+    let sql = "SELECT (SELECT now_ms FROM clock) - arrived_ms FROM pools WHERE name = $1";
+    Ok(query_scalar(sql).bind(name).fetch_one(db).await?)
+}
+
 /// A request's worker has announced a device.
 pub(crate) async fn note_arrival(db: &mut Connection, request: &str, device: &Device) -> Result<()> {
     if let Some(pool) = advance(db, request, RequestStage::Connected).await? {
-        query("UPDATE pools SET arrivals = arrivals + 1 WHERE name = $1")
+        query("UPDATE pools SET arrivals = arrivals + 1, arrived_ms = (SELECT now_ms FROM clock) WHERE name = $1")
             .bind(pool)
             .execute(&mut *db)
             .await?;

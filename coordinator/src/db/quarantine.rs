@@ -11,14 +11,17 @@ pub(crate) enum Cause {
     Contradicted,
     /// It gives up work that other devices do.
     Faults,
+    /// An operator has taken it out of service.
+    Drained,
 }
 
 pub(crate) async fn add(db: &mut Connection, uuid: &str, cause: Cause, reason: &str) -> Result<()> {
-    let sql = "INSERT INTO quarantine (uuid, reason, discredited) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+    let sql = "INSERT INTO quarantine (uuid, reason, discredited, drained) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
     query(sql)
         .bind(uuid)
         .bind(reason.replace('\0', ""))
         .bind(i64::from(cause == Cause::Contradicted))
+        .bind(i64::from(cause == Cause::Drained))
         .execute(db)
         .await?;
     Ok(())
@@ -35,7 +38,7 @@ pub(crate) async fn is_discredited(db: &mut Connection, uuid: &str) -> Result<bo
 
 pub(crate) async fn release(db: &mut Connection, uuid: &str) -> Result<()> {
     match query("DELETE FROM quarantine WHERE uuid = $1").bind(uuid).execute(db).await?.rows_affected() {
-        0 => Err(Error::NotFound(format!("a quarantined device `{uuid}`"))),
+        0 => Err(Error::NotFound(format!("a quarantined or drained device `{uuid}`"))),
         _ => Ok(()),
     }
 }

@@ -1,10 +1,10 @@
-//! Queries on schedules.
+//! Queries on schedules. A schedule is known by its channel and its name.
 
 use sqlx::any::AnyQueryResult;
 use sqlx::{query, query_as};
-use tunefleet_shared::wire::{JobId, Schedule};
+use tunefleet_shared::wire::{Channel, JobId, Schedule};
 
-use super::{Connection, json};
+use super::{Connection, json, positive};
 use crate::error::{Error, Result};
 
 pub(crate) struct Row {
@@ -12,57 +12,81 @@ pub(crate) struct Row {
     pub paused: bool,
     pub last_job: Option<JobId>,
     pub created_ms: i64,
+    /// When it was last added, which is the age of its kernels.
+    pub added_ms: i64,
+    pub owner: Option<String>,
+}
+
+impl Row {
+    pub(crate) fn channel(&self) -> &Channel {
+        &self.schedule.submission.publishing.channel
+    }
 }
 
 /// Replaces a schedule of the same name, which stays paused if it was.
-pub(crate) async fn put(db: &mut Connection, schedule: &Schedule) -> Result<()> {
-    let sql = "INSERT INTO schedules (name, schedule, paused, last_job, created_ms) VALUES ($1, $2, 0, 0, (SELECT now_ms FROM clock))
-        ON CONFLICT (name) DO UPDATE SET schedule = excluded.schedule";
-    query(sql).bind(&schedule.name).bind(json(schedule)?).execute(db).await?;
+pub(crate) async fn put(db: &mut Connection, schedule: &Schedule, owner: &str) -> Result<()> {
+    let sql = "INSERT INTO schedules (channel, name, schedule, owner, paused, last_job, created_ms, added_ms)
+        VALUES ($1, $2, $3, $4, 0, 0, (SELECT now_ms FROM clock), (SELECT now_ms FROM clock))
+        ON CONFLICT (channel, name) DO UPDATE
+        SET schedule = excluded.schedule, owner = excluded.owner, added_ms = excluded.added_ms";
+    let channel = schedule.submission.publishing.channel.as_str();
+    query(sql).bind(channel).bind(&schedule.name).bind(json(schedule)?).bind(owner).execute(db).await?;
     Ok(())
 }
 
-pub(crate) async fn all(db: &mut Connection) -> Result<Vec<Row>> {
-    let rows = query_as("SELECT schedule, paused, last_job, created_ms FROM schedules ORDER BY name")
-        .fetch_all(db)
-        .await?;
-    let read = |(schedule, paused, last_job, created_ms): (String, i64, i64, i64)| {
-        Ok(Row {
-            schedule: serde_json::from_str(&schedule)?,
-            paused: paused != 0,
-            last_job: (last_job > 0).then_some(JobId(last_job)),
-            created_ms,
-        })
-    };
+/// Those of one channel, or of all.
+pub(crate) async fn all(db: &mut Connection, channel: Option<&Channel>) -> Result<Vec<Row>> {
+    let sql = "SELECT schedule, paused, last_job, created_ms, added_ms, owner FROM schedules
+        WHERE $1 = '' OR channel = $1 ORDER BY channel, name";
+    let rows = query_as(sql).bind(channel.map_or("", Channel::as_str)).fetch_all(db).await?;
+    let read =
+        |(schedule, paused, last_job, created_ms, added_ms, owner): (String, i64, i64, i64, i64, String)| {
+            Ok(Row {
+                schedule: serde_json::from_str(&schedule)?,
+                paused: paused != 0,
+                last_job: positive(last_job).map(JobId),
+                created_ms,
+                added_ms,
+                owner: Some(owner).filter(|owner| !owner.is_empty()),
+            })
+        };
     rows.into_iter().map(read).collect()
 }
 
-pub(crate) fn not_found(name: &str) -> Error {
-    Error::NotFound(format!("the schedule `{name}`"))
+pub(crate) async fn find(db: &mut Connection, channel: &Channel, name: &str) -> Result<Option<Row>> {
+    Ok(all(db, Some(channel)).await?.into_iter().find(|row| row.schedule.name == name))
 }
 
-fn found(name: &str, result: &AnyQueryResult) -> Result<()> {
-    if result.rows_affected() > 0 { Ok(()) } else { Err(not_found(name)) }
+pub(crate) fn not_found(channel: &Channel, name: &str) -> Error {
+    Error::not_in(channel, format_args!("the schedule `{name}`"))
 }
 
-pub(crate) async fn set_paused(db: &mut Connection, name: &str, paused: bool) -> Result<()> {
-    found(
-        name,
-        &query("UPDATE schedules SET paused = $2 WHERE name = $1")
-            .bind(name)
-            .bind(i64::from(paused))
-            .execute(db)
-            .await?,
-    )
+fn found(channel: &Channel, name: &str, result: &AnyQueryResult) -> Result<()> {
+    if result.rows_affected() > 0 { Ok(()) } else { Err(not_found(channel, name)) }
 }
 
-pub(crate) async fn remove(db: &mut Connection, name: &str) -> Result<()> {
-    found(name, &query("DELETE FROM schedules WHERE name = $1").bind(name).execute(db).await?)
+pub(crate) async fn set_paused(
+    db: &mut Connection,
+    channel: &Channel,
+    name: &str,
+    paused: bool,
+) -> Result<()> {
+    let update = query("UPDATE schedules SET paused = $3 WHERE channel = $1 AND name = $2");
+    found(channel, name, &update.bind(channel.as_str()).bind(name).bind(i64::from(paused)).execute(db).await?)
+}
+
+pub(crate) async fn remove(db: &mut Connection, channel: &Channel, name: &str) -> Result<()> {
+    let delete = query("DELETE FROM schedules WHERE channel = $1 AND name = $2");
+    found(channel, name, &delete.bind(channel.as_str()).bind(name).execute(db).await?)
 }
 
 /// Returns false if another coordinator has fired the schedule since `row` was read.
 pub(crate) async fn set_last_job(db: &mut Connection, row: &Row, job: JobId) -> Result<bool> {
-    let update = query("UPDATE schedules SET last_job = $3 WHERE name = $1 AND last_job = $2")
-        .bind(&row.schedule.name);
-    Ok(update.bind(row.last_job.map_or(0, |job| job.0)).bind(job.0).execute(db).await?.rows_affected() > 0)
+    let update =
+        query("UPDATE schedules SET last_job = $4 WHERE channel = $1 AND name = $2 AND last_job = $3")
+            .bind(row.channel().as_str())
+            .bind(&row.schedule.name)
+            .bind(row.last_job.map_or(0, |job| job.0))
+            .bind(job.0);
+    Ok(update.execute(db).await?.rows_affected() > 0)
 }

@@ -109,12 +109,19 @@ pub(crate) async fn some_healthy(db: &mut Connection, study: &Spec, count: usize
 }
 
 pub(crate) async fn fleet(db: &mut Connection) -> Result<Vec<FleetDevice>> {
-    let sql = "SELECT s.host, s.device, q.reason, (SELECT MIN(t.job_id) FROM shards h JOIN studies t ON t.id = h.study_id
+    let sql = "SELECT s.host, s.device, q.reason, COALESCE(q.drained, 0),
+        (SELECT MIN(t.job_id) FROM shards h JOIN studies t ON t.id = h.study_id
         WHERE h.slot_id = s.id AND h.state = 'leased') FROM slots s LEFT JOIN quarantine q ON q.uuid = s.uuid
         ORDER BY s.host, s.uuid";
-    let rows: Vec<(String, String, Option<String>, Option<i64>)> = query_as(sql).fetch_all(db).await?;
-    let describe = |(host, device, quarantine, job): (_, String, _, Option<_>)| {
-        Ok(FleetDevice { host, device: serde_json::from_str(&device)?, job: job.map(JobId), quarantine })
+    let rows: Vec<(String, String, Option<String>, i64, Option<i64>)> = query_as(sql).fetch_all(db).await?;
+    let describe = |(host, device, quarantine, drained, job): (_, String, _, i64, Option<_>)| {
+        Ok(FleetDevice {
+            host,
+            device: serde_json::from_str(&device)?,
+            job: job.map(JobId),
+            quarantine,
+            drained: drained != 0,
+        })
     };
     rows.into_iter().map(describe).collect()
 }

@@ -2,7 +2,9 @@
 
 use sqlx::{query, query_as, query_scalar};
 use tunefleet_shared::Digest;
-use tunefleet_shared::wire::{JobId, Phase, StudyId, StudyStatus, Verdict};
+use tunefleet_shared::device::DeviceClass;
+use tunefleet_shared::wire::{Channel, JobId, Phase, StudyId, StudyStatus, Verdict};
+use tunefleet_shared::wisdom::Merge;
 
 use super::slots::Asker;
 use super::{Connection, json, parse};
@@ -97,7 +99,7 @@ pub(crate) async fn lock(db: &mut Connection, id: StudyId) -> Result<Progress> {
 /// With `served`, the study has just had its turn.
 pub(crate) async fn save(db: &mut Connection, id: StudyId, progress: &Progress, served: bool) -> Result<()> {
     let sql = "UPDATE studies SET phase = $2, offers = $3, progress = $4, won = $5, spent_ms = $7,
-        ended_ms = COALESCE(ended_ms, CASE WHEN $2 = 'finished' THEN (SELECT now_ms FROM clock) END),
+        delivery = $8, ended_ms = CASE WHEN $2 = 'finished' THEN COALESCE(ended_ms, (SELECT now_ms FROM clock)) END,
         served_ms = CASE WHEN $6 = 1 THEN (SELECT now_ms FROM clock) ELSE served_ms END WHERE id = $1";
     let update = query(sql)
         .bind(id.0)
@@ -105,10 +107,17 @@ pub(crate) async fn save(db: &mut Connection, id: StudyId, progress: &Progress, 
         .bind(i64::from(progress.has_work()))
         .bind(json(progress)?);
     let won = matches!(progress.verdict, Some(Verdict::Winner(_)));
+    let delivery = match progress.delivery.as_ref().map(|delivery| &delivery.merge) {
+        _ if progress.awaits_delivery => "awaited",
+        Some(Merge::Written(_) | Merge::Unchanged) => "merged",
+        Some(Merge::Refused(_)) => "refused",
+        Some(Merge::KeptStronger) | None => "",
+    };
     update
         .bind(i64::from(won))
         .bind(i64::from(served))
         .bind(progress.tally.spent_ms.0 as i64)
+        .bind(delivery)
         .execute(db)
         .await?;
     Ok(())
@@ -197,17 +206,39 @@ pub(crate) async fn outline(db: &mut Connection, job: JobId) -> Result<Outline> 
     Ok(Outline { studies, finished, first_key })
 }
 
-pub(crate) async fn past(db: &mut Connection, problem: Digest) -> Result<Vec<Past>> {
-    let sql = "SELECT class, platform, MAX(job_id), COALESCE(MAX(ended_ms), 0), COUNT(*) - COUNT(ended_ms), MAX(spent_ms)
-        FROM studies WHERE problem = $1 GROUP BY class, platform";
-    let read = |(class, platform, job, ended, open, spent_ms): (String, String, i64, i64, i64, i64)| {
+/// The job's studies whose winners have not been delivered.
+pub(crate) async fn awaiting_delivery(db: &mut Connection, job: JobId) -> Result<Vec<StudyId>> {
+    let sql = "SELECT id FROM studies WHERE job_id = $1 AND delivery = 'awaited' ORDER BY ended_ms, id";
+    Ok(query_scalar(sql).bind(job.0).fetch_all(db).await?.into_iter().map(StudyId).collect())
+}
+
+/// Every class that has had a study.
+pub(crate) async fn classes(db: &mut Connection) -> Result<Vec<DeviceClass>> {
+    let rows: Vec<String> = query_scalar("SELECT DISTINCT class FROM studies").fetch_all(db).await?;
+    rows.iter().map(|text| Ok(serde_json::from_str(text)?)).collect()
+}
+
+/// The problem's studies in the channel, for each platform. Jobs that were not to publish do not count.
+pub(crate) async fn past(db: &mut Connection, channel: &Channel, problem: Digest) -> Result<Vec<Past>> {
+    let sql = "SELECT s.class, s.platform, MAX(j.id), COALESCE(MAX(s.ended_ms), 0), MAX(s.spent_ms), MAX(j.kernels_ms),
+        COUNT(CASE WHEN (s.ended_ms IS NULL AND j.state = 'running') OR s.delivery = 'awaited' THEN 1 END),
+        MAX(CASE WHEN s.won = 1 AND s.delivery <> 'refused' THEN j.id ELSE 0 END),
+        MAX(CASE WHEN s.delivery = 'merged' THEN j.id ELSE 0 END)
+        FROM studies s JOIN jobs j ON j.id = s.job_id
+        WHERE s.problem = $1 AND j.channel = $2 AND j.withheld = '' GROUP BY s.class, s.platform";
+    type Row = (String, String, i64, i64, i64, i64, i64, i64, i64);
+    let read = |(class, platform, job, ended_ms, spent_ms, kernels_ms, open, won, merged): Row| {
         Ok(Past {
             class: serde_json::from_str(&class)?,
             platform: parse(&platform)?,
             last_job: JobId(job),
-            ended_ms: (open == 0).then_some(ended),
+            last_won: JobId(won),
+            last_merged: JobId(merged),
+            ended_ms: (open == 0).then_some(ended_ms),
             spent_ms,
+            kernels_ms,
         })
     };
-    query_as(sql).bind(problem.to_string()).fetch_all(db).await?.into_iter().map(read).collect()
+    let select = query_as(sql).bind(problem.to_string()).bind(channel.as_str());
+    select.fetch_all(db).await?.into_iter().map(read).collect()
 }

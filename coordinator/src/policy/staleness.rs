@@ -5,7 +5,7 @@ use std::str::FromStr;
 use croner::Cron;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
-use tunefleet_shared::wire::{Schedule, Staleness};
+use tunefleet_shared::wire::{JobId, Schedule, Staleness};
 use tunefleet_shared::{Digest, Invalid};
 
 use crate::model::Past;
@@ -56,19 +56,51 @@ pub(crate) fn cut_off(
     }
 }
 
+/// What a channel has for a problem on one class.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Holding {
+    Record,
+    /// It has no record there, or only a converted one.
+    Nothing,
+    /// Its record is of another version of the kernel than the schedule's, which was added at this moment.
+    OtherVersion {
+        added_ms: i64,
+    },
+}
+
 /// `past` and `present` are of one class. A study that failed or was cancelled counts as done,
 /// or it would be started again for ever.
 pub(crate) fn judge(
     past: &[&Past],
     present: &[Digest],
     cut_off: Option<(i64, Staleness)>,
+    holding: Holding,
 ) -> Option<Staleness> {
     let ended: Vec<_> = past.iter().map(|past| past.ended_ms).collect::<Option<_>>()?;
+    let is_lost = match holding {
+        Holding::Record => false,
+        Holding::Nothing => true,
+        // Once the schedule has tuned its version, another is there because someone has rolled back to it.
+        Holding::OtherVersion { added_ms } => past.iter().all(|past| past.kernels_ms < added_ms),
+    };
     match ended.into_iter().max() {
         None => Some(Staleness::NewDevice),
         Some(_) if past.iter().all(|past| !present.contains(&past.platform)) => Some(Staleness::Toolchain),
-        Some(last) => cut_off.filter(|(moment, _)| last < *moment).map(|(_, reason)| reason),
+        Some(last) => {
+            let by_clock = cut_off.filter(|(moment, _)| last < *moment).map(|(_, reason)| reason);
+            by_clock
+                .or((is_lost && is_last_job(past, |past| past.last_merged)).then_some(Staleness::LostRecord))
+        }
     }
+}
+
+/// Whether the class's last study has ended without a usable winner.
+pub(crate) fn has_failed(past: &[&Past]) -> bool {
+    past.iter().all(|past| past.ended_ms.is_some()) && !is_last_job(past, |past| past.last_won)
+}
+
+fn is_last_job(past: &[&Past], job: impl Fn(&Past) -> JobId) -> bool {
+    past.iter().map(|past| job(past)).max() == past.iter().map(|past| past.last_job).max()
 }
 
 #[cfg(test)]

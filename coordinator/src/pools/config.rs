@@ -33,6 +33,10 @@ pub struct Pool {
     /// How often the engine is asked about requests, and the first wait after a failure.
     #[serde(deserialize_with = "time")]
     pub poll: Millis,
+    /// While a schedule is active and no worker has come for this long, one is asked for, to see whether its
+    /// driver has changed.
+    #[serde(deserialize_with = "time")]
+    pub probe_every: Millis,
     /// Where its workers reach the coordinator.
     pub server: Option<String>,
     /// More arguments of `tunefleet work`.
@@ -50,6 +54,7 @@ impl Default for Pool {
             idle_exit: Millis(30e3),
             work_per_worker: Millis(60e3),
             poll: Millis(10e3),
+            probe_every: Millis(86_400e3),
             server: None,
             worker_options: Vec::new(),
             slurm: None,

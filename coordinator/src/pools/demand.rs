@@ -4,15 +4,23 @@ use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::{Entry, JobStatus, Phase, PoolStatus, StudyStatus};
 
 use crate::db::slots;
-use crate::db::{Connection, jobs, schedules, studies};
+use crate::db::{Connection, jobs, pools, schedules, studies};
 use crate::error::Result;
 use crate::model::Platform;
 use crate::policy::demand::{Work, awaits};
 
-/// How many workers the pool lacks, if each is to have `share` to do.
+/// Whether the pool should bring a worker although no work waits. Schedules learn of its devices, and of a changed
+/// driver, only from its workers.
+pub(super) async fn needs_probe(db: &mut Connection, pool: &PoolStatus, every: Millis) -> Result<bool> {
+    let is_overdue = pool.workers() == 0 && pools::unseen_for_ms(db, &pool.name).await? as f64 > every.0;
+    Ok((pool.devices.is_empty() || is_overdue)
+        && schedules::all(db, None).await?.iter().any(|row| !row.paused))
+}
+
+/// How many workers the pool lacks for the running jobs, if each is to have `share` to do.
 pub(super) async fn lacking(db: &mut Connection, pool: &PoolStatus, share: Millis) -> Result<usize> {
     let present = slots::platforms(db).await?;
-    let mut needs_one = pool.devices.is_empty() && schedules::all(db).await?.iter().any(|row| !row.paused);
+    let mut needs_one = false;
     let mut work = vec![Work::default(); pool.devices.len()];
     for job in jobs::running(db).await? {
         let (submission, all) = (jobs::submission(db, job).await?, studies::statuses(db, job).await?);

@@ -118,7 +118,8 @@ impl Tender<'_> {
         let mut db = self.db().await?;
         let all = pools::all(&mut db).await?;
         let status = all.iter().find(|pool| pool.name == self.name).context("it is not registered")?;
-        let lacking = demand::lacking(&mut db, status, self.pool.work_per_worker).await?;
+        let probes = usize::from(demand::needs_probe(&mut db, status, self.pool.probe_every).await?);
+        let lacking = demand::lacking(&mut db, status, self.pool.work_per_worker).await?.max(probes);
         if lacking == 0 && status.error.is_some() && status.workers() == 0 {
             pools::forgive(&mut db, self.name).await?;
         }

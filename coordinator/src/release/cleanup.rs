@@ -1,64 +1,158 @@
-//! Removes old releases, and the objects that nothing needs.
+//! Removes old releases, and the objects that nothing needs. Whatever tunefleet did not write is left alone.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use tunefleet_shared::wire::{Cleanup, Retention};
+use object_store::ObjectMeta;
+use object_store::path::Path;
+use tunefleet_shared::Digest;
+use tunefleet_shared::counted;
+use tunefleet_shared::wire::{Channel, Cleanup, Retention};
 
+use super::Draft;
 use crate::Coordinator;
-use crate::db::{self, jobs, releases, schedules, wisdom};
+use crate::access::Caller;
+use crate::db::log::{self, Effect};
+use crate::db::{self, channels, drafts, jobs, releases, schedules, tags, uploads};
 use crate::error::Result;
 use crate::store::paths;
 
+const DAY_MS: i64 = 86_400_000;
+
+/// One run of the clean-up.
+struct Sweep<'a> {
+    coordinator: &'a Coordinator,
+    rule: &'a Retention,
+    began_ms: i64,
+    /// What is younger than this stays.
+    oldest_ms: i64,
+    needed: HashSet<Path>,
+    /// Each channel's latest release when its releases were looked at.
+    heads: BTreeMap<Channel, i64>,
+}
+
 impl Coordinator {
-    pub(crate) async fn clean_up(&self, rule: &Retention) -> Result<Cleanup> {
-        // Listed first: whatever is written from here on is safe.
-        let objects = self.store.list(&paths::COLLECTED).await?;
-        let mut tx = self.db.begin().await?;
-        releases::lock_head(&mut tx).await?;
-        let oldest_ms = db::now_ms(&mut tx).await? - i64::from(rule.keep_days) * 86_400_000;
-        let all = releases::since(&mut tx, 0).await?;
-        let candidates = &all[..all.len().saturating_sub(rule.keep.max(1))];
-        let (old, kept) =
-            all.split_at(candidates.partition_point(|manifest| manifest.date <= db::date(oldest_ms)));
-
-        let mut needed: HashSet<_> =
-            wisdom::hashes(&mut tx).await?.into_values().map(paths::wisdom).collect();
-        needed.extend(kept.iter().flat_map(|manifest| manifest.files.values().copied().map(paths::wisdom)));
-        needed.extend(kept.iter().map(|manifest| paths::manifest(Some(manifest.release))));
-        let mut submissions: Vec<_> =
-            schedules::all(&mut tx).await?.into_iter().map(|row| row.schedule.submission).collect();
-        for job in jobs::running(&mut tx).await? {
-            submissions.push(jobs::submission(&mut tx, job).await?);
-        }
-        for manifest in old.iter().filter(|_| !rule.dry_run) {
-            releases::remove(&mut tx, manifest.release).await?;
-        }
-        tx.commit().await?;
-        for submission in &submissions {
-            needed.extend(
-                self.data_of(submission)
-                    .await?
-                    .into_iter()
-                    .chain(submission.entries.iter().map(|e| e.problem))
-                    .map(paths::blob),
-            );
-        }
-
-        let mut cleanup = Cleanup {
-            releases: old.iter().map(|manifest| manifest.release).collect(),
-            objects: Vec::new(),
-            bytes: 0,
+    pub(crate) async fn clean_up(&self, caller: &Caller, rule: &Retention) -> Result<Cleanup> {
+        caller.may_change_the_fleet()?;
+        let began_ms = db::now_ms(&mut *self.db.connection().await?).await?;
+        // The objects are listed first, so that whatever is written from here on is safe.
+        let mut objects = self.store.list(&paths::OF_MANIFESTS).await?;
+        objects.extend(self.store.list(&paths::OF_CONTENTS).await?);
+        self.adopt_store().await?;
+        let oldest_ms = began_ms - i64::from(rule.keep_days) * DAY_MS;
+        let mut sweep = Sweep {
+            coordinator: self,
+            rule,
+            began_ms,
+            oldest_ms,
+            needed: HashSet::new(),
+            heads: BTreeMap::new(),
         };
-        for object in objects
-            .iter()
-            .filter(|o| !needed.contains(&o.location) && o.last_modified.timestamp_millis() <= oldest_ms)
-        {
-            if !rule.dry_run {
-                self.store.remove(&object.location).await?;
+
+        let mut cleanup =
+            Cleanup { releases: Vec::new(), other_channels: BTreeMap::new(), objects: Vec::new(), bytes: 0 };
+        let all = channels::all(&mut *self.db.connection().await?).await?;
+        for channel in all.into_iter().map(|status| status.name) {
+            let removed = sweep.remove_releases(&channel).await?;
+            if channel.is_default() {
+                cleanup.releases = removed;
+            } else if !removed.is_empty() {
+                cleanup.other_channels.insert(channel.to_string(), removed);
             }
-            cleanup.objects.push(object.location.to_string());
-            cleanup.bytes += object.size;
+        }
+        sweep.find_needed_data().await?;
+        for object in objects {
+            if sweep.remove_if_unused(&object).await? {
+                cleanup.objects.push(object.location.to_string());
+                cleanup.bytes += object.size;
+            }
+        }
+        if !rule.dry_run {
+            let releases =
+                cleanup.releases.len() + cleanup.other_channels.values().map(Vec::len).sum::<usize>();
+            let cause = caller.did(format!(
+                "cleaned up {} and {}",
+                counted(releases, "release"),
+                counted(cleanup.objects.len(), "object")
+            ));
+            log::add(&mut *self.db.connection().await?, rule.channel.as_ref(), &cause, Effect::None).await?;
         }
         Ok(cleanup)
+    }
+}
+
+impl Sweep<'_> {
+    /// Returns the numbers of those that go, and notes what the others need.
+    async fn remove_releases(&mut self, channel: &Channel) -> Result<Vec<i64>> {
+        let mut draft = Draft::lock(self.coordinator, channel).await?;
+        self.heads.insert(channel.clone(), draft.head.latest);
+        self.needed.extend(drafts::hashes(&mut draft.tx, channel).await?.into_values().map(paths::wisdom));
+        let tagged: HashSet<_> = tags::all(&mut draft.tx, channel).await?.into_values().collect();
+        let is_concerned = self.rule.channel.as_ref().is_none_or(|only| only == channel);
+        let mut removed = Vec::new();
+        for (newer, manifest) in
+            releases::since(&mut draft.tx, channel, 0).await?.into_iter().rev().enumerate()
+        {
+            let is_old = newer >= self.rule.keep.max(1) && manifest.date <= db::date(self.oldest_ms);
+            if is_concerned && is_old && !tagged.contains(&manifest.release) {
+                releases::remove(&mut draft.tx, channel, manifest.release).await?;
+                removed.push(manifest.release);
+            } else {
+                self.needed.insert(paths::manifest(channel, manifest.release));
+                self.needed.extend(manifest.files.into_values().map(paths::wisdom));
+            }
+        }
+        if !self.rule.dry_run {
+            draft.commit().await?;
+        }
+        removed.reverse();
+        Ok(removed)
+    }
+
+    /// Notes the problems and data of schedules, and of jobs that have yet to measure or to publish.
+    async fn find_needed_data(&mut self) -> Result<()> {
+        let mut db = self.coordinator.db.connection().await?;
+        let mut submissions: Vec<_> =
+            schedules::all(&mut db, None).await?.into_iter().map(|row| row.schedule.submission).collect();
+        let mut unfinished = jobs::running(&mut db).await?;
+        unfinished.extend(jobs::with_awaited_winners(&mut db).await?.into_iter().map(|(job, _)| job));
+        for job in unfinished {
+            submissions.push(jobs::submission(&mut db, job).await?);
+        }
+        drop(db);
+        for submission in &submissions {
+            self.needed.extend(self.coordinator.uploads_of(submission).await?.into_iter().map(paths::blob));
+        }
+        Ok(())
+    }
+
+    /// Returns whether the object goes.
+    async fn remove_if_unused(&self, object: &ObjectMeta) -> Result<bool> {
+        let Coordinator { store, db, .. } = self.coordinator;
+        let path = &object.location;
+        if self.needed.contains(path) || object.last_modified.timestamp_millis() > self.oldest_ms {
+            return Ok(false);
+        }
+        let digest = path.filename().and_then(|name| name.parse::<Digest>().ok());
+        if let Some(digest) = digest.filter(|&digest| *path == paths::blob(digest)) {
+            let mut tx = db.begin().await?;
+            let is_claimed = uploads::lock_and_check(&mut tx, digest, self.began_ms).await?;
+            if !is_claimed && !self.rule.dry_run {
+                store.remove(path).await?;
+                uploads::remove(&mut tx, digest).await?;
+                tx.commit().await?;
+            }
+            return Ok(!is_claimed);
+        }
+        let is_ours = match paths::release_at(path) {
+            Some((channel, release)) => {
+                self.heads.get(&channel).is_some_and(|&latest| release < latest)
+                    && store.manifest(&channel, release).await?.is_some()
+            }
+            None => digest.is_some_and(|digest| *path == paths::wisdom(digest)),
+        };
+        if is_ours && !self.rule.dry_run {
+            store.remove(path).await?;
+        }
+        Ok(is_ours)
     }
 }

@@ -5,35 +5,39 @@ use std::collections::BTreeSet;
 use axum::body::Bytes;
 use object_store::path::Path;
 use tunefleet_shared::Digest;
+use tunefleet_shared::wire::{Channel, Manifest};
 
 use super::step;
 use crate::Coordinator;
-use crate::db::{releases, wisdom};
+use crate::db::{channels, drafts, releases};
 use crate::error::Result;
 use crate::store::paths;
 
 impl Coordinator {
     /// Has the next refresh compare everything.
     pub(crate) async fn distrust_latest(&self) -> Result<()> {
-        releases::set_copied(&mut *self.db.connection().await?, 0).await
+        let mut db = self.db.connection().await?;
+        for channel in channels::all(&mut db).await? {
+            channels::set_copied(&mut db, &channel.name, 0).await?;
+        }
+        Ok(())
     }
 
-    pub(super) async fn refresh_latest(&self) -> Result<()> {
+    pub(super) async fn refresh_latest(&self, channel: &Channel) -> Result<()> {
         loop {
             let mut db = self.db.connection().await?;
-            let head = releases::head(&mut db).await?;
+            let head = channels::head(&mut db, channel).await?;
             if head.copied == head.latest {
                 return Ok(());
             }
-            let manifests = releases::since(&mut db, head.copied).await?;
+            let manifests = releases::since(&mut db, channel, head.copied).await?;
             drop(db);
             let (Some(first), Some(last)) = (manifests.first(), manifests.last()) else { return Ok(()) };
             for manifest in manifests.iter().filter(|manifest| manifest.release > head.copied) {
-                self.repair(
-                    &paths::manifest(Some(manifest.release)),
-                    serde_json::to_vec_pretty(manifest)?.into(),
-                )
-                .await?;
+                self.copy_manifest(manifest).await?;
+            }
+            if head.copied == 0 {
+                self.copy_tags(channel).await?;
             }
             step("manifest");
             // Another coordinator may have begun to copy any release since the last known copy.
@@ -41,24 +45,43 @@ impl Coordinator {
                 first.release == head.copied && manifests.iter().all(|m| m.files.get(name) == Some(digest))
             };
             for (name, digest) in last.files.iter().filter(|(name, digest)| !is_in_place(*name, *digest)) {
-                self.repair(&paths::latest(name), self.released_file(name, *digest).await?).await?;
+                self.repair(
+                    &paths::latest(channel, name),
+                    self.released_bytes(channel, name, *digest).await?,
+                )
+                .await?;
                 step("file");
             }
             let once_released: BTreeSet<_> =
                 manifests.iter().flat_map(|manifest| manifest.files.keys()).collect();
             for name in once_released.into_iter().filter(|name| !last.files.contains_key(*name)) {
-                self.store.remove(&paths::latest(name)).await?;
+                self.store.remove(&paths::latest(channel, name)).await?;
             }
-            self.repair(&paths::manifest(None), serde_json::to_vec_pretty(last)?.into()).await?;
+            self.repair(&paths::latest_manifest(channel), serde_json::to_vec_pretty(last)?.into()).await?;
             step("latest");
-            releases::set_copied(&mut *self.db.connection().await?, last.release).await?;
-            tracing::info!(release = last.release, "latest/ is up to date");
+            channels::set_copied(&mut *self.db.connection().await?, channel, last.release).await?;
+            tracing::info!(release = last.release, %channel, "latest/ is up to date");
         }
     }
 
+    /// Writes a manifest that is missing or damaged. Builds may have pinned a sound one, so that is never replaced.
+    async fn copy_manifest(&self, manifest: &Manifest) -> Result<()> {
+        let path = paths::manifest(&manifest.channel, manifest.release);
+        match self.store.manifest(&manifest.channel, manifest.release).await? {
+            None => self.store.put(&path, serde_json::to_vec_pretty(manifest)?.into()).await?,
+            Some(stored) if stored.files != manifest.files => {
+                tracing::error!(
+                    "{path} differs from the database's release, and is left; do two databases share this store?"
+                )
+            }
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
     /// From the database if it still has these bytes, which also mends a lost or damaged object.
-    async fn released_file(&self, name: &str, digest: Digest) -> Result<Bytes> {
-        let content = Bytes::from(wisdom::read(&mut *self.db.connection().await?, name).await?);
+    async fn released_bytes(&self, channel: &Channel, name: &str, digest: Digest) -> Result<Bytes> {
+        let content = Bytes::from(drafts::read(&mut *self.db.connection().await?, channel, name).await?);
         if Digest::of_bytes(&content) != digest {
             return Ok(self.store.wisdom(digest).await?.into());
         }

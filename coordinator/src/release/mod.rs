@@ -1,21 +1,32 @@
-//! Releases are created, never edited: write the objects, move the head, then refresh `latest/`.
+//! Releases are created, never edited.
+//!
+//! Each change goes into its channel's *draft*, which is in the database. To publish the draft is to write its
+//! files to the store, to move the channel's head, and then to refresh `latest/`. A coordinator may die between
+//! any two of these steps, and the next sweep carries on.
 
+mod adoption;
 mod cleanup;
+mod draft;
 mod history;
+mod import;
 mod latest;
+mod promotion;
+mod rollback;
+mod tags;
+mod undo;
 mod webhook;
 
 use std::collections::BTreeMap;
 
 use serde_json::json;
 use tunefleet_shared::Digest;
-use tunefleet_shared::wire::{Import, MANIFEST_FORMAT, Manifest};
-use tunefleet_shared::wisdom::{WisdomFile, file_name};
+use tunefleet_shared::wire::{Cause, Channel, MANIFEST_FORMAT, Manifest};
 
+pub(crate) use self::draft::Draft;
 pub(crate) use self::webhook::Webhook;
 use crate::Coordinator;
-use crate::db::{self, Connection, releases, wisdom};
-use crate::error::{Error, Result};
+use crate::db::{self, Connection, channels, drafts, log, releases};
+use crate::error::Result;
 use crate::store::paths;
 
 type Files = BTreeMap<String, Digest>;
@@ -28,111 +39,88 @@ fn step(name: &str) {
     }
 }
 
-async fn files_of(db: &mut Connection, release: i64) -> Result<Files> {
-    Ok(releases::get(db, release).await?.map(|manifest| manifest.files).unwrap_or_default())
+async fn files_of(db: &mut Connection, channel: &Channel, release: i64) -> Result<Files> {
+    Ok(releases::get(db, channel, release).await?.map(|manifest| manifest.files).unwrap_or_default())
 }
 
-/// Whether a release is still to be made, or to be copied to `latest/`.
-pub(crate) async fn is_pending(db: &mut Connection) -> Result<bool> {
-    let head = releases::head(db).await?;
-    Ok(head.copied != head.latest
-        || (!head.held && files_of(db, head.latest).await? != wisdom::hashes(db).await?))
+/// A release that is about to be made. Its files are in the store.
+struct NewRelease {
+    number: i64,
+    files: Files,
+    restores: Option<i64>,
+    causes: Vec<Cause>,
 }
 
 impl Coordinator {
-    /// Returns once the store has all winners so far, unless a rollback holds them back.
-    pub(crate) async fn publish(&self) -> Result<()> {
-        while !self.try_release().await? {}
-        self.refresh_latest().await
+    /// Returns once the store has all of the channel's changes so far, unless a rollback holds them back.
+    pub(crate) async fn publish(&self, channel: &Channel) -> Result<()> {
+        while !self.try_release(channel).await? {}
+        self.refresh_latest(channel).await
     }
 
-    /// Returns false if wisdom or the head has moved meanwhile.
-    async fn try_release(&self) -> Result<bool> {
+    /// Returns false if the draft or the head has moved meanwhile.
+    async fn try_release(&self, channel: &Channel) -> Result<bool> {
         let mut db = self.db.connection().await?;
-        let head = releases::head(&mut db).await?;
-        let (old, new) = (files_of(&mut db, head.latest).await?, wisdom::hashes(&mut db).await?);
-        drop(db);
-        if head.held || old == new {
+        let head = channels::head(&mut db, channel).await?;
+        if head.held || !head.edited {
             return Ok(true);
         }
+        let released = files_of(&mut db, channel, head.latest).await?;
+        let files = drafts::hashes(&mut db, channel).await?;
+        drop(db);
         step("merged");
-        for (name, &digest) in new.iter().filter(|(name, digest)| old.get(*name) != Some(digest)) {
-            let content = wisdom::read(&mut *self.db.connection().await?, name).await?;
+        for (name, &digest) in files.iter().filter(|(name, digest)| released.get(*name) != Some(digest)) {
+            let content = drafts::read(&mut *self.db.connection().await?, channel, name).await?;
             if Digest::of_bytes(content.as_bytes()) != digest {
                 return Ok(false);
             }
             self.store.put(&paths::wisdom(digest), content.into()).await?;
             step("object");
         }
-        let mut tx = self.db.begin().await?;
-        let current = releases::lock_head(&mut tx).await?.latest == head.latest;
-        if current {
-            self.append(&mut tx, head.latest, new, None).await?;
+        let number = self.next_number(channel, head.latest).await?;
+
+        let mut draft = Draft::lock(self, channel).await?;
+        if draft.head.latest != head.latest
+            || draft.head.held
+            || drafts::hashes(&mut draft.tx, channel).await? != files
+        {
+            return Ok(false);
         }
-        tx.commit().await?;
+        if files != released {
+            let causes = log::unreleased(&mut draft.tx, channel).await?;
+            self.append(&mut draft, NewRelease { number, files, restores: None, causes }).await?;
+        }
+        log::mark_released(&mut draft.tx, channel, draft.head.latest).await?;
+        draft.head.edited = false;
+        draft.commit().await?;
         step("head");
-        Ok(current)
+        Ok(true)
     }
 
-    /// The caller holds the head's lock, and the files are in the store.
-    async fn append(
-        &self,
-        db: &mut Connection,
-        latest: i64,
-        files: Files,
-        restores: Option<i64>,
-    ) -> Result<Manifest> {
-        let date = db::date(db::now_ms(db).await?);
-        let manifest = Manifest { format: MANIFEST_FORMAT, release: latest + 1, date, restores, files };
-        releases::append(db, &manifest).await?;
-        tracing::info!(release = manifest.release, restores, "a release is made");
-        let text = format!("tunefleet release {}", manifest.release);
-        self.announce(db, json!({"event": "release", "text": text, "manifest": manifest})).await?;
+    /// The first number after `latest` whose place in the store is free. If the store has releases that the
+    /// database lacks, they are adopted, which moves the head.
+    async fn next_number(&self, channel: &Channel, latest: i64) -> Result<i64> {
+        let mut number = latest + 1;
+        while self.store.fetch(&paths::manifest(channel, number)).await?.is_some() {
+            number += 1;
+        }
+        self.adopt_releases(channel, (latest + 1..number).collect()).await?;
+        Ok(number)
+    }
+
+    /// Adds the release, and moves the head to it.
+    async fn append(&self, draft: &mut Draft<'_>, new: NewRelease) -> Result<Manifest> {
+        let NewRelease { number: release, files, restores, causes } = new;
+        let channel = draft.channel.clone();
+        let date = db::date(db::now_ms(&mut draft.tx).await?);
+        let manifest = Manifest { format: MANIFEST_FORMAT, release, date, restores, files, channel, causes };
+        releases::insert(&mut draft.tx, &manifest).await?;
+        draft.head.latest = release;
+        tracing::info!(release, restores, channel = %draft.channel, "a release is made");
+        let place = if draft.channel.is_default() { String::new() } else { format!(" in {}", draft.channel) };
+        let text = format!("tunefleet release {release}{place}");
+        let event = json!({"event": "release", "text": text, "channel": draft.channel, "manifest": manifest});
+        self.announce(&mut draft.tx, event).await?;
         Ok(manifest)
-    }
-
-    /// Makes a new release with an old one's bytes, and holds back what follows.
-    pub(crate) async fn rollback(&self, to: i64) -> Result<Manifest> {
-        let target = self.manifest(Some(to)).await?;
-        let mut contents = Vec::new();
-        for (name, &digest) in &target.files {
-            contents.push((name, self.store.wisdom(digest).await?));
-        }
-        let mut tx = self.db.begin().await?;
-        let head = releases::lock_head(&mut tx).await?;
-        wisdom::clear(&mut tx).await?;
-        for (name, content) in contents {
-            wisdom::write(&mut tx, name, &content).await?;
-        }
-        releases::set_held(&mut tx, true).await?;
-        let manifest = self.append(&mut tx, head.latest, target.files, Some(target.release)).await?;
-        tx.commit().await?;
-        self.refresh_latest().await.map(|()| manifest)
-    }
-
-    pub(crate) async fn end_hold(&self) -> Result<()> {
-        releases::set_held(&mut *self.db.connection().await?, false).await?;
-        self.publish().await
-    }
-
-    pub(crate) async fn import(&self, import: &Import) -> Result<()> {
-        let mut tx = self.db.begin().await?;
-        releases::lock_head(&mut tx).await?;
-        for text in &import.files {
-            let mut file = WisdomFile::open(text)?;
-            let name = file_name(&file.key);
-            if name.len() > 255 || text.contains('\0') {
-                return Err(Error::invalid("a wisdom file has a NUL in it, or a key too long to name it"));
-            }
-            let known = wisdom::read(&mut tx, &name).await?;
-            if !known.is_empty() {
-                let other = std::mem::replace(&mut file, WisdomFile::open(&known)?);
-                file.absorb(&other).map_err(|error| error.within(&name))?;
-            }
-            file.sort();
-            wisdom::write(&mut tx, &name, &file.to_string()).await?;
-        }
-        tx.commit().await?;
-        self.publish().await
     }
 }

@@ -1,4 +1,4 @@
-//! Tells the operator's URL of releases and failed jobs, at least once each.
+//! Tells the operator's URL of releases, regressions and failed jobs, at least once each.
 
 use std::time::Duration;
 

@@ -7,7 +7,7 @@ use tunefleet_shared::wire::{Finals, Report, Verdict};
 
 use super::study::Study;
 use crate::db::shards::{self, Row, State};
-use crate::db::{releases, trials};
+use crate::db::trials;
 use crate::error::Result;
 use crate::policy::finals::{self, Decision, Situation};
 
@@ -50,8 +50,6 @@ impl Study<'_> {
         device: &str,
         can_recheck: bool,
     ) -> Result<()> {
-        // No other winner may be merged between the look at the incumbent and the merge of this one.
-        releases::lock_head(&mut self.tx).await?;
         let can_recheck = can_recheck && field.iter().any(|trial| trial.outcome.failure().is_some());
         for trial in field.iter_mut().filter(|trial| trial.outcome.misbehaviour().is_none()) {
             if let Some(barred) = self.verdict_of_evidence(&trial.config).await? {
@@ -130,8 +128,8 @@ impl Study<'_> {
                 }
                 field.append(&mut self.progress.disqualified);
                 let date = format!("{:.0}", jiff::Timestamp::now());
-                self.end(Verdict::Winner(Finals { winner, others: field, date })).await?;
-                self.merge_winner().await
+                self.progress.awaits_delivery = self.coordinator.publishes;
+                self.end(Verdict::Winner(Finals { winner, others: field, date })).await
             }
         }
     }

@@ -2,13 +2,15 @@
 
 use tunefleet_shared::metric::Objective;
 use tunefleet_shared::space::{Config, Domain, Space};
-use tunefleet_shared::wisdom::{Listing, Match, WisdomFile, file_name, read_file};
+use tunefleet_shared::wire::Verdict;
+use tunefleet_shared::wisdom::{Listing, Match, WisdomFile, read_file};
 
 use super::study::Study;
 use crate::Coordinator;
-use crate::db::{Connection, jobs, wisdom};
+use crate::catalog::Plan;
+use crate::db::{Connection, drafts, jobs};
 use crate::error::Result;
-use crate::model::Spec;
+use crate::model::{Progress, Spec};
 
 /// The configuration as the domain spells it, if it is valid there. It may differ from the pins.
 pub(super) fn valid(domain: &Domain, config: &Config) -> Option<Config> {
@@ -28,6 +30,27 @@ pub(super) fn look_up<'a>(
     Some((kind, record, config_of(record)?))
 }
 
+fn incumbent_in(file: &WisdomFile, plan: &Plan, progress: &Progress) -> Option<Config> {
+    match look_up(file, &plan.spec, &plan.space, &plan.domain)? {
+        // The job's own winner at another size is not what the application ran before the job.
+        (kind, record, _) if kind != Match::Exact && record.job() == Some(plan.job.0) => {
+            progress.incumbent.clone()
+        }
+        (_, _, config) => Some(config),
+    }
+}
+
+/// Whether the application now runs something that the study's winner was never compared with.
+pub(super) fn is_overtaken(plan: &Plan, progress: &Progress, file: &WisdomFile) -> bool {
+    let (Some(Verdict::Winner(finals)), Some(current)) =
+        (&progress.verdict, incumbent_in(file, plan, progress))
+    else {
+        return false;
+    };
+    let was_finalist = finals.others.iter().chain([&finals.winner]).any(|trial| trial.config == current);
+    !was_finalist && progress.incumbent != Some(current)
+}
+
 impl Coordinator {
     /// The file that a study's winner goes into. None if there is none yet, or if the winner cannot go into it.
     pub(super) async fn wisdom_of(&self, db: &mut Connection, spec: &Spec) -> Result<Option<WisdomFile>> {
@@ -36,7 +59,7 @@ impl Coordinator {
                 let path = folder.path(&spec.key);
                 tokio::task::spawn_blocking(move || read_file(&path).ok()).await?
             }
-            None if self.publishes => WisdomFile::open(&wisdom::read(db, &file_name(&spec.key)).await?).ok(),
+            None if self.publishes => drafts::file(db, &spec.channel, &spec.key).await?,
             None => None,
         };
         let objective = Objective::label(spec.objective.as_ref());
@@ -49,11 +72,7 @@ impl Study<'_> {
     pub(super) async fn incumbents(&mut self) -> Result<Vec<Config>> {
         let plan = self.plan;
         let file = self.coordinator.wisdom_of(&mut self.tx, &plan.spec).await?;
-        match file.as_ref().and_then(|file| look_up(file, &plan.spec, &plan.space, &plan.domain)) {
-            // The job's own winner at another size is not what the application ran before the job.
-            Some((kind, record, _)) if kind != Match::Exact && record.job() == Some(plan.job.0) => {}
-            found => self.progress.incumbent = found.map(|(_, _, config)| config),
-        }
+        self.progress.incumbent = file.and_then(|file| incumbent_in(&file, plan, &self.progress));
         let named = jobs::submission(&mut self.tx, plan.job).await?.entries[plan.entry]
             .incumbents
             .remove(&plan.spec.class.name);

@@ -1,18 +1,20 @@
-//! Accepts and cancels jobs.
+//! Accepts, retries and cancels jobs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::{BackendKind, Needs, Reach};
 use tunefleet_shared::metric::Objective;
 use tunefleet_shared::problem::Problem;
 use tunefleet_shared::trial::{MAX_SAMPLES, Protocol};
-use tunefleet_shared::wire::{JobId, JobSettings, JobState, Submission, Submitted};
+use tunefleet_shared::wire::*;
 use tunefleet_shared::wisdom::{WisdomFile, file_name};
 
 use crate::Coordinator;
-use crate::db::{jobs, slots, studies, wisdom};
-use crate::error::{Error, Result};
+use crate::access::Caller;
+use crate::db::log::{self, Effect};
+use crate::db::{self, Connection, channels, drafts, jobs, slots, studies, uploads};
+use crate::error::{Error, Result, check_name};
 use crate::store::paths;
 
 const MAX_PROBLEMS: usize = 10_000;
@@ -29,7 +31,12 @@ pub(super) fn needs(problem: &Problem, protocol: Protocol) -> Needs {
 
 impl Coordinator {
     /// Checks a submission, and adds what its problems need.
-    pub(super) async fn accept(&self, submission: &Submission) -> Result<Submission> {
+    pub(super) async fn accept(&self, caller: &Caller, submission: &Submission) -> Result<Submission> {
+        caller.may_submit(submission)?;
+        submission.name.iter().try_for_each(|name| check_name("a job's name", name))?;
+        if submission.publishing.fail_if_slower.is_some_and(|percent| percent < 0.0) {
+            return Err(Error::invalid("fail_if_slower is a percentage from 0 up"));
+        }
         if !(1..=MAX_PROBLEMS).contains(&submission.entries.len()) {
             return Err(Error::invalid(format!("a job has 1 to {MAX_PROBLEMS} problems")));
         }
@@ -79,14 +86,108 @@ impl Coordinator {
         Ok(accepted)
     }
 
-    pub(crate) async fn submit(&self, submission: &Submission) -> Result<Submitted> {
-        let submission = &self.accept(submission).await?;
-        let submitted = jobs::submit(&mut *self.db.connection().await?, submission).await?;
-        tracing::info!(job = %submitted.job, problems = submission.entries.len(), "a job is submitted");
+    pub(crate) async fn submit(&self, caller: &Caller, submission: &Submission) -> Result<Submitted> {
+        let mut submission = self.accept(caller, submission).await?;
+        if submission.name.is_none() {
+            submission.name = Some(self.default_name(&submission).await?);
+        }
+        let warnings = self.warn_of_outdated_schedules(&submission).await?;
+        let uploaded = self.uploads_of(&submission).await?;
+        Ok(Submitted { warnings, ..self.start_job(caller, &submission, uploaded, None).await? })
+    }
+
+    /// Starts a job for those studies of an ended one that have no record. They are measured anew.
+    pub(crate) async fn retry(&self, caller: &Caller, job: JobId) -> Result<Submitted> {
+        let mut db = self.db.connection().await?;
+        let summary = jobs::summary(&mut db, job).await?;
+        let original = jobs::submission(&mut db, job).await?;
+        let kernels_ms = jobs::kernels_ms(&mut db, job).await?;
+        let all = studies::statuses(&mut db, job).await?;
+        drop(db);
+        caller.may_submit(&original)?;
+        if summary.state == JobState::Running {
+            return Err(Error::invalid(format!("job {job} is still running")));
+        }
+        let failed: Vec<_> = StudyStatus::unanswered(&all).collect();
+        let entry_for = |studies: &[&StudyStatus]| {
+            let classes = studies.iter().map(|study| study.device.clone()).collect();
+            Entry { devices: Selector::Classes(classes), ..original.entries[studies[0].entry].clone() }
+        };
+        let entries: Vec<_> = failed.chunk_by(|a, b| a.entry == b.entry).map(entry_for).collect();
+        if entries.is_empty() {
+            return Err(Error::invalid(format!("no study of job {job} has failed")));
+        }
+        let settings = JobSettings { remeasure: true, ..original.settings };
+        let submission =
+            Submission { entries, settings, name: Some(format!("retry of job {job}")), ..original };
+        self.start_job(caller, &self.accept(caller, &submission).await?, Vec::new(), Some(kernels_ms)).await
+    }
+
+    /// `uploaded` is what the caller has claimed for it. Without `kernels_ms`, its kernels are the newest.
+    async fn start_job(
+        &self,
+        caller: &Caller,
+        submission: &Submission,
+        uploaded: Vec<Digest>,
+        kernels_ms: Option<i64>,
+    ) -> Result<Submitted> {
+        let channel = &submission.publishing.channel;
+        let mut tx = self.db.begin().await?;
+        channels::lock(&mut tx, channel).await?;
+        let now_ms = db::now_ms(&mut tx).await?;
+        let submitted = jobs::submit(&mut tx, submission, &caller.name, kernels_ms.unwrap_or(now_ms)).await?;
+        let job = submitted.job;
+        let verb = if submitted.resumed { "joined" } else { "submitted" };
+        let name = submission.name.as_deref().unwrap_or_default();
+        let cause = caller.did(format!("{verb} job {job}, `{name}`, with priority {}", submission.priority));
+        log::add(&mut tx, Some(channel), &Cause { job: Some(job), ..cause }, Effect::None).await?;
+        self.end_claims(&mut tx, uploaded).await?;
+        tx.commit().await?;
         let present = slots::platforms(&mut *self.db.connection().await?).await?;
-        self.enrol(submitted.job, &present).await?;
+        self.enrol(job, &present).await?;
         self.sweep_now.notify_one();
         Ok(submitted)
+    }
+
+    async fn default_name(&self, submission: &Submission) -> Result<String> {
+        const MAX_KEY_CHARS: usize = 48;
+        let mut keys = BTreeSet::new();
+        for entry in &submission.entries {
+            keys.insert(self.outline(entry.problem).await?.key.clone());
+        }
+        let first = keys.first().into_iter().flat_map(|key| key.chars());
+        let first: String = first.filter(|c| !c.is_control()).take(MAX_KEY_CHARS).collect();
+        Ok(if keys.len() > 1 { format!("{first} and {} more", keys.len() - 1) } else { first })
+    }
+
+    /// What a client uploads for a submission: each problem, with its data and its priors.
+    pub(crate) async fn uploads_of(&self, submission: &Submission) -> Result<Vec<Digest>> {
+        let mut all = Vec::new();
+        for entry in &submission.entries {
+            all.extend(self.problem(entry.problem).await?.blobs().map(|blob| blob.digest));
+            all.extend(&entry.priors);
+            all.push(entry.problem);
+        }
+        Ok(all)
+    }
+
+    /// Keeps a clean-up from removing data that a client is about to submit a job with, or undoes that with -1.
+    pub(crate) async fn claim_upload(&self, digest: Digest, change: i64) -> Result<()> {
+        // A private coordinator has no clean-up.
+        if !self.publishes {
+            return Ok(());
+        }
+        uploads::count_claim(&mut *self.db.connection().await?, digest, change).await
+    }
+
+    /// In the transaction that stores the job or the schedule, which protects the data from then on.
+    pub(super) async fn end_claims(&self, db: &mut Connection, mut uploaded: Vec<Digest>) -> Result<()> {
+        // Two requests take their locks in one order.
+        uploaded.sort_unstable();
+        for digest in uploaded.into_iter().filter(|_| self.publishes) {
+            uploads::count_claim(db, digest, -1).await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn data_of(&self, submission: &Submission) -> Result<HashSet<Digest>> {
@@ -119,11 +220,14 @@ impl Coordinator {
         Ok(())
     }
 
-    /// What was measured stays, for later jobs to reuse.
-    pub(crate) async fn cancel(&self, job: JobId) -> Result<()> {
+    /// What was measured stays, for later jobs to reuse, and the winners so far are delivered.
+    pub(crate) async fn cancel(&self, caller: &Caller, job: JobId) -> Result<()> {
         let mut db = self.db.connection().await?;
+        let channel = jobs::summary(&mut db, job).await?.channel;
+        caller.may_change(&channel)?;
         if jobs::end(&mut db, job, JobState::Cancelled).await? {
-            tracing::info!(%job, "a job is cancelled");
+            let cause = Cause { job: Some(job), ..caller.did(format!("cancelled job {job}")) };
+            log::add(&mut db, Some(&channel), &cause, Effect::None).await?;
         } else if jobs::summary(&mut db, job).await?.state == JobState::Finished {
             return Err(Error::invalid(format!("job {job} has finished already")));
         }
@@ -132,6 +236,7 @@ impl Coordinator {
         for study in enrolled.iter().filter(|study| study.open) {
             self.drop_study(study.id, "cancelled").await?;
         }
+        self.sweep_now.notify_one();
         Ok(())
     }
 
@@ -141,7 +246,8 @@ impl Coordinator {
         for entry in &submission.entries {
             let problem = self.problem(entry.problem).await?;
             let (key, name) = (&problem.key, file_name(&problem.key));
-            let text = wisdom::read(&mut *self.db.connection().await?, &name).await?;
+            let text = drafts::read(&mut *self.db.connection().await?, &submission.publishing.channel, &name)
+                .await?;
             WisdomFile::parse_for(&text, key, &problem.space, &Objective::label(problem.objective.as_ref()))
                 .map_err(|error| error.within(&name))?;
             if let Some(other) = keys.insert(name.clone(), key.clone()).filter(|other| other != key) {

@@ -1,5 +1,6 @@
 //! The life of a job: from submission through studies, shards and reports to wisdom.
 
+mod delivery;
 mod evidence;
 mod finalists;
 mod finals;
@@ -11,12 +12,12 @@ mod rechecks;
 mod report;
 mod retune;
 mod sanitizing;
+mod schedules;
 mod search;
 mod settle;
 mod slots;
 mod status;
 mod study;
 pub(crate) mod sweep;
-mod winners;
 
 pub(crate) use self::search::SyncedSearch;

@@ -2,45 +2,57 @@
 
 use std::time::Instant;
 
+use tunefleet_shared::device::DeviceClass;
 use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::*;
+use tunefleet_shared::wisdom::WisdomFile;
 
 use super::sweep::INTERVAL;
 use crate::Coordinator;
+use crate::access::Caller;
+use crate::db::log::{self, Effect};
 use crate::db::schedules::{self, Row};
-use crate::db::{self, jobs, slots, studies};
-use crate::error::{Error, Result, check_name};
-use crate::policy::staleness::{self, Times};
+use crate::db::{self, drafts, jobs, slots, studies};
+use crate::error::Result;
+use crate::model::ProblemOutline;
+use crate::policy::staleness::{self, Holding, Times};
+use crate::policy::versions;
+
+fn holding(
+    file: Option<&WisdomFile>,
+    problem: &ProblemOutline,
+    class: &DeviceClass,
+    added_ms: i64,
+) -> Holding {
+    let record =
+        file.and_then(|file| file.exact((&class.name, problem.size))).filter(|record| !record.is_converted());
+    match file.zip(record) {
+        None => Holding::Nothing,
+        Some((file, record)) if versions::is_of_another_version(file, record, problem) => {
+            Holding::OtherVersion { added_ms }
+        }
+        Some(_) => Holding::Record,
+    }
+}
 
 impl Coordinator {
-    pub(crate) async fn add_schedule(&self, schedule: &Schedule) -> Result<()> {
-        check_name("a schedule's name", &schedule.name)?;
-        let now_ms = db::now_ms(&mut *self.db.connection().await?).await?;
-        if Times::of(schedule)?.is_some_and(|times| times.next(now_ms).is_none()) {
-            return Err(Error::invalid("the cron expression names no time in the future"));
-        }
-        let schedule = Schedule { submission: self.accept(&schedule.submission).await?, ..schedule.clone() };
-        schedules::put(&mut *self.db.connection().await?, &schedule).await
-    }
-
-    pub(crate) async fn schedules(&self) -> Result<Vec<ScheduleStatus>> {
-        let mut db = self.db.connection().await?;
-        let now_ms = db::now_ms(&mut db).await?;
-        let status = |Row { schedule, paused, last_job, .. }| {
-            let next = Times::of(&schedule)?.and_then(|times| times.next(now_ms)).map(db::date);
-            Ok(ScheduleStatus { schedule, paused, next, last_job })
-        };
-        schedules::all(&mut db).await?.into_iter().map(status).collect()
-    }
-
     /// Even a paused one.
-    pub(crate) async fn run_schedule(&self, name: &str, request: RunRequest) -> Result<ScheduleRun> {
-        let all = schedules::all(&mut *self.db.connection().await?).await?;
-        self.fire(
-            all.iter().find(|row| row.schedule.name == name).ok_or_else(|| schedules::not_found(name))?,
-            request,
-        )
-        .await
+    pub(crate) async fn run_schedule(
+        &self,
+        caller: &Caller,
+        channel: &Channel,
+        name: &str,
+        request: RunRequest,
+    ) -> Result<ScheduleRun> {
+        if !request.dry_run {
+            caller.may_change(channel)?;
+        }
+        let row = schedules::find(&mut *self.db.connection().await?, channel, name).await?;
+        let row = row.ok_or_else(|| schedules::not_found(channel, name))?;
+        if !request.dry_run {
+            caller.may_submit(&row.schedule.submission)?;
+        }
+        self.fire(&row, request, Some(caller)).await
     }
 
     pub(super) async fn keep_retuning(&self) {
@@ -48,9 +60,9 @@ impl Coordinator {
         // A private coordinator has no workers for a fleet's schedules.
         while self.publishes && self.stopping.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
             let began = Instant::now();
-            let all = async { schedules::all(&mut *self.db.connection().await?).await }.await;
+            let all = async { schedules::all(&mut *self.db.connection().await?, None).await }.await;
             for row in all.iter().flatten().filter(|row| !row.paused) {
-                if let Err(error) = self.fire(row, RunRequest::default()).await {
+                if let Err(error) = self.fire(row, RunRequest::default(), None).await {
                     tracing::warn!(schedule = row.schedule.name, %error, "cannot run a schedule");
                 }
             }
@@ -58,30 +70,50 @@ impl Coordinator {
         }
     }
 
-    async fn fire(&self, row: &Row, request: RunRequest) -> Result<ScheduleRun> {
-        let (stale, entries) = self.stale_studies(row, request.all).await?;
+    /// The job belongs to the caller or, without one, to the schedule's owner.
+    async fn fire(&self, row: &Row, request: RunRequest, caller: Option<&Caller>) -> Result<ScheduleRun> {
+        let (stale, entries) = self.stale_studies(row, request).await?;
         if request.dry_run || stale.is_empty() {
             return Ok(ScheduleRun { stale, job: None });
         }
-        let mut submission = Submission { entries, ..row.schedule.submission.clone() };
-        submission.settings.remeasure |=
-            stale.iter().any(|study| !matches!(study.reason, Staleness::NewDevice | Staleness::Toolchain));
+        let name = &row.schedule.name;
+        let mut submission =
+            Submission { entries, name: Some(name.clone()), ..row.schedule.submission.clone() };
+        let may_reuse_trials = |study: &StaleStudy| {
+            matches!(study.reason, Staleness::NewDevice | Staleness::Toolchain | Staleness::LostRecord)
+        };
+        submission.settings.remeasure |= !stale.iter().all(may_reuse_trials);
+        let owner = caller.map(|caller| caller.name.clone()).or(row.owner.clone()).unwrap_or_default();
         let mut tx = self.db.begin().await?;
-        let job = jobs::submit(&mut tx, &submission).await?.job;
+        let job = jobs::submit(&mut tx, &submission, &owner, row.added_ms).await?.job;
         if !schedules::set_last_job(&mut tx, row, job).await? {
             return Ok(ScheduleRun { stale, job: None });
         }
+        let cause = match caller {
+            Some(caller) => caller.did(format!("ran the schedule `{name}` as job {job}")),
+            None => Cause {
+                owner: format!("the schedule `{name}`"),
+                action: format!("started job {job}"),
+                job: None,
+            },
+        };
+        log::add(&mut tx, Some(row.channel()), &Cause { job: Some(job), ..cause }, Effect::None).await?;
         tx.commit().await?;
-        tracing::info!(schedule = row.schedule.name, %job, studies = stale.len(), "a schedule has started a job");
         self.sweep_now.notify_one();
         Ok(ScheduleRun { stale, job: Some(job) })
     }
 
-    /// Only on classes that are present or that a pool offers, and never what is being tuned already.
-    async fn stale_studies(&self, row: &Row, all: bool) -> Result<(Vec<StaleStudy>, Vec<Entry>)> {
+    /// Only on classes that are present or that a pool offers, never what is being tuned already, and never a
+    /// kernel of which the channel has a newer version. Returns them with the entries of a job that tunes them.
+    pub(crate) async fn stale_studies(
+        &self,
+        row: &Row,
+        request: RunRequest,
+    ) -> Result<(Vec<StaleStudy>, Vec<Entry>)> {
         let Submission { entries, settings, .. } = &row.schedule.submission;
         let mut db = self.db.connection().await?;
-        let (now_ms, present) = (db::now_ms(&mut db).await?, slots::obtainable(&mut db).await?);
+        let now_ms = db::now_ms(&mut db).await?;
+        let present = slots::obtainable(&mut db).await?;
         let mut running = None;
         if let Some(job) = row.last_job
             && jobs::summary(&mut db, job).await?.state == JobState::Running
@@ -89,42 +121,54 @@ impl Coordinator {
             running = Some((job, jobs::submission(&mut db, job).await?.entries));
         }
         drop(db);
-        let cut_off =
-            staleness::cut_off(&row.schedule, Times::of(&row.schedule)?.as_ref(), row.created_ms, now_ms);
-        let cut_off = if all { Some((i64::MAX, Staleness::Asked)) } else { cut_off };
+        let cut_off = match request.all {
+            true => Some((i64::MAX, Staleness::Asked)),
+            false => {
+                staleness::cut_off(&row.schedule, Times::of(&row.schedule)?.as_ref(), row.created_ms, now_ms)
+            }
+        };
 
-        let (mut stale, mut wanted) = (Vec::new(), Vec::new());
+        let mut stale = Vec::new();
+        let mut wanted = Vec::new();
         for entry in entries {
-            let past = studies::past(&mut *self.db.connection().await?, entry.problem).await?;
+            let problem = self.outline(entry.problem).await?;
+            let mut db = self.db.connection().await?;
+            let past = studies::past(&mut db, row.channel(), entry.problem).await?;
+            // The file is read after the studies, so that it has the winners which they count as merged.
+            let file = drafts::file(&mut db, row.channel(), &problem.key).await?;
+            drop(db);
+            if file.as_ref().is_some_and(|file| versions::is_superseded(file, &problem, row.added_ms)) {
+                continue;
+            }
             let mut classes = Vec::new();
-            for class in present
-                .iter()
-                .filter(|platform| entry.takes(&platform.device))
-                .map(|platform| &platform.device.class)
-            {
-                let own: Vec<_> = past.iter().filter(|past| past.class == *class).collect();
+            let selected = present.iter().filter(|platform| entry.takes(&platform.device));
+            for class in selected.map(|platform| &platform.device.class) {
+                let of_class: Vec<_> = past.iter().filter(|past| past.class == *class).collect();
                 let platforms: Vec<_> =
                     present.iter().filter(|p| p.device.class == *class).map(|p| p.digest).collect();
                 // The last job may not have opened its study yet.
                 let promised = running.as_ref().is_some_and(|(job, entries)| {
-                    own.iter().all(|past| past.last_job < *job)
+                    of_class.iter().all(|past| past.last_job < *job)
                         && entries.iter().any(|e| e.problem == entry.problem && e.devices.selects(class))
                 });
-                let reason = staleness::judge(&own, &platforms, cut_off);
+                let reason = match request.failed {
+                    true => staleness::has_failed(&of_class).then_some(Staleness::Failed),
+                    false => staleness::judge(
+                        &of_class,
+                        &platforms,
+                        cut_off,
+                        holding(file.as_ref(), &problem, class, row.added_ms),
+                    ),
+                };
                 let Some(reason) = reason.filter(|_| !promised && !classes.contains(class)) else { continue };
-                let spent = own
-                    .iter()
-                    .map(|past| past.spent_ms)
-                    .max()
-                    .or(past.iter().map(|past| past.spent_ms).max());
-                let estimate_ms = spent.map(|ms| Millis(ms as f64)).or(settings.search.time_ms);
-                let problem = self.problem(entry.problem).await?;
+                let spent_here = of_class.iter().map(|past| past.spent_ms).max();
+                let spent = spent_here.or(past.iter().map(|past| past.spent_ms).max());
                 stale.push(StaleStudy {
                     key: problem.key.clone(),
                     problem_size: problem.size,
                     device: class.clone(),
                     reason,
-                    estimate_ms,
+                    estimate_ms: spent.map(|ms| Millis(ms as f64)).or(settings.search.time_ms),
                 });
                 classes.push(class.clone());
             }

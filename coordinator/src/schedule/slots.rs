@@ -6,6 +6,8 @@ use tunefleet_shared::wire::{Heartbeat, HeartbeatReply, MAX_SHARD, SlotId};
 use super::study::Study;
 use crate::Coordinator;
 use crate::access::Caller;
+use crate::db::log::{self, Effect};
+use crate::db::quarantine::Cause;
 use crate::db::shards::{self, Held};
 use crate::db::{pools, quarantine, slots};
 use crate::error::{Error, Result, check_name};
@@ -53,6 +55,28 @@ impl Coordinator {
         let leased = shards::leased_to(&mut db, slot).await?;
         drop(db);
         self.take_back(leased).await
+    }
+
+    /// The device finishes the shards that it holds, and gets no more.
+    pub(crate) async fn drain(&self, caller: &Caller, uuid: &str) -> Result<()> {
+        caller.may_change_the_fleet()?;
+        let mut tx = self.db.begin().await?;
+        if slots::fleet(&mut tx).await?.iter().all(|known| known.device.uuid != uuid) {
+            return Err(Error::NotFound(format!("a connected device `{uuid}`")));
+        }
+        quarantine::add(&mut tx, uuid, Cause::Drained, &format!("drained by {}", caller.name)).await?;
+        log::add(&mut tx, None, &caller.did(format!("drained the device {uuid}")), Effect::None).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Gives a quarantined or drained device work again.
+    pub(crate) async fn readmit(&self, caller: &Caller, uuid: &str) -> Result<()> {
+        caller.may_change_the_fleet()?;
+        check_name("a device's UUID", uuid)?;
+        let mut tx = self.db.begin().await?;
+        quarantine::release(&mut tx, uuid).await?;
+        log::add(&mut tx, None, &caller.did(format!("released the device {uuid}")), Effect::None).await?;
+        Ok(tx.commit().await?)
     }
 
     /// Takes back all shards and ends all quarantines. For a coordinator whose workers ended

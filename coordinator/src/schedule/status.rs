@@ -7,10 +7,9 @@ use tunefleet_shared::device::{BackendKind, Needs, Reach};
 use tunefleet_shared::wire::{JobId, JobState, JobStatus, Phase, StudyStatus, Submission};
 
 use crate::Coordinator;
-use crate::db::{Connection, jobs, pools, shards, slots, studies};
+use crate::db::{Connection, channels, jobs, pools, shards, slots, studies};
 use crate::error::Result;
 use crate::pools::demand;
-use crate::release;
 
 impl Coordinator {
     pub(crate) async fn job_status(&self, id: JobId) -> Result<JobStatus> {
@@ -18,7 +17,13 @@ impl Coordinator {
         // The state is read first, so that a finished job shows only finished studies.
         let (job, submission) = (jobs::summary(&mut db, id).await?, jobs::submission(&mut db, id).await?);
         let studies = studies::statuses(&mut db, id).await?;
-        let mut status = JobStatus { job, settings: submission.settings, waiting: Vec::new(), studies };
+        let mut status = JobStatus {
+            job,
+            settings: submission.settings,
+            publishing: submission.publishing.clone(),
+            waiting: Vec::new(),
+            studies,
+        };
         if status.job.state == JobState::Running {
             status.waiting.extend(reasons(&mut db, &submission, &status).await?);
         }
@@ -66,12 +71,14 @@ async fn reasons(
         {
             let quarantined = slots::fleet(db).await?.iter().any(|known| known.device.class == *class);
             reasons.insert(match quarantined {
-                true => format!("every device of the class {class} is quarantined; see `tunefleet devices`"),
+                true => format!(
+                    "every device of the class {class} is quarantined or drained; see `tunefleet devices`"
+                ),
                 false => format!("the workers of the class {class} have gone; start one, or cancel the job"),
             });
         }
     }
-    if seen.is_empty() && release::is_pending(db).await? {
+    if seen.is_empty() && channels::head(db, &status.job.channel).await?.is_behind() {
         reasons.insert("the wisdom is not in the object store yet; the coordinator's log says why".into());
     }
     Ok(reasons)

@@ -1,6 +1,7 @@
 //! The object store.
 
 pub(crate) mod paths;
+mod releases;
 
 use std::sync::Arc;
 use std::time::Duration;

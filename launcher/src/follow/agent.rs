@@ -11,7 +11,7 @@ use tunefleet_shared::capture::{self, SearchPaths};
 use tunefleet_shared::device::DeviceClass;
 use tunefleet_shared::problem::Input;
 use tunefleet_shared::trial::{Millis, Protocol};
-use tunefleet_shared::wire::{Entry, JobId, JobSettings, Selector, Submission};
+use tunefleet_shared::wire::{Entry, JobId, JobSettings, Publishing, ReleaseName, Selector, Submission};
 use tunefleet_shared::wisdom::{self, WisdomFile};
 
 use super::{Feed, Released};
@@ -102,7 +102,7 @@ impl Agent {
 
     async fn refresh(&mut self) -> Result<(), ClientError> {
         self.feeds.retain(|feed| feed.strong_count() > 0);
-        let manifest = match self.client.manifest(None).await {
+        let manifest = match self.client.manifest(&ReleaseName::Latest).await {
             Err(error) if error.is_not_found() => return Ok(()),
             other => other?,
         };
@@ -155,10 +155,8 @@ impl Agent {
         };
         let protocol = Protocol { timeout_ms: TIMEOUT, ..Protocol::default() };
         let settings = JobSettings { search: budget.search(), protocol, ..JobSettings::default() };
-        Ok(self
-            .client
-            .submit(&Submission { entries: vec![entry], settings, priority: 0, scope: None })
-            .await?
-            .job)
+        let publishing = Publishing { channel: self.client.channel().clone(), ..Publishing::default() };
+        let submission = Submission { entries: vec![entry], settings, publishing, ..Submission::default() };
+        Ok(self.client.submit(&submission).await?.job)
     }
 }

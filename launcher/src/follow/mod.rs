@@ -10,9 +10,10 @@ use std::time::Duration;
 
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tunefleet_client::Client;
-use tunefleet_shared::Digest;
 use tunefleet_shared::device::DeviceClass;
+use tunefleet_shared::wire::Channel;
 use tunefleet_shared::wisdom::WisdomFile;
+use tunefleet_shared::{Digest, Invalid};
 
 use self::agent::{Agent, Message};
 use crate::blueprint::{Blueprint, Recording};
@@ -35,7 +36,18 @@ impl Coordinator {
     /// `servers` is one address, or several with commas between them. The token needs the role `read`, or
     /// `submit` to submit captures. `authority` is a PEM certificate to trust besides the system's.
     pub fn new(servers: &str, token: &str, authority: Option<&[u8]>) -> Result<Self, Error> {
+        Self::in_channel(Channel::default().as_str(), servers, token, authority)
+    }
+
+    /// Like [`Coordinator::new`], for the releases of another channel than `default`. Captures are submitted to it too.
+    pub fn in_channel(
+        channel: &str,
+        servers: &str,
+        token: &str,
+        authority: Option<&[u8]>,
+    ) -> Result<Self, Error> {
         let client = Client::new(servers, token.trim(), authority).map_err(Error::invalid)?;
+        let client = client.in_channel(channel.parse().map_err(|error: Invalid| Error::invalid(error))?);
         let (sender, receiver) = unbounded_channel();
         let start = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -47,7 +59,8 @@ impl Coordinator {
         Ok(Self(sender))
     }
 
-    /// From `TUNEFLEET_SERVER`, `TUNEFLEET_TOKEN_FILE` or `TUNEFLEET_TOKEN`, and `TUNEFLEET_CA_CERT`.
+    /// From `TUNEFLEET_SERVER`, `TUNEFLEET_TOKEN_FILE` or `TUNEFLEET_TOKEN`, `TUNEFLEET_CA_CERT` and
+    /// `TUNEFLEET_CHANNEL`.
     pub fn from_env() -> Result<Self, Error> {
         let file = |name: &str| {
             let text = std::env::var_os(name).map(|path| tunefleet_shared::read_text(path.as_ref(), 1 << 20));
@@ -57,7 +70,13 @@ impl Coordinator {
             .map_err(|_| Error::invalid("set TUNEFLEET_SERVER to the coordinator's address"))?;
         let token =
             file("TUNEFLEET_TOKEN_FILE")?.or(std::env::var("TUNEFLEET_TOKEN").ok()).unwrap_or_default();
-        Self::new(&servers, &token, file("TUNEFLEET_CA_CERT")?.as_ref().map(String::as_bytes))
+        let channel = std::env::var("TUNEFLEET_CHANNEL").unwrap_or_else(|_| Channel::default().to_string());
+        Self::in_channel(
+            &channel,
+            &servers,
+            &token,
+            file("TUNEFLEET_CA_CERT")?.as_ref().map(String::as_bytes),
+        )
     }
 
     /// Looks for a new release this often, and not every 10 s.

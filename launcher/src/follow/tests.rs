@@ -15,8 +15,8 @@ const PATIENCE: Duration = Duration::from_secs(120);
 async fn releases_arrive_and_only_what_they_lack_is_submitted_once_the_coordinator_answers() {
     let (folder, listener) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let (coordinator, client) =
-        (Coordinator::new(&url, "token", None).unwrap(), Client::new(&url, "token", None).unwrap());
+    let coordinator = Coordinator::in_channel("production", &url, "token", None).unwrap();
+    let client = Client::new(&url, "token", None).unwrap().in_channel("production".parse().unwrap());
     coordinator.poll_every(Duration::from_millis(20));
     let kernel = WisdomKernel::with_settings(vector_add(), Settings::default().follow(&coordinator)).unwrap();
     let feed = kernel.feed.clone().unwrap();
@@ -33,6 +33,7 @@ async fn releases_arrive_and_only_what_they_lack_is_submitted_once_the_coordinat
     let job = client.job(client.jobs().await.unwrap()[0].id).await.unwrap();
     assert!(job.settings.search.max_evals == Some(5) && job.waiting[0].contains("called `GPU`"), "{job:?}");
 
+    assert_eq!(job.job.channel.as_str(), "production");
     for (version, block) in [(1, 64), (2, 256)] {
         client.import(&Import { files: vec![wisdom(&[("GPU", 4, block, 1.0)])] }).await.unwrap();
         let began = std::time::Instant::now();

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 use utoipa::ToSchema;
 
-use super::{JobId, TokenId};
+use super::{Channel, JobId, TokenId, check_label};
 use crate::device::Device;
+use crate::{Invalid, invalid, is_default};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct FleetDevice {
@@ -15,6 +16,9 @@ pub struct FleetDevice {
     pub job: Option<JobId>,
     /// Why it gets no work.
     pub quarantine: Option<String>,
+    /// An operator has taken it out of service, and it is not at fault.
+    #[serde(default)]
+    pub drained: bool,
 }
 
 #[derive(
@@ -32,10 +36,47 @@ pub enum Role {
     Admin,
 }
 
+/// What a token may not do, although its role would allow it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TokenLimits {
+    /// It changes only these channels, or any if none is named. A name that ends in `*` stands for all that start so.
+    pub channels: Vec<String>,
+    pub max_priority: Option<i32>,
+    /// RFC 3339.
+    pub expires: Option<String>,
+}
+
+impl TokenLimits {
+    pub fn allows(&self, channel: &Channel) -> bool {
+        let matches = |pattern: &String| match pattern.strip_suffix('*') {
+            Some(start) => channel.as_str().starts_with(start),
+            None => channel.as_str() == pattern,
+        };
+        self.channels.is_empty() || self.channels.iter().any(matches)
+    }
+
+    /// Refuses limits that would have no effect.
+    pub fn validate(&self, role: Role) -> Result<(), Invalid> {
+        if matches!(role, Role::Read | Role::Work)
+            && (!self.channels.is_empty() || self.max_priority.is_some())
+        {
+            invalid!(
+                "channels and priorities limit what a token submits or changes, which a `{role}` token does not"
+            );
+        }
+        self.channels
+            .iter()
+            .try_for_each(|name| check_label("channel", name.strip_suffix('*').unwrap_or(name)))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct NewToken {
     pub name: String,
     pub role: Role,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limits: TokenLimits,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -46,6 +87,10 @@ pub struct TokenInfo {
     /// RFC 3339, in UTC.
     pub created: String,
     pub revoked: bool,
+    #[serde(default)]
+    pub limits: TokenLimits,
+    #[serde(default)]
+    pub expired: bool,
 }
 
 /// Not `Debug`, so that it cannot slip into a log.

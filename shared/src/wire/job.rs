@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 use utoipa::ToSchema;
 
-use super::{JobId, StudyStatus};
+use super::{Channel, JobId, JobOutcome, StudyCounts, StudyStatus};
 use crate::device::{Device, DeviceClass, Needs};
 use crate::space::Config;
 use crate::trial::{Millis, Protocol};
@@ -165,7 +165,18 @@ pub struct JobSettings {
     pub force: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+/// Where a job's winners go, and on what condition.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Publishing {
+    pub channel: Channel,
+    /// The winners are compared with the channel's records, which stay as they are.
+    pub no_publish: bool,
+    /// If a winner is more than this many percent slower than the channel's record, nothing is published.
+    pub fail_if_slower: Option<f64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Submission {
     pub entries: Vec<Entry>,
     pub settings: JobSettings,
@@ -175,13 +186,20 @@ pub struct Submission {
     /// A submission joins an equal running job only if this is equal too.
     #[serde(default)]
     pub scope: Option<Digest>,
+    /// By default a job is named after its first key.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub publishing: Publishing,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Submitted {
     pub job: JobId,
     /// An equal job was still running, and this is that job.
     pub resumed: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
@@ -201,12 +219,69 @@ pub struct JobSummary {
     /// RFC 3339, in UTC.
     pub submitted: String,
     pub problems: usize,
+    #[serde(default)]
+    pub name: String,
+    #[serde(default)]
+    pub channel: Channel,
+    /// The name and number of the token that submitted it, or that added its schedule.
+    #[serde(default)]
+    pub owner: Option<String>,
+    /// Known once it has finished.
+    #[serde(default)]
+    pub outcome: Option<JobOutcome>,
+    #[serde(default)]
+    pub counts: Option<StudyCounts>,
+    /// The channel's first release that has all of its winners so far.
+    #[serde(default)]
+    pub release: Option<i64>,
+    /// Why its winners are in no release.
+    #[serde(default)]
+    pub withheld: Option<Withheld>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Withheld {
+    /// It was submitted with `no_publish`.
+    NoPublish,
+    /// A winner was slower than `fail_if_slower` allows.
+    Slower,
+    /// It was cancelled before `fail_if_slower` could be checked for all of its winners.
+    Incomplete,
+    /// A rollback holds back its channel's releases.
+    Held,
+}
+
+impl Withheld {
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::NoPublish => "it was submitted with --no-publish",
+            Self::Slower => "a winner is slower than --fail-if-slower allows",
+            Self::Incomplete => "it was cancelled before --fail-if-slower could be checked",
+            Self::Held => "a rollback holds back its channel, until `tunefleet wisdom rollback --resume`",
+        }
+    }
+}
+
+impl JobSummary {
+    /// Such as `running`, `finished, all good` or `finished, some failed, 2 slower`.
+    pub fn state_in_words(&self) -> String {
+        let mut words = vec![self.state.to_string()];
+        let slower = self.counts.map_or(0, |counts| counts.slower);
+        let outcome = self.outcome.filter(|&outcome| outcome != JobOutcome::AllGood || slower == 0);
+        words.extend(outcome.map(|outcome| outcome.to_string()));
+        words.extend((slower > 0).then(|| format!("{slower} slower")));
+        words.join(", ")
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct JobStatus {
     pub job: JobSummary,
     pub settings: JobSettings,
+    #[serde(default)]
+    pub publishing: Publishing,
     /// Why work is not moving, and what would move it.
     pub waiting: Vec<String>,
     pub studies: Vec<StudyStatus>,

@@ -1,5 +1,6 @@
 //! The bodies of the coordinator's HTTP API.
 
+mod channel;
 mod fleet;
 mod job;
 mod pool;
@@ -7,10 +8,13 @@ mod release;
 mod schedule;
 mod shard;
 mod study;
+mod trend;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use self::channel::check_label;
+pub use self::channel::*;
 pub use self::fleet::*;
 pub use self::job::*;
 pub use self::pool::*;
@@ -18,6 +22,7 @@ pub use self::release::*;
 pub use self::schedule::*;
 pub use self::shard::*;
 pub use self::study::*;
+pub use self::trend::*;
 
 /// The start of every route.
 pub const API: &str = "/api/v1";

@@ -1,10 +1,13 @@
 //! Releases: immutable sets of wisdom files.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::{Channel, JobId, check_label};
 use crate::wisdom::sanitize;
 use crate::{Digest, Invalid, invalid};
 
@@ -21,6 +24,79 @@ pub struct Manifest {
     pub restores: Option<i64>,
     /// The SHA-256 of each file, by name.
     pub files: BTreeMap<String, Digest>,
+    #[serde(default, skip_serializing_if = "Channel::is_default")]
+    pub channel: Channel,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<Cause>,
+}
+
+/// Something that has gone into a release.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Cause {
+    pub action: String,
+    /// The name and number of the token behind it.
+    pub owner: String,
+    pub job: Option<JobId>,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.owner, self.action)
+    }
+}
+
+/// How users name a release: `latest`, a number or a tag.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum ReleaseName {
+    #[default]
+    Latest,
+    Number(i64),
+    Tag(String),
+}
+
+impl FromStr for ReleaseName {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.parse() {
+            Ok(number) => Ok(Self::Number(number)),
+            Err(_) if text.eq_ignore_ascii_case("latest") => Ok(Self::Latest),
+            Err(_) => check_label("release", text).map(|()| Self::Tag(text.into())),
+        }
+    }
+}
+
+impl TryFrom<String> for ReleaseName {
+    type Error = Invalid;
+
+    fn try_from(text: String) -> Result<Self, Invalid> {
+        text.parse()
+    }
+}
+
+impl From<ReleaseName> for String {
+    fn from(name: ReleaseName) -> Self {
+        name.to_string()
+    }
+}
+
+impl fmt::Display for ReleaseName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Latest => f.write_str("latest"),
+            Self::Number(number) => number.fmt(f),
+            Self::Tag(tag) => f.write_str(tag),
+        }
+    }
+}
+
+/// A name for a release, which clean-up then keeps.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Tag {
+    pub name: String,
+    #[schema(value_type = String)]
+    pub release: ReleaseName,
 }
 
 impl Manifest {
@@ -46,6 +122,10 @@ pub struct ReleaseSummary {
     pub changed: Vec<String>,
     /// Nothing is published after it until the hold is released.
     pub held: bool,
+    #[serde(default)]
+    pub tags: Vec<String>,
+    #[serde(default)]
+    pub causes: Vec<Cause>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -61,16 +141,22 @@ pub struct Import {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Retention {
-    /// This many of the newest releases stay, and at least one.
+    /// This many of each channel's newest releases stay, and at least one.
     pub keep: usize,
     /// So does everything younger than this.
     pub keep_days: u32,
     pub dry_run: bool,
+    /// Only this channel loses releases. By default all do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub channel: Option<Channel>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Cleanup {
+    /// Those of the channel `default`.
     pub releases: Vec<i64>,
+    #[serde(default)]
+    pub other_channels: BTreeMap<String, Vec<i64>>,
     /// Paths in the store.
     pub objects: Vec<String>,
     pub bytes: u64,

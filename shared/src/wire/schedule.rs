@@ -1,10 +1,12 @@
 //! Schedules, which keep a set of problems tuned.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
 
-use super::{JobId, Submission};
+use super::{JobId, JobSummary, Submission};
 use crate::device::DeviceClass;
 use crate::problem::ProblemSize;
 use crate::trial::Millis;
@@ -27,6 +29,39 @@ pub struct ScheduleStatus {
     /// The next time of `cron`: RFC 3339, in UTC.
     pub next: Option<String>,
     pub last_job: Option<JobId>,
+    /// The name and number of the token that last added it.
+    #[serde(default)]
+    pub owner: Option<String>,
+    #[serde(default)]
+    pub last_job_summary: Option<JobSummary>,
+    /// One for each entry of the submission.
+    #[serde(default)]
+    pub problems: Vec<ScheduledProblem>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ScheduledProblem {
+    pub key: String,
+    pub problem_size: ProblemSize,
+    /// The file that it was last submitted from.
+    pub path: Option<String>,
+    /// The channel has a newer version of its kernel, so it is not tuned.
+    pub superseded: bool,
+}
+
+impl ScheduleStatus {
+    /// Says which keys it has stopped tuning, if any.
+    pub fn superseded_warning(&self) -> Option<String> {
+        let superseded = self.problems.iter().filter(|problem| problem.superseded);
+        let keys = Vec::from_iter(superseded.map(|problem| problem.key.as_str()).collect::<BTreeSet<_>>());
+        (!keys.is_empty()).then(|| {
+            format!(
+                "the schedule `{}` leaves out {}, of which the channel has a newer version; add it again from the new files",
+                self.schedule.name,
+                keys.join(", ")
+            )
+        })
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema, Display)]
@@ -42,6 +77,10 @@ pub enum Staleness {
     Cron,
     #[strum(serialize = "asked for")]
     Asked,
+    #[strum(serialize = "its record has been removed, rolled back or converted")]
+    LostRecord,
+    #[strum(serialize = "its last study failed")]
+    Failed,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -60,6 +99,8 @@ pub struct RunRequest {
     pub dry_run: bool,
     /// Also what is not stale.
     pub all: bool,
+    /// Only what failed last time.
+    pub failed: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -139,6 +139,9 @@ impl StudyStatus {
 pub struct Delivery {
     pub file: String,
     pub merge: Merge,
+    /// The time, or the value of another objective, of the channel's last record for this device and size.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<f64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -1,19 +1,22 @@
 //! Two sets of wisdom: how they differ, and how one takes in the other.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use serde_json::json;
 
-use super::line::Line;
 use super::{Listing, WisdomFile};
 use crate::problem::ProblemSize;
+use crate::wire::change_percent;
 use crate::{Invalid, Value, invalid};
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Side {
     pub config: BTreeMap<String, Value>,
-    pub time_ms: f64,
+    /// Its value of the file's objective. None for a converted record.
+    pub time_ms: Option<f64>,
+    /// It says that its outputs were not checked.
+    pub unverified: bool,
 }
 
 /// A record that is not the same in two sets.
@@ -27,25 +30,31 @@ pub struct Change {
 }
 
 impl Change {
+    /// How much slower the new record is.
+    pub fn percent(&self) -> Option<f64> {
+        change_percent(self.old.as_ref()?.time_ms?, self.new.as_ref()?.time_ms?)
+    }
+
     pub fn kind(&self) -> &'static str {
         match (&self.old, &self.new) {
             (None, _) => "added",
             (_, None) => "removed",
+            (Some(old), Some(new)) if old.time_ms.is_some() && new.time_ms.is_none() => "converted",
             (Some(old), Some(new)) if old.config == new.config => "remeasured",
             _ => "changed",
         }
     }
 }
 
-pub fn diff(old: &[WisdomFile], new: &[WisdomFile]) -> Vec<Change> {
+pub fn diff<F: Borrow<WisdomFile>>(old: &[F], new: &[F]) -> Vec<Change> {
     let [mut old, mut new] = [old, new].map(|files| {
         let mut sides = BTreeMap::new();
-        for file in files {
+        for file in files.iter().map(F::borrow) {
             for ((device, size), record) in file.best() {
                 let config = file.parameters.iter().cloned().zip(record.config.0.iter().cloned()).collect();
                 sides.insert(
                     (file.key.clone(), device.to_owned(), size),
-                    Side { config, time_ms: record.score },
+                    Side { config, time_ms: record.measured_score(), unverified: record.is_unverified() },
                 );
             }
         }
@@ -82,15 +91,7 @@ impl WisdomFile {
             .into_values()
             .filter(|r| own.get(&r.slot()).is_none_or(|own| !stays(own, r)))
             .collect();
-        for record in taken {
-            let mut line = record.json.clone();
-            line["config"] =
-                json!(self.parameters.iter().map(|name| other.value(record, name)).collect::<Vec<_>>());
-            if !self.records().any(|own| own.json == line) {
-                let place = self.remove(record.slot());
-                self.lines.insert(place, Line::new(line.to_string(), &self.objective));
-            }
-        }
+        taken.into_iter().for_each(|record| self.take_record(other, record));
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value as Json, json};
+use serde_json::json;
 use utoipa::ToSchema;
 
 use super::line::{Line, Listing};
@@ -39,11 +39,12 @@ pub enum Merge {
     Refused(String),
 }
 
+#[derive(Clone)]
 pub struct WisdomFile {
     pub key: String,
     pub objective: String,
     pub parameters: Vec<String>,
-    header: String,
+    pub(super) header: String,
     pub(super) lines: Vec<Line>,
 }
 
@@ -85,13 +86,15 @@ impl WisdomFile {
         file.check_kind(key, objective).map(|()| file)
     }
 
-    pub(super) fn check_kind(&self, key: &str, objective: &str) -> Result<(), Invalid> {
+    /// Whether records of this key and objective belong in it.
+    pub fn check_kind(&self, key: &str, objective: &str) -> Result<(), Invalid> {
         if self.key != key {
             invalid!("it holds the key `{}`, and `{key}` needs the same file name; rename one key", self.key);
         }
         if self.objective != objective {
             invalid!(
-                "its objective is `{}`, not `{objective}`; write to another folder, or use another key",
+                "its objective is `{}`, not `{objective}`; use another key, folder or channel, or remove the key's \
+                 records (`tunefleet wisdom remove` on a coordinator)",
                 self.objective
             );
         }
@@ -127,19 +130,21 @@ impl WisdomFile {
         best
     }
 
-    /// Whether a new record, simulated or not, would replace one that is at least as real.
+    /// Whether it has a record there that was tuned with its present parameters, and is at least as real as a new
+    /// one would be.
     pub fn covers(&self, device: &str, size: ProblemSize, simulated: bool) -> bool {
-        self.records().any(|old| old.slot() == (device, size) && (simulated || !old.simulated))
+        self.records()
+            .any(|old| old.slot() == (device, size) && !old.is_converted() && (simulated || !old.simulated))
     }
 
     /// Puts `record` in the place of all records of its device and size.
     pub fn merge(&mut self, space: &Space, record: &Record) -> Merge {
-        if record.simulated && self.covers(&record.device_name, record.size, false) {
+        let is_real_here =
+            |old: &Listing| old.slot() == (record.device_name.as_str(), record.size) && !old.simulated;
+        if record.simulated && self.records().any(is_real_here) {
             return Merge::KeptStronger;
         }
-        let is_verified_here = |old: &Listing| {
-            old.slot() == (record.device_name.as_str(), record.size) && old.is_verified() && !old.simulated
-        };
+        let is_verified_here = |old: &Listing| is_real_here(old) && old.is_verified();
         if !record.verified && !record.is_forced && self.records().any(is_verified_here) {
             return Merge::KeptStronger;
         }
@@ -160,6 +165,7 @@ impl WisdomFile {
         if let (Some(old), None, false) = (old.next(), old.next(), reshaped)
             && self.in_order_of(space, old) == record.config
             && record.has_origin_of(&old.json)
+            && !old.is_converted()
             && record.verified == old.is_verified()
         {
             return Merge::Unchanged;
@@ -200,10 +206,6 @@ impl WisdomFile {
             .sort_by(|a, b| a.record.as_ref().map(Listing::slot).cmp(&b.record.as_ref().map(Listing::slot)));
     }
 
-    pub fn retain_devices(&mut self, wanted: impl Fn(&str) -> bool) {
-        self.lines.retain(|line| line.record.as_ref().is_none_or(|record| wanted(&record.device)));
-    }
-
     /// Removes the records of a device and size, and returns where the first was.
     pub(super) fn remove(&mut self, slot: (&str, ProblemSize)) -> usize {
         let place = self.lines.iter().position(|line| line.is_at(slot)).unwrap_or(self.lines.len());
@@ -212,57 +214,16 @@ impl WisdomFile {
     }
 
     /// In any order.
-    pub(super) fn has_parameters(&self, names: &[String]) -> bool {
+    pub fn has_parameters(&self, names: &[String]) -> bool {
         self.parameters.len() == names.len() && names.iter().all(|name| self.parameters.contains(name))
     }
 
-    fn fits(&self, record: &Listing) -> bool {
+    pub(super) fn fits(&self, record: &Listing) -> bool {
         record.config.0.len() == self.parameters.len()
     }
 
     pub(super) fn value<'a>(&self, record: &'a Listing, name: &str) -> Option<&'a Value> {
         record.config.0.get(self.parameters.iter().position(|own| own == name)?)
-    }
-
-    /// A parameter that the file lacks takes its default, as in Kernel Launcher.
-    pub fn in_order_of(&self, space: &Space, record: &Listing) -> Config {
-        Config(
-            space
-                .parameters
-                .iter()
-                .map(|p| self.value(record, &p.name).unwrap_or(&p.default).clone())
-                .collect(),
-        )
-    }
-
-    /// Moves the file to the kernel's parameters. Kernel Launcher would warn of a missing one,
-    /// and ignore the whole file for an unknown one.
-    fn reshape(&mut self, space: &Space) -> String {
-        let names = space.names();
-        for position in 0..self.lines.len() {
-            let line = &self.lines[position];
-            let Some(fields) = line.record.as_ref().filter(|fields| self.fits(fields)) else { continue };
-            let mut record: Map<String, Json> = serde_json::from_str(&line.text).unwrap_or_default();
-            record.insert("config".into(), json!(self.in_order_of(space, fields)));
-            for (name, value) in
-                self.parameters.iter().zip(&fields.config.0).filter(|(n, _)| !names.contains(n))
-            {
-                if let Json::Object(removed) = record.entry("removed_parameters").or_insert(json!({})) {
-                    removed.insert(name.clone(), json!(value));
-                }
-            }
-            self.lines[position] = Line::new(Json::Object(record).to_string(), &self.objective);
-        }
-        let mut header: Map<String, Json> = serde_json::from_str(&self.header).unwrap_or_default();
-        header.insert("tunable_parameters".into(), json!(names));
-        self.header = Json::Object(header).to_string();
-        let remark = format!(
-            "the parameters changed from [{}] to [{}]; other records were converted, and are worth retuning",
-            self.parameters.join(", "),
-            names.join(", "),
-        );
-        self.parameters = names;
-        remark
     }
 }
 

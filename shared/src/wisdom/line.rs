@@ -31,9 +31,33 @@ impl Listing {
         self.json["verified"] == true
     }
 
+    /// Whether it was measured with other parameters than the file has now. It then has no time.
+    pub fn is_converted(&self) -> bool {
+        self.json["converted"] == true
+    }
+
+    /// Whether it says that its outputs were not checked.
+    pub fn is_unverified(&self) -> bool {
+        self.json["verified"] == false && !self.simulated
+    }
+
+    /// Its value of the objective, if that was measured for this configuration.
+    pub fn measured_score(&self) -> Option<f64> {
+        (!self.is_converted()).then_some(self.score)
+    }
+
     /// The number of the job that wrote it.
     pub fn job(&self) -> Option<i64> {
         self.json["environment"]["job"].as_i64()
+    }
+
+    /// Its speed over what the application ran before it was tuned.
+    pub fn noted_gain(&self) -> Option<f64> {
+        let environment = &self.json["environment"];
+        environment["speedup_over_incumbent"]
+            .as_f64()
+            .or(environment["speedup"].as_f64())
+            .filter(|_| !self.is_converted())
     }
 
     /// A text in its `environment`.

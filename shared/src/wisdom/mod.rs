@@ -1,6 +1,8 @@
 //! Kernel Launcher's wisdom files: the best configuration for each device and problem size.
 
 mod compare;
+mod convert;
+mod edit;
 mod file;
 mod folder;
 mod line;

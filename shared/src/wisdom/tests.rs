@@ -71,6 +71,16 @@ fn changed_parameters_convert_the_other_records_without_loss() {
     assert_eq!(field(&lines[0], "tunable_parameters"), json!(["a", "c"]));
     assert_eq!(field(&lines[1], "config"), json!([1, 0]));
     assert_eq!(field(&lines[1], "removed_parameters"), json!({"b": 2}));
+    assert_eq!(
+        ["time", "verified", "converted"].map(|name| field(&lines[1], name)),
+        [json!(1e30), json!(false), json!(true)]
+    );
+
+    let mut file = WisdomFile::open(&lines.join("\n")).unwrap();
+    file.merge(&space(&["a", "b"]), &record("Z", &[1, 1]));
+    let returned = file.records().next().unwrap();
+    assert_eq!((&returned.config, returned.measured_score()), (&record("X", &[1, 2]).config, None));
+    assert_eq!(returned.json["removed_parameters"], json!({"c": 0}));
 }
 
 #[test]

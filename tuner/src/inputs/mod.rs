@@ -124,22 +124,26 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 
-/// Replaces folders by the captures and problem files in them, unless a glob has caught the folders beside files.
+/// Replaces each folder by the captures and problem files in it. A folder beside a named file is skipped, since a
+/// glob has caught it.
 pub(crate) fn with_folders_opened(sources: &[Source]) -> anyhow::Result<Vec<Source>> {
-    let mut files = Vec::new();
+    let paths =
+        sources.iter().filter_map(|source| if let Source::File(path) = source { Some(path) } else { None });
+    let beside_files: BTreeSet<_> = paths.filter(|path| !path.is_dir()).map(|path| path.parent()).collect();
+    let mut opened = Vec::new();
     for source in sources {
-        let folder = match source {
-            Source::File(path) if path.is_dir() => path,
-            _ => return Ok(sources.into()),
-        };
-        for entry in folder.read_dir().with_context(|| folder.display().to_string())? {
-            files.extend(
-                Some(entry?.path()).filter(|path| has_extension(path, "json") || has_extension(path, "toml")),
-            );
+        match source {
+            Source::File(folder) if folder.is_dir() && !beside_files.contains(&folder.parent()) => {
+                let entries = folder.read_dir().with_context(|| folder.display().to_string())?;
+                let mut files = entries.map(|entry| Ok(entry?.path())).collect::<anyhow::Result<Vec<_>>>()?;
+                files.retain(|path| has_extension(path, "json") || has_extension(path, "toml"));
+                files.sort();
+                opened.extend(files.into_iter().map(Source::File));
+            }
+            other => opened.push(other.clone()),
         }
     }
-    files.sort();
-    Ok(files.into_iter().map(Source::File).collect())
+    Ok(opened)
 }
 
 /// Drops a problem that is given twice, and refuses two whose records would get in each other's way.

@@ -6,8 +6,9 @@ mod wisdom_writer;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use tokio_util::sync::CancellationToken;
 use tunefleet_client::Client;
 use tunefleet_shared::FileError;
@@ -15,14 +16,15 @@ use tunefleet_shared::problem::Input;
 use tunefleet_shared::recording::Prior;
 use tunefleet_shared::trial::{Millis, Protocol};
 use tunefleet_shared::wire::{
-    Entry, JobId, JobSettings, JobStatus, Search, Selector, StrategyName, Submission,
+    Channel, Entry, JobId, JobSettings, JobStatus, Publishing, Search, Selector, StrategyName, Submission,
 };
 
 pub(crate) use self::follow::{Follower, Polling};
 use self::priors::PriorFile;
 pub(crate) use self::wisdom_writer::WisdomWriter;
 use crate::Tuner;
-use crate::error::{OrBadInput, Result};
+use crate::error::{Error, OrBadInput, Result};
+use crate::event::Event;
 use crate::inputs::{self, ReadOptions, Source};
 
 /// The device time of a search that has no other end. It is the default of Kernel Launcher's `tune.py`.
@@ -162,7 +164,8 @@ pub(crate) async fn upload(client: &Client, items: &[JobItem]) -> anyhow::Result
 }
 
 impl Tuner {
-    /// Reads and uploads problems. The submission can then be submitted, or become part of a schedule.
+    /// Reads and uploads problems, for the client's channel. A folder stands for the problems in it. The submission
+    /// can then be submitted, or become part of a schedule.
     pub async fn upload(
         &self,
         client: &Client,
@@ -170,12 +173,29 @@ impl Tuner {
         options: &JobOptions,
         fleet: &FleetOptions,
     ) -> Result<Submission> {
-        let mut inputs = options.reading.read(sources, &self.events).or_bad_input()?;
+        let sources = inputs::with_folders_opened(sources).or_bad_input()?;
+        for source in &sources {
+            if let Source::File(folder) = source
+                && folder.is_dir()
+            {
+                self.events.note(format_args!(
+                    "{} is skipped, as a folder beside the named files",
+                    folder.display()
+                ));
+            }
+        }
+        let mut inputs = options.reading.read(&sources, &self.events).or_bad_input()?;
         inputs.iter().for_each(|input| inputs::warn_of_uncomputable_on_typical(input, &self.events));
         let _references = self.machine.compute_foreign_references(&mut inputs).await.or_bad_input()?;
         let items = options.items(inputs, &Selector::Named(fleet.device_names.clone())).or_bad_input()?;
         let entries = upload(client, &items).await?;
-        Ok(Submission { entries, settings: options.settings(&items), priority: fleet.priority, scope: None })
+        Ok(Submission {
+            entries,
+            settings: options.settings(&items),
+            priority: fleet.priority,
+            publishing: Publishing { channel: client.channel().clone(), ..Publishing::default() },
+            ..Submission::default()
+        })
     }
 
     /// Reports a job's progress until it ends or `stop` is cancelled, and returns its last status. It outlasts
@@ -185,13 +205,24 @@ impl Tuner {
             Follower { client, job, polling: Polling::Remote, wisdom: None, events: &self.events };
         Ok(follower.until_end(stop, async |_| Ok(None)).await?.status)
     }
+
+    /// Like [`Tuner::follow`], but it fails if the job has not ended within `limit`. The job goes on.
+    pub async fn follow_within(&self, client: &Client, job: JobId, limit: Duration) -> Result<JobStatus> {
+        let followed = tokio::time::timeout(limit, self.follow(client, job, &CancellationToken::new())).await;
+        followed.unwrap_or_else(|_| {
+            self.events.send(Event::EndOfProgress);
+            Err(Error::Failed(anyhow!(
+                "job {job} has not ended by the deadline; it goes on until `tunefleet cancel {job}`"
+            )))
+        })
+    }
 }
 
-/// The status of this job or, without one, of the latest.
-pub async fn status(client: &Client, job: Option<JobId>) -> Result<JobStatus> {
+/// The status of this job or, without one, of the latest in this channel or in any.
+pub async fn status(client: &Client, job: Option<JobId>, channel: Option<&Channel>) -> Result<JobStatus> {
     let id = match job {
         Some(id) => id,
-        None => client.jobs().await?.first().context("there is no job yet").or_bad_input()?.id,
+        None => client.jobs_of(channel).await?.first().context("there is no job yet").or_bad_input()?.id,
     };
     Ok(client.job(id).await?)
 }

@@ -36,6 +36,7 @@ impl<'a> WisdomWriter<'a> {
             let deliver = || Delivery {
                 file: folder.path(&problem.key).display().to_string(),
                 merge: block_in_place(merge).unwrap_or_else(|error| Merge::Refused(error.cause)),
+                previous: None,
             };
             study.delivery = Some(self.deliveries.entry(study.id).or_insert_with(deliver).clone());
         }

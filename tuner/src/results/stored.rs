@@ -24,7 +24,7 @@ impl JobStore {
     /// The status of this job or of the latest. Its trials are written to `file`, if one is given.
     pub async fn results(&self, job: Option<JobId>, file: Option<&ResultsFile>) -> Result<JobStatus> {
         let read = async |client: &Client| {
-            let status = job::status(client, job).await?;
+            let status = job::status(client, job, None).await?;
             if let Some(file) = file {
                 file.write(client, &status.studies).await?;
             }
@@ -36,7 +36,7 @@ impl JobStore {
     /// Writes the HTML report of this job or of the latest, and returns which job that is.
     pub async fn write_report(&self, job: Option<JobId>, path: &Path) -> Result<JobId> {
         let write = async |client: &Client| {
-            let job = job::status(client, job).await?.job.id;
+            let job = job::status(client, job, None).await?.job.id;
             let text = client.html_report(job).await?;
             let written = path
                 .parent()

@@ -48,7 +48,7 @@ impl Tuner {
         let mut devices = BTreeSet::from_iter(options.devices.iter().cloned());
         if devices.is_empty() {
             devices.extend(files.iter().flat_map(WisdomFile::records).map(|record| record.device.clone()));
-            if matches!(options.source, WisdomSource::Release(_)) {
+            if matches!(options.source, WisdomSource::Release(..)) {
                 match connection.client()?.devices().await {
                     Ok(fleet) => devices.extend(fleet.into_iter().map(|known| known.device.class.name)),
                     Err(error) => self.events.warn(format_args!("the fleet's devices are left out: {error}")),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
 use tunefleet_shared::FileError;
-use tunefleet_shared::wire::Import;
+use tunefleet_shared::wire::{Channel, Import, ReleaseName};
 use tunefleet_shared::wisdom::{self, Change, Folder, WisdomFile};
 
 pub use self::explain::{ExplainOptions, Lookup};
@@ -22,17 +22,22 @@ use crate::error::{Error, OrBadInput, Result};
 pub enum WisdomSource {
     /// A wisdom file, or a folder of them.
     Path(PathBuf),
-    /// A release of the coordinator, or its latest.
-    Release(Option<i64>),
+    /// A release of the coordinator, by default in the connection's channel.
+    Release(Option<Channel>, ReleaseName),
 }
 
 impl From<&str> for WisdomSource {
-    /// A number or `latest` is a release. A folder of such a name is written `./3`.
+    /// A number or `latest` is a release, and a folder of such a name is written `./3`. Unless there is such a path,
+    /// `@TAG` is a release too, and `CHANNEL@RELEASE` is one of another channel.
     fn from(text: &str) -> Self {
+        let qualified = || {
+            let (channel, release) = text.split_once('@').filter(|_| !Path::new(text).exists())?;
+            let channel = Some(channel).filter(|name| !name.is_empty()).map(str::parse).transpose().ok()?;
+            Some(Self::Release(channel, release.parse().ok()?))
+        };
         match text.parse() {
-            Ok(number) => Self::Release(Some(number)),
-            Err(_) if text == "latest" => Self::Release(None),
-            Err(_) => Self::Path(text.into()),
+            Ok(release @ (ReleaseName::Number(_) | ReleaseName::Latest)) => Self::Release(None, release),
+            _ => qualified().unwrap_or_else(|| Self::Path(text.into())),
         }
     }
 }
@@ -41,8 +46,8 @@ impl fmt::Display for WisdomSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Path(path) => write!(f, "{}", path.display()),
-            Self::Release(Some(number)) => write!(f, "{number}"),
-            Self::Release(None) => f.write_str("latest"),
+            Self::Release(Some(channel), release) => write!(f, "{channel}@{release}"),
+            Self::Release(None, release) => release.fmt(f),
         }
     }
 }
@@ -53,11 +58,13 @@ impl Tuner {
         source: &WisdomSource,
         connection: &Connection,
     ) -> Result<Vec<WisdomFile>> {
-        let release = match source {
+        let (channel, release) = match source {
             WisdomSource::Path(path) => return self.read_wisdom_path(path).or_bad_input(),
-            WisdomSource::Release(release) => *release,
+            WisdomSource::Release(channel, release) => {
+                (channel.as_ref().unwrap_or(&connection.channel), release)
+            }
         };
-        let client = connection.client()?;
+        let client = connection.client()?.in_channel(channel.clone());
         let manifest = client.manifest(release).await?;
         let mut files = Vec::new();
         for (name, digest) in manifest.files {
@@ -81,7 +88,7 @@ impl Tuner {
                 .history()
                 .await?
                 .get(1)
-                .map(|before| WisdomSource::Release(Some(before.release))),
+                .map(|before| WisdomSource::Release(None, ReleaseName::Number(before.release))),
         };
         let old_files = match old {
             Some(source) => self.read_wisdom(&source, connection).await?,

@@ -7,8 +7,9 @@ use serde::Serialize;
 use tunefleet_client::Client;
 use tunefleet_coordinator::Bucket;
 use tunefleet_shared::Digest;
+use tunefleet_shared::counted;
 use tunefleet_shared::device::has_words;
-use tunefleet_shared::wire::Manifest;
+use tunefleet_shared::wire::{Channel, Manifest, ReleaseName};
 use tunefleet_shared::wisdom::{Folder, WisdomFile, file_name};
 
 use crate::Tuner;
@@ -19,13 +20,15 @@ pub struct PullOptions {
     pub connection: Connection,
     /// A folder or the URL of a bucket, which is read in place of asking the coordinator.
     pub store: Option<String>,
-    /// By default it is the latest.
-    pub release: Option<i64>,
+    /// A release of the connection's channel.
+    pub release: ReleaseName,
     pub folder: PathBuf,
     /// With none, all keys are pulled.
     pub keys: Vec<String>,
     /// Only the records of devices with these words in their name are kept. With none, all are.
     pub devices: Vec<String>,
+    /// Whether the folder's wisdom files that the release lacks are removed.
+    pub prune: bool,
 }
 
 #[derive(Serialize)]
@@ -35,6 +38,8 @@ pub struct Pulled {
     pub updated: Vec<String>,
     /// The names of the files that were up to date.
     pub current: Vec<String>,
+    /// The names of the files that were pruned.
+    pub removed: Vec<String>,
 }
 
 enum Origin {
@@ -43,10 +48,10 @@ enum Origin {
 }
 
 impl Origin {
-    async fn manifest(&self, release: Option<i64>) -> anyhow::Result<Manifest> {
+    async fn manifest(&self, channel: &Channel, release: &ReleaseName) -> anyhow::Result<Manifest> {
         let manifest = match self {
             Self::Server(client) => client.manifest(release).await?,
-            Self::Store(bucket) => bucket.manifest(release).await?,
+            Self::Store(bucket) => bucket.manifest(channel, release).await?,
         };
         manifest.validate()?;
         Ok(manifest)
@@ -61,7 +66,7 @@ impl Origin {
 }
 
 impl Tuner {
-    /// Everything is fetched and checked before any file is replaced.
+    /// Everything is fetched and checked before any file is replaced. If nothing matches, none is.
     pub async fn pull(&self, options: &PullOptions) -> Result<Pulled> {
         let origin = match &options.store {
             Some(text) => Origin::Store(
@@ -69,7 +74,7 @@ impl Tuner {
             ),
             None => Origin::Server(options.connection.client()?),
         };
-        let manifest = origin.manifest(options.release).await?;
+        let manifest = origin.manifest(&options.connection.channel, &options.release).await?;
         let release = manifest.release;
         if let Some(key) = options.keys.iter().find(|key| !manifest.files.contains_key(&file_name(key))) {
             return Err(Error::BadInput(anyhow!("release {release} has no key `{key}`")));
@@ -77,8 +82,9 @@ impl Tuner {
         let is_wanted =
             |name: &str| options.keys.is_empty() || options.keys.iter().any(|key| file_name(key) == name);
 
-        let mut pulled = Pulled { release, updated: Vec::new(), current: Vec::new() };
+        let mut pulled = Pulled { release, updated: Vec::new(), current: Vec::new(), removed: Vec::new() };
         let mut fetched = Vec::new();
+        let mut without_devices = Vec::new();
         for (name, &digest) in manifest.files.iter().filter(|(name, _)| is_wanted(name)) {
             if is_current(
                 &std::fs::read(options.folder.join(name)).unwrap_or_default(),
@@ -86,37 +92,68 @@ impl Tuner {
                 &options.devices,
             ) {
                 pulled.current.push(name.clone());
-            } else {
-                let text = origin.file(release, name, digest).await?;
-                fetched.push((name, self.keep_devices(text, digest, &options.devices)?));
+                continue;
             }
+            match self.keep_devices(origin.file(release, name, digest).await?, digest, &options.devices)? {
+                Some(text) => fetched.push((name, text)),
+                None => without_devices.push(name),
+            }
+        }
+        if fetched.is_empty() && pulled.current.is_empty() && !(options.prune && manifest.files.is_empty()) {
+            let lack = match options.devices.is_empty() {
+                true => "no files".into(),
+                false => format!("no record for a device called {}", options.devices.join(" or ")),
+            };
+            return Err(Error::BadInput(anyhow!("release {release} has {lack}; no file was changed")));
         }
         let folder = Folder(options.folder.clone());
         for (name, text) in fetched {
             folder.replace(name, text).map_err(anyhow::Error::from)?;
             pulled.updated.push(name.clone());
         }
+        for name in without_devices {
+            self.events.warn(format_args!("{name} has no record for these devices, and is not pulled"));
+        }
         let entries = std::fs::read_dir(&options.folder).into_iter().flatten().flatten();
-        for name in entries.filter_map(|entry| entry.file_name().into_string().ok()) {
-            if name.ends_with(".wisdom") && !manifest.files.contains_key(&name) {
-                self.events.warn(format_args!("{name} is not in release {release}, and is left as it is"));
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        for name in names.filter(|name| name.ends_with(".wisdom") && !manifest.files.contains_key(name)) {
+            if options.prune {
+                let path = options.folder.join(&name);
+                std::fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+                pulled.removed.push(name);
+            } else {
+                self.events.warn(format_args!(
+                    "{name} is not in release {release}, and is left as it is (--prune removes it)"
+                ));
             }
         }
+        pulled.removed.sort();
         Ok(pulled)
     }
 
-    /// A file's text with only the records of these devices, or all of it if none is named.
-    fn keep_devices(&self, text: String, source: Digest, devices: &[String]) -> anyhow::Result<String> {
-        if devices.is_empty() {
-            return Ok(text);
-        }
+    /// A file's text with only the records of these devices, or all of it if none is named. None if it has no such record.
+    fn keep_devices(
+        &self,
+        text: String,
+        source: Digest,
+        devices: &[String],
+    ) -> anyhow::Result<Option<String>> {
         let mut file = WisdomFile::open(&text)?;
-        file.retain_devices(|name| devices.iter().any(|words| has_words(name, words)));
-        if file.records().next().is_none() {
-            self.events.warn(format_args!("`{}` has no record for these devices", file.key));
+        file.retain_records(|record| {
+            devices.is_empty() || devices.iter().any(|words| has_words(&record.device, words))
+        });
+        let unverified = file.records().filter(|record| record.is_unverified()).count();
+        if unverified > 0 {
+            self.events.warn(format_args!("`{}` has {}", file.key, counted(unverified, "unverified record")));
+        }
+        if devices.is_empty() {
+            return Ok(Some(text));
         }
         let text = file.to_string();
-        Ok(format!("{text}{}", closing_comment(text.as_bytes(), source, devices)))
+        Ok(file
+            .records()
+            .next()
+            .map(|_| format!("{text}{}", closing_comment(text.as_bytes(), source, devices))))
     }
 }
 

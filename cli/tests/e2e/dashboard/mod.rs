@@ -14,7 +14,17 @@ use crate::support::*;
 on_both![actions_need_a_role_and_our_own_origin, pages_show_what_was_measured];
 
 const MARKUP: &str = "</title></svg><planted>\"'&amp;";
-const PAGES: [&str; 6] = ["jobs", "jobs/1", "studies/1", "fleet", "wisdom", "releases/1"];
+const PAGES: [&str; 9] = [
+    "jobs",
+    "jobs/1",
+    "studies/1",
+    "fleet",
+    "wisdom",
+    "releases/1",
+    "schedules",
+    "log",
+    "compare?old=1&new=1",
+];
 
 fn http() -> reqwest::Client {
     reqwest::Client::builder()
@@ -54,6 +64,13 @@ fn text(page: &str) -> String {
         .split('<')
         .filter_map(|piece| Some(piece.split_once('>')?.1.trim()).filter(|own| !own.is_empty()));
     pieces.collect::<Vec<_>>().join("|")
+}
+
+/// The text of a page as an admin sees it.
+pub(crate) async fn text_of(fleet: &TestFleet, page: &str) -> String {
+    let (status, page) = get(fleet, &cookie(fleet, TOKEN).await, page).await;
+    assert_eq!(status, 200, "{page}");
+    text(&page)
 }
 
 /// A finished job with markup in its key, its file's name, a device's name, a value and a log.
@@ -107,17 +124,20 @@ async fn pages_show_what_was_measured(storage: Storage) {
         ],
     )
     .await;
+    shows("studies/1", &["Parameters together", "|2.000 ms: A=1,B=&lt;"]).await;
     shows("studies/1?status=compile_error", &["2 of 8 trials"]).await;
     shows("releases/1", &["|added|"]).await;
     fleet.scratch.recording("c.csv", [1, 1], bowl((0, 0)));
     fleet.run(&format!("schedule pause {MARKUP}")).exits(0);
     let _newcomer = fleet.work("--replay Third=c.csv --state third");
     fleet.devices_join(3).await;
-    shows(
-        "wisdom",
-        &["tuned|2.000 ms, simulated|tuned|1.000 ms, simulated|falls back|to Other", "+300%", "paused"],
-    )
-    .await;
+    shows("wisdom", &["Faster|2", "Third (simulated)", "tuned|2.000 ms|tuned|1.000 ms|falls back|to Other"])
+        .await;
+    shows("wisdom?find=absent", &["Nothing fits"]).await;
+    shows("schedules", &["paused"]).await;
+    shows("releases", &["Release 1", "published 2 winners of job 1"]).await;
+    let key: String = MARKUP.bytes().map(|byte| format!("%{byte:02x}")).collect();
+    shows(&format!("kernel?key={key}"), &["+300%", "release 1: 2.000 ms, A=1"]).await;
 
     let csv = get(&fleet, &cookie, "studies/1/trials.csv?p0=0&sort=-time").await.1;
     assert!(
@@ -192,6 +212,18 @@ async fn actions_need_a_role_and_our_own_origin(storage: Storage) {
     for ended in [submitter, reader] {
         assert_eq!(get(&fleet, &ended, "jobs").await.0, StatusCode::SEE_OTHER);
     }
+}
+
+#[tokio::test]
+async fn a_device_that_cannot_run_a_kernel_has_a_blank_cell() {
+    let fleet = TestFleet::serving(Storage::Embedded, "").await;
+    let _processor = fleet.work("--allow-host-code --state worker");
+    let _card = crate::fleet::fake_worker::FakeWorker::join(&fleet, "1", "Card", "1").await;
+    fleet.scratch.write("k.c", "float k(int *out) { *out = 1; return 0.02 / A; }");
+    fleet.scratch.write("k.toml", crate::winners::timed_problem("[1, 2]"));
+    fleet.run("submit k.toml --wait").exits(0);
+    let page = text_of(&fleet, "wisdom").await;
+    assert!(page.contains("tuned|10.00 µs") && !page.contains("falls back"), "{page}");
 }
 
 #[test]

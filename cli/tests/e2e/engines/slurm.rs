@@ -106,6 +106,16 @@ async fn a_schedule_reaches_the_hardware_of_a_new_pool() {
         all_is_cleared(&slurm, &fleet).await;
     }
     assert!(fleet.run("pools").exits(0).stdout.contains("New (simulated)"));
+
+    // With nothing stale, a pool still brings a worker now and then, to show its driver.
+    let arrivals = |fleet: &TestFleet| fleet.scratch.read("log").matches("a device has joined").count();
+    let before = arrivals(&fleet);
+    fleet.scratch.write("s.toml", settings.replacen("poll =", "probe-every = '1s'\npoll =", 1));
+    fleet.coordinator = None;
+    fleet.start("--allow-replay --settings s.toml").await;
+    eventually("a probe", async || (arrivals(&fleet) > before).then_some(())).await;
+    fleet.run("schedule pause always").exits(0);
+    all_is_cleared(&slurm, &fleet).await;
 }
 
 #[tokio::test]

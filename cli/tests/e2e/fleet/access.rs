@@ -12,13 +12,14 @@ use crate::support::*;
 
 super::on_both![
     every_route_wants_its_role,
+    every_route_that_changes_something_heeds_a_tokens_channels,
     tokens_are_stored_hashed_can_be_revoked_and_reach_no_log,
     uploads_are_checked_against_their_name_and_come_back_whole,
     workers_that_do_not_fit_are_told_so,
 ];
 
 /// Who may use each route, besides an admin.
-const ROUTES: [(&str, &str); 39] = [
+const ROUTES: [(&str, &str); 47] = [
     ("get /api/v1/binaries/{key}", "work"),
     ("put /api/v1/binaries/{key}", "work"),
     ("get /healthz", "anyone"),
@@ -55,6 +56,14 @@ const ROUTES: [(&str, &str); 39] = [
     ("delete /api/v1/hold", ""),
     ("post /api/v1/imports", ""),
     ("post /api/v1/cleanup", ""),
+    ("get /api/v1/channels", "read submit"),
+    ("get /api/v1/log", "read submit"),
+    ("post /api/v1/jobs/{job}/retry", "submit"),
+    ("post /api/v1/promotions", "submit"),
+    ("post /api/v1/tags", "submit"),
+    ("delete /api/v1/tags/{name}", ""),
+    ("post /api/v1/undo", ""),
+    ("post /api/v1/devices/{uuid}/drain", ""),
     ("get /api/v1/tokens", ""),
     ("post /api/v1/tokens", ""),
     ("delete /api/v1/tokens/{token}", ""),
@@ -122,6 +131,48 @@ async fn every_route_wants_its_role(storage: Storage) {
         metrics.contains(r#"tunefleet_request_seconds_count{route="/api/v1/reports",status="401"} 3"#),
         "{metrics}"
     );
+}
+
+async fn every_route_that_changes_something_heeds_a_tokens_channels(storage: Storage) {
+    let fleet = TestFleet::serving(storage, "").await;
+    fleet.submit("k", 2, "--channel theirs");
+    let token = create_token(&fleet, "admin --channel own");
+    let submission = json!({"entries": [], "settings": {"search": {"strategy": "auto", "seed": 0}, "protocol": {"timeout_ms": 1}}});
+    // Uploads belong to no channel, and a worker's routes serve all.
+    let changes_a_channel = |(route, allowed): &(&str, &str)| {
+        !route.starts_with("get")
+            && !route.contains("/blobs/")
+            && !route.ends_with("/inputs")
+            && *allowed != "work"
+    };
+    for (route, _) in ROUTES.into_iter().filter(changes_a_channel) {
+        let (method, pattern) = route.split_once(' ').unwrap();
+        let body = match pattern.rsplit('/').next().unwrap() {
+            "jobs" => submission.clone(),
+            "schedules" => json!({"name": "s", "submission": submission, "time_zone": "UTC"}),
+            "paused" => json!(true),
+            "rollback" => json!({"to": 1}),
+            "imports" => json!({"files": []}),
+            "cleanup" => json!({"keep": 1, "keep_days": 0, "dry_run": true}),
+            "tokens" => json!({"name": "t", "role": "admin"}),
+            "promotions" => json!({"from": "own"}),
+            "tags" => json!({"name": "t", "release": "latest"}),
+            "undo" => json!({"job": 1}),
+            _ => json!({}),
+        };
+        let path: Vec<_> =
+            pattern.split('/').map(|part| if part.starts_with('{') { "1" } else { part }).collect();
+        let is_for_all =
+            ["/jobs/{job}", "/tokens", "/cleanup", "{uuid}"].iter().any(|part| pattern.contains(part));
+        for (query, is_allowed) in [("", false), ("?channel=theirs", false), ("?channel=own", !is_for_all)] {
+            let request = request(&fleet, method, &(path.join("/") + query)).bearer_auth(&token).json(&body);
+            let status = request.send().await.unwrap().status().as_u16();
+            assert!(
+                if is_allowed { [200, 400, 404].contains(&status) } else { status == 403 },
+                "{route}{query}: {status}"
+            );
+        }
+    }
 }
 
 async fn tokens_are_stored_hashed_can_be_revoked_and_reach_no_log(storage: Storage) {

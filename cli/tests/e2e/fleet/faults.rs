@@ -22,6 +22,9 @@ use crate::support::*;
 
 const SERVE: &str = "--allow-replay --lease 1";
 const FREEZE: Duration = Duration::from_secs(3);
+/// Each with the place of its wisdom in the store.
+const CHANNELS: [(&str, &str); 2] =
+    [("default", "latest/k.wisdom"), ("branch", "channels/branch/latest/k.wisdom")];
 const CLASSES: [&str; 3] = ["X", "Y", "Z"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -108,17 +111,24 @@ async fn no_acknowledged_trial_is_lost_or_counted_twice() {
     let mut workers: Vec<_> = (0..6).map(|n| (work(n), None::<Instant>)).collect();
     let mut done = BTreeMap::<Fault, u64>::new();
 
-    // Job follows job until enough faults have struck one that was running.
-    let (mut jobs, mut audited) = (0, 0);
+    // Each channel has a job at a time, until enough faults have struck jobs that were running.
+    let mut jobs = 0;
+    let mut audited = 0;
     while done.values().sum::<u64>() < wanted {
-        // The time-out tells the proxy which job a shard is of.
-        jobs += 1;
-        let submit =
-            &format!("submit k.json -s random --remeasure --device X --device Y --device Z --timeout {jobs}");
-        let job =
-            eventually("a submission", async || fleet.run(submit).stdout.trim().parse().ok().map(JobId))
-                .await;
-        let status = eventually("the job", async || {
+        let mut running = Vec::new();
+        for (channel, _) in CHANNELS {
+            // The time-out tells the proxy which job a shard is of.
+            jobs += 1;
+            let devices = "--device X --device Y --device Z";
+            let submit = &format!(
+                "submit k.json -s random --remeasure {devices} --timeout {jobs} --channel {channel}"
+            );
+            let job =
+                eventually("a submission", async || fleet.run(submit).stdout.trim().parse().ok().map(JobId))
+                    .await;
+            running.push((jobs, job));
+        }
+        let finished = eventually("the jobs", async || {
             sleep(Duration::from_millis(random.random_range(50..500))).await;
             for (coordinator, port) in coordinators.iter_mut().zip(ports) {
                 if coordinator.0.try_wait().unwrap().is_some() {
@@ -131,9 +141,12 @@ async fn no_acknowledged_trial_is_lost_or_counted_twice() {
                     worker.signal(Signal::CONT);
                 }
             }
-            let status = fleet.client.job(job).await.ok()?;
-            if status.job.state == JobState::Finished {
-                return Some(status);
+            let mut statuses = Vec::new();
+            for &(number, job) in &running {
+                statuses.push((number, fleet.client.job(job).await.ok()?));
+            }
+            if statuses.iter().all(|(_, status)| status.job.state == JobState::Finished) {
+                return Some(statuses);
             } else if done.values().sum::<u64>() >= wanted {
                 return None;
             }
@@ -174,7 +187,9 @@ async fn no_acknowledged_trial_is_lost_or_counted_twice() {
         .await;
 
         let acknowledged = ledger.lock().unwrap().acknowledged.clone();
-        for study in &status.studies {
+        for (number, study) in
+            finished.iter().flat_map(|(number, status)| status.studies.iter().map(|study| (*number, study)))
+        {
             let stored = persist(|| fleet.client.trials(study.id, 0)).await.unwrap();
             let distinct: HashSet<_> =
                 stored.iter().map(|stored| format!("{:?}", stored.trial.config)).collect();
@@ -186,7 +201,7 @@ async fn no_acknowledged_trial_is_lost_or_counted_twice() {
             for stored in stored {
                 let sent_by_then = acknowledged.get(&(
                     study.device.name.clone(),
-                    jobs,
+                    number,
                     format!("{:?}", stored.trial.config),
                 ));
                 audited += u64::from(sent_by_then.is_some());
@@ -197,10 +212,13 @@ async fn no_acknowledged_trial_is_lost_or_counted_twice() {
             }
         }
         // A slower coordinator may be about to mend its own stale copy in `latest/`.
-        eventually("the undisturbed winners", async || {
-            (fleet.winners("k").await == undisturbed).then_some(())
-        })
-        .await;
+        for ((channel, path), (_, status)) in CHANNELS.into_iter().zip(&finished) {
+            assert_eq!((status.job.channel.as_str(), status.job.release.is_some()), (channel, true));
+            eventually("the undisturbed winners", async || {
+                (fleet.winners_at(path).await == undisturbed).then_some(())
+            })
+            .await;
+        }
     }
     let log = fleet.scratch.read("log");
     assert!(!log.contains("quarantined") && !log.contains("panicked"));

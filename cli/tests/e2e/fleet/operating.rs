@@ -51,7 +51,8 @@ async fn a_start_repairs_the_store_and_a_job_waits_for_its_wisdom() {
     for _ in 0..2 {
         device.answer(&device.lease().await, sound).await;
     }
-    assert!(fleet.client.job(job).await.unwrap().waiting[0].contains("not in the object store yet"));
+    let reason = eventually("a reason", async || fleet.client.job(job).await.unwrap().waiting.pop()).await;
+    assert!(reason.contains("not in the object store yet"), "{reason}");
     std::fs::remove_file(fleet.scratch.path("state/store/latest")).unwrap();
     fleet.finished(job).await;
 

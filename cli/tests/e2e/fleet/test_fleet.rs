@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use object_store::ObjectStoreExt;
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3, AmazonS3Builder};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value as Json;
 use tunefleet_client::Client;
@@ -153,18 +153,60 @@ impl TestFleet {
         if self.store_in_folder { "state/store".into() } else { format!("s3://{}/some/prefix", self.name) }
     }
 
-    pub(crate) async fn object(&self, path: &str) -> Option<String> {
-        let (Storage::Services { s3, .. }, false) = (self.storage, self.store_in_folder) else {
-            return std::fs::read_to_string(self.scratch.path(&format!("state/store/{path}"))).ok();
-        };
+    /// The bucket, unless the store is a folder.
+    fn bucket(&self) -> Option<AmazonS3> {
+        let (Storage::Services { s3, .. }, false) = (self.storage, self.store_in_folder) else { return None };
         let store =
             AmazonS3Builder::new().with_endpoint(format!("http://127.0.0.1:{s3}")).with_allow_http(true);
         let store = store
             .with_bucket_name(&self.name)
             .with_access_key_id("test-key")
             .with_secret_access_key("test-secret");
-        let object = store.build().unwrap().get(&format!("some/prefix/{path}").into()).await.ok()?;
+        Some(store.build().unwrap())
+    }
+
+    pub(crate) async fn object(&self, path: &str) -> Option<String> {
+        let Some(bucket) = self.bucket() else {
+            return std::fs::read_to_string(self.scratch.path(&format!("state/store/{path}"))).ok();
+        };
+        let object = bucket.get(&format!("some/prefix/{path}").into()).await.ok()?;
         String::from_utf8(object.bytes().await.ok()?.into()).ok()
+    }
+
+    pub(crate) async fn put_object(&self, path: &str, text: &'static str) {
+        match self.bucket() {
+            Some(bucket) => {
+                drop(bucket.put(&format!("some/prefix/{path}").into(), text.into()).await.unwrap())
+            }
+            None => self.scratch.write(&format!("state/store/{path}"), text),
+        }
+    }
+
+    /// No coordinator may be running.
+    pub(crate) fn back_up_database(&self) {
+        self.on_database(
+            "mkdir backup && cp state/tunefleet.db* backup",
+            "pg_dump $SERVER -Fc $NAME >backup",
+        );
+    }
+
+    /// Replaces the database by its backup, or by an empty one. The store stays.
+    pub(crate) fn lose_database(&self, has_backup: bool) {
+        self.on_database("rm state/tunefleet.db*", "dropdb $SERVER --force $NAME && createdb $SERVER $NAME");
+        if has_backup {
+            self.on_database("cp backup/* state", "pg_restore $SERVER -d $NAME backup");
+        }
+    }
+
+    fn on_database(&self, for_sqlite: &str, for_postgres: &str) {
+        let mut shell = Command::new("sh");
+        match self.storage {
+            Storage::Embedded => shell.args(["-c", for_sqlite]),
+            Storage::Services { postgres, .. } => shell
+                .args(["-c", for_postgres])
+                .env("SERVER", format!("-h 127.0.0.1 -p {postgres} -U postgres")),
+        };
+        assert!(shell.env("NAME", &self.name).current_dir(self.scratch.path("")).status().unwrap().success());
     }
 
     pub(crate) fn run(&self, line: &str) -> Ran {
@@ -208,7 +250,11 @@ impl TestFleet {
 
     /// `device size config` of each record in the store's file for this key, sorted.
     pub(crate) async fn winners(&self, key: &str) -> Vec<String> {
-        let text = self.object(&format!("latest/{key}.wisdom")).await.unwrap();
+        self.winners_at(&format!("latest/{key}.wisdom")).await
+    }
+
+    pub(crate) async fn winners_at(&self, path: &str) -> Vec<String> {
+        let text = self.object(path).await.unwrap();
         let describe = |line: &str| {
             let record: Json = serde_json::from_str(line).unwrap();
             format!(

@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 use crate::support::*;
 
 /// A problem in C that tunes `A` over these values. Its kernel must set `out[0]` to 1, and returns its own time.
-fn timed_problem(values: &str) -> String {
+pub(crate) fn timed_problem(values: &str) -> String {
     format!(
         "size = {{ n = 1 }}\nparameters.A = {values}\n\
          [arguments]\nout = {{ type = 'int', length = 'n', expect = '1' }}\n\

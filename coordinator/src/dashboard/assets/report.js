@@ -24,3 +24,16 @@ for (const section of document.querySelectorAll(".trials")) {
     }
   });
 }
+
+// Filters the table of kernels. A kernel's name is in the first of its rows.
+document.getElementById("find").addEventListener("input", ({ target }) => {
+  let fits = true;
+  for (const row of document.querySelectorAll("#kernels tbody tr")) {
+    const name = row.querySelector("th")?.textContent.toLowerCase();
+    if (name !== undefined) fits = name.includes(target.value.trim().toLowerCase());
+    row.hidden = !fits;
+  }
+});
+
+// A link to a folded study unfolds it.
+addEventListener("hashchange", () => document.getElementById(location.hash.slice(1))?.setAttribute("open", ""));

@@ -1,10 +1,11 @@
 //! The charts of a study.
 
 use maud::{Markup, html};
+use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::FrontPoint;
 
 use super::super::chart::{Axis, Chart, Mark};
-use super::super::widgets::{config, figure, table};
+use super::super::widgets::{self, config, figure, table};
 use super::{View, effects};
 
 pub(super) const SIZE: (u32, u32) = (440, 240);
@@ -34,13 +35,19 @@ impl View {
             gains.iter().step_by(gains.len().div_ceil(MAX_POINTS).max(1)).chain([&last]).collect();
         let steps =
             kept.windows(2).flat_map(|pair| [*pair[0], (pair[1].0, pair[0].1)]).chain([last, (end, last.1)]);
+        let tips = kept.iter().map(|&&point| {
+            (point, format!("evaluation {}: {}", point.0, self.with_unit(self.shown(point.1))))
+        });
         let default = self.default_time().filter(|_| self.study.objective.is_none());
         let rule = default.map(|time| Mark::Rule([(0.0, time), (end, time)], "default"));
         let chart = Chart {
             x: Axis::count("evaluations", end),
-            y: Axis::around(&self.measure(), gains.iter().map(|gain| gain.1).chain(default)),
+            y: self.cost_axis(gains.iter().map(|gain| gain.1).chain(default)),
             size: SIZE,
-            marks: [Mark::Line(steps.collect())].into_iter().chain(rule).collect(),
+            marks: [Mark::Line(steps.collect()), Mark::Tips(tips.collect())]
+                .into_iter()
+                .chain(rule)
+                .collect(),
         };
         chart.figure("Best so far", &format!("{} from evaluation {} of {end}", self.with_unit(best), last.0))
     }
@@ -49,18 +56,25 @@ impl View {
         let times = || self.trials.rows.iter().filter_map(|row| row.time);
         let winner = self.study.finals().and_then(|finals| finals.winner.outcome.time()).map(|time| time.0);
         let (default, mut counts) = (self.default_time(), [0.0; BINS]);
-        let x = Axis::around("time (ms)", times().chain(default).chain(winner));
+        let x = Axis::of_times(times().chain(default).chain(winner));
         times().for_each(|time| counts[((x.share(time) * BINS as f64) as usize).min(BINS - 1)] += 1.0);
         let edge = |bin: f64| x.at(bin / BINS as f64);
         let bars = counts.iter().zip(0..).filter(|(count, _)| **count > 0.0);
-        let bars = bars
-            .map(|(&count, bin)| [(edge(f64::from(bin) + 0.1), 0.0), (edge(f64::from(bin) + 0.9), count)]);
+        let bars: Vec<_> = bars
+            .map(|(&count, bin)| [(edge(f64::from(bin) + 0.1), 0.0), (edge(f64::from(bin) + 0.9), count)])
+            .collect();
+        let tips = bars.iter().map(|&[(from, _), (to, count)]| {
+            ((to, count), format!("{count} near {}", widgets::time(Millis(from.midpoint(to)))))
+        });
         let top = counts.into_iter().fold(0.0, f64::max);
         // At two heights, so that the labels stay apart.
         let rules = [(winner, 1.2, "winner"), (default, 1.05, "default")].map(|(time, height, label)| {
             time.map(|time| Mark::Rule([(time, 0.0), (time, top * height)], label))
         });
-        let marks = [Mark::Bars(bars.collect())].into_iter().chain(rules.into_iter().flatten()).collect();
+        let marks = [Mark::Tips(tips.collect()), Mark::Bars(bars)]
+            .into_iter()
+            .chain(rules.into_iter().flatten())
+            .collect();
         let caption = match default {
             Some(default) => format!(
                 "{} of {} beat the default",
@@ -76,7 +90,7 @@ impl View {
         let effects = effects::of(&self.trials);
         let costs =
             effects.iter().flat_map(|effect| &effect.levels).flat_map(|level| [level.best, level.median]);
-        let y = Axis::around(&self.measure(), costs.map(|cost| self.shown(cost)));
+        let y = self.cost_axis(costs.map(|cost| self.shown(cost)));
         let chart = |levels: &[effects::Level]| {
             let names: Vec<String> =
                 levels.iter().map(|level| level.name.chars().take(MAX_CHARS).collect()).collect();
@@ -84,8 +98,20 @@ impl View {
             let points = |cost: fn(&effects::Level) -> f64| {
                 levels.iter().zip(0..).map(|(level, at)| (f64::from(at), self.shown(cost(level)))).collect()
             };
-            let marks =
-                vec![Mark::Triangles(points(|level| level.median)), Mark::Dots(points(|level| level.best))];
+            let tips = levels.iter().zip(0..).flat_map(|(level, at)| {
+                let tip = |(which, cost)| {
+                    (
+                        (f64::from(at), self.shown(cost)),
+                        format!("{}: {which} {}", level.name, self.with_unit(cost)),
+                    )
+                };
+                [("best", level.best), ("median", level.median)].map(tip)
+            });
+            let marks = vec![
+                Mark::Triangles(points(|level| level.median)),
+                Mark::Dots(points(|level| level.best)),
+                Mark::Tips(tips.collect()),
+            ];
             Chart { x: Axis::named(&names, 36 / (widest + 2)), y: y.clone(), size: (340, 170), marks }
         };
         html! {
@@ -116,7 +142,7 @@ impl View {
         let all: Vec<_> = self.trials.rows.iter().filter_map(|row| row.time.zip(row.energy)).collect();
         let some: Vec<_> = all.iter().step_by(all.len().div_ceil(MAX_POINTS).max(1)).copied().collect();
         let chart = Chart {
-            x: Axis::around("time (ms)", some.iter().chain(&front).map(|point| point.0)),
+            x: Axis::of_times(some.iter().chain(&front).map(|point| point.0)),
             y: Axis::around("energy (J)", some.iter().chain(&front).map(|point| point.1)),
             size: SIZE,
             marks: vec![Mark::Dots(some), Mark::Line(front.clone()), Mark::Triangles(front)],
@@ -128,7 +154,7 @@ impl View {
                     (chart.figure("The front", "triangles are the trials that none beats in both"))
                     (table("The front", &["#Time", "#Energy", "Configuration"], html! {
                         @for FrontPoint { config: values, time_ms, energy_j } in &self.study.tally.front {
-                            tr { td.n { (time_ms) } td.n { (figure(*energy_j)) " J" } td.wide { (config(&self.study.parameters, values)) } }
+                            tr { td.n { (widgets::time(*time_ms)) } td.n { (figure(*energy_j)) " J" } td.wide { (config(&self.study.parameters, values)) } }
                         }
                     }))
                 }

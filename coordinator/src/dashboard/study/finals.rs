@@ -5,7 +5,7 @@ use tunefleet_shared::Estimate;
 use tunefleet_shared::trial::Trial;
 
 use super::super::chart::{Axis, Chart, Mark};
-use super::super::widgets::{Mood, badge, figure, settings, table};
+use super::super::widgets::{Mood, badge, settings, table};
 use super::View;
 
 impl View {
@@ -29,8 +29,9 @@ impl View {
                         tr {
                             td.n { (at + 1) }
                             @if let Some(cost) = cost {
-                                @let [a, b] = cost.interval.map(|end| self.shown(end));
-                                td.n { (self.with_unit(cost.median)) } td.n { (figure(a.min(b))) " to " (figure(a.max(b))) } td.n { (cost.count) }
+                                @let [a, b] = cost.interval;
+                                @let [low, high] = if self.shown(a) < self.shown(b) { [a, b] } else { [b, a] };
+                                td.n { (self.with_unit(cost.median)) } td.n { (self.with_unit(low)) " to " (self.with_unit(high)) } td.n { (cost.count) }
                             } @else {
                                 td.n colspan="3" { (badge(Mood::Bad, trial.outcome.failure().map_or("no value".into(), |own| own.kind.to_string()))) }
                             }
@@ -58,15 +59,22 @@ impl View {
             .enumerate()
             .map(|(n, (_, cost))| Mark::Line(cost.interval.map(|end| at(n, end)).into()));
         let medians: Vec<_> = close.iter().enumerate().map(|(n, (_, cost))| at(n, cost.median)).collect();
+        let tips = close
+            .iter()
+            .zip(&medians)
+            .map(|((place, cost), &at)| (at, format!("place {place}: {}", self.with_unit(cost.median))));
         let (winner, others) = medians.split_at(medians.len().min(1));
         let chart = Chart {
             x: Axis::named(&Vec::from_iter(close.iter().map(|(place, _)| place.to_string())), 16),
-            y: Axis::around(
-                &self.measure(),
-                close.iter().flat_map(|(_, cost)| cost.interval).map(|end| self.shown(end)),
-            ),
+            y: self.cost_axis(close.iter().flat_map(|(_, cost)| cost.interval).map(|end| self.shown(end))),
             size: super::charts::SIZE,
-            marks: lines.chain([Mark::Dots(others.into()), Mark::Triangles(winner.into())]).collect(),
+            marks: lines
+                .chain([
+                    Mark::Dots(others.into()),
+                    Mark::Triangles(winner.into()),
+                    Mark::Tips(tips.collect()),
+                ])
+                .collect(),
         };
         chart.figure("Medians and intervals", "by place, within 25% of the winner (the triangle)")
     }

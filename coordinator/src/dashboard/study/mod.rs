@@ -5,6 +5,7 @@ mod data;
 mod effects;
 mod failures;
 mod finals;
+mod parallel;
 mod table;
 
 use std::sync::Arc;
@@ -15,13 +16,15 @@ use axum::response::Response;
 use maud::{Markup, html};
 use tokio::task::spawn_blocking;
 use tunefleet_shared::space::Config;
+use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::{Phase, StudyId, StudyStatus};
 
 pub(crate) use self::data::Trials;
 use self::table::Asked;
+use super::chart::Axis;
 use super::session::Viewer;
 use super::widgets::{self, config, figure, tile};
-use super::{App, Page, attachment, jobs, layout};
+use super::{App, Page, attachment, job, layout};
 use crate::Coordinator;
 use crate::db::{inputs, studies};
 use crate::error::{Error, Result};
@@ -45,11 +48,11 @@ pub(super) async fn page(
     let render = move || {
         let (study, title) = (&view.study, widgets::title(&view.study));
         let changing = html! {
-            div.row.title { h1 { (title) } (jobs::phase(study)) a href={ "/ui/jobs/" (study.job) } { "Job " (study.job) } }
+            div.row.title { h1 { (title) } (job::phase(study)) a href={ "/ui/jobs/" (study.job) } { "Job " (study.job) } }
             (view.findings())
         };
         let body = html! { (layout::live(study.phase != Phase::Finished, changing)) (view.table(&asked)) };
-        layout::page(&title, Some(viewer), "Jobs", body)
+        layout::page(&title, Some(&viewer), "Jobs", body)
     };
     Ok(spawn_blocking(render).await?)
 }
@@ -65,15 +68,19 @@ pub(super) async fn csv(
     Ok(attachment(&format!("study-{id}.csv"), "text/csv; charset=utf-8", text))
 }
 
-pub(super) async fn for_report(coordinator: &Coordinator, study: StudyStatus) -> Result<Markup> {
+pub(super) async fn for_report(
+    coordinator: &Coordinator,
+    study: StudyStatus,
+    is_folded: bool,
+) -> Result<Markup> {
     let view = View::of(coordinator, study).await?;
     let render = move || {
+        let id = format!("study-{}", view.study.id);
+        let title = widgets::title(&view.study);
+        let content = html! { (view.findings()) (view.best_trials()) };
         html! {
-            article id={ "study-" (view.study.id) } {
-                div.row.title { h1 { (widgets::title(&view.study)) } (jobs::phase(&view.study)) }
-                (view.findings())
-                (view.best_trials())
-            }
+            @if is_folded { details.card.study id=(id) { summary { b { (title) } " " (job::phase(&view.study)) } (content) } }
+            @else { article id=(id) { div.row.title { h1 { (title) } (job::phase(&view.study)) } (content) } }
         }
     };
     Ok(spawn_blocking(render).await?)
@@ -93,7 +100,7 @@ impl View {
     }
 
     fn findings(&self) -> Markup {
-        html! { (self.summary()) (self.search_charts()) (self.parameters()) (self.front()) (self.finals()) (self.failures()) }
+        html! { (self.summary()) (self.search_charts()) (self.parameters()) (self.parallel_coordinates()) (self.front()) (self.finals()) (self.failures()) }
     }
 
     fn summary(&self) -> Markup {
@@ -110,9 +117,10 @@ impl View {
                 @if winner.is_some() && study.was_improving() { p.notice { "The search was still improving, so a larger budget may pay." } }
             }
             dl.tiles {
-                (tile("Speed-up", jobs::speedup(study)))
-                (tile(if winner.is_some() { "Winner" } else { "Fastest so far" }, jobs::best(study)))
-                (tile("Default", jobs::default(study)))
+                (tile("Speed-up", study.speedup().map_or("–".into(), |factor| format!("{factor:.2}×"))))
+                @if let Some(percent) = study.change_percent() { (tile("Against the last record", format!("{percent:+.1}%"))) }
+                (tile(if winner.is_some() { "Winner" } else { "Fastest so far" }, job::best(study)))
+                (tile("Default", job::default(study)))
                 (tile("Trials", html! { (tally.trials()) small { " of " (study.space) } }))
                 (tile("Failed", tally.trials() - tally.ok))
                 @for (name, value) in winner.into_iter().flat_map(|winner| study.metrics_of(winner)) {
@@ -130,9 +138,12 @@ impl View {
         Some(self.study.tally.default.as_ref()?.time()?.0)
     }
 
-    /// What the study makes best.
-    fn measure(&self) -> String {
-        self.study.objective.as_ref().map_or("time (ms)".into(), |objective| objective.metric.name.clone())
+    /// An axis for what the study makes best.
+    fn cost_axis(&self, values: impl IntoIterator<Item = f64>) -> Axis {
+        match &self.study.objective {
+            Some(objective) => Axis::around(&objective.metric.name, values),
+            None => Axis::of_times(values),
+        }
     }
 
     /// A cost as users know it: what is maximized is stored negated.
@@ -141,10 +152,9 @@ impl View {
     }
 
     fn with_unit(&self, cost: f64) -> String {
-        format!(
-            "{} {}",
-            figure(self.shown(cost)),
-            self.study.objective.as_ref().map_or("ms", |own| &own.metric.name)
-        )
+        match &self.study.objective {
+            Some(objective) => format!("{} {}", figure(self.shown(cost)), objective.metric.name),
+            None => widgets::time(Millis(cost)),
+        }
     }
 }

@@ -92,7 +92,7 @@ impl Running {
             ..JobSettings::default()
         };
         self.client
-            .submit(&Submission { entries: vec![entry], settings, priority: 0, scope: None })
+            .submit(&Submission { entries: vec![entry], settings, ..Submission::default() })
             .await
             .unwrap()
             .job
@@ -110,7 +110,12 @@ impl Running {
     async fn published(&self) -> Vec<usize> {
         let mut all = Vec::new();
         for release in 1..=self.client.history().await.unwrap().len() as i64 {
-            let digest = self.client.manifest(Some(release)).await.unwrap().files["k.wisdom"];
+            let digest = self
+                .client
+                .manifest(&tunefleet_shared::wire::ReleaseName::Number(release))
+                .await
+                .unwrap()
+                .files["k.wisdom"];
             let file = WisdomFile::open(&self.client.wisdom_file(release, "k.wisdom", digest).await.unwrap())
                 .unwrap();
             all.extend(file.records().map(|record| record.config.0[0].to_int().unwrap() as usize));
