@@ -21,7 +21,7 @@ const DISTURBANCE_NOISE: f64 = 0.2;
 /// A little more than one step of a GPU's timer.
 const TIMER_STEP: Millis = Millis(0.00025);
 
-/// A train lasts about this long, of which the timer's own share is half a percent.
+/// A train lasts between half of this time and all of it, so the timer's own share is 0.5% to 1%.
 const TRAIN_TIME: Millis = Millis(0.5);
 /// All kernels under 15 µs get this many launches in a train, so that the timer's share is the same for all.
 pub(crate) const MAX_TRAIN_LENGTH: u32 = 32;
@@ -98,7 +98,12 @@ impl Samples {
 
     /// How many launches its next train has.
     pub(crate) fn train_length(&self) -> u32 {
-        ((TRAIN_TIME.0 / Millis::median(&self.repeated).0).ceil() as u32).clamp(1, MAX_TRAIN_LENGTH)
+        ((TRAIN_TIME.0 / Millis::median(&self.repeated).0) as u32).clamp(1, MAX_TRAIN_LENGTH)
+    }
+
+    /// A kernel that fills a train alone needs no further launch for it.
+    pub(crate) fn count_last_launch_as_train(&mut self) {
+        self.trains.extend(self.repeated.last());
     }
 
     /// Whether the kernel takes as long on its own output as on the real input.

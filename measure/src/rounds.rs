@@ -188,10 +188,12 @@ impl Rounds {
                 // A kernel that cannot be repeated breaks in its first burst. Anything later is a race.
                 let is_on_own_output = launch.restore != Some(Restore::Written);
                 record.repetition = (round == 0 && is_on_own_output).then_some(Repetition::Burst(position));
-                let length = match launch.sample {
-                    Some(SampleKind::Train) => record.samples.train_length(),
-                    _ => 1,
-                };
+                let is_train = launch.sample == Some(SampleKind::Train);
+                let length = if is_train { record.samples.train_length() } else { 1 };
+                if is_train && length == 1 {
+                    record.samples.count_last_launch_as_train();
+                    continue;
+                }
                 let time = turns.launch(entrant, launch.restore, length)?;
                 self.spent.0 += time.0 * f64::from(length);
                 if let Some(kind) = launch.sample {

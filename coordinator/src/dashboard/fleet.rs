@@ -9,7 +9,7 @@ use tunefleet_shared::wire::{FleetDevice, PoolStatus, Role, StudyId};
 
 use super::session::Viewer;
 use super::widgets::{Mood, Paging, action, badge, figure, list, table, tile};
-use super::{App, Page, layout};
+use super::{App, Page, jobs, layout};
 use crate::db::{pools, quarantine, shards, slots, studies};
 
 const PAGE: usize = 200;
@@ -40,6 +40,7 @@ pub(super) async fn page(
         let title = format!("{} {}, job {job}", spec.key, spec.size);
         tasks.insert(study, Task { study, title, trials_per_second: pace.map_or(0.0, |pace| 1e3 / pace.0) });
     }
+    let newest_job = jobs::newest(&mut db, None).await?;
     drop(db);
     let rows: Vec<Row> = fleet
         .iter()
@@ -47,6 +48,7 @@ pub(super) async fn page(
         .collect();
     let body = html! {
         h1 { "Fleet" }
+        (newest_job)
         dl.tiles {
             (tile("Hosts", BTreeSet::from_iter(fleet.iter().map(|own| &own.host)).len()))
             (tile("Devices", fleet.len()))

@@ -9,7 +9,8 @@ use tunefleet_shared::wire::{Channel, JobId, JobOutcome, JobState, JobSummary, S
 use super::session::Viewer;
 use super::widgets::{self, AnyChannel, Mood, badge, date, tile};
 use super::{App, Page, layout, releases};
-use crate::db::{channels, jobs, studies};
+use crate::db::{Connection, channels, jobs, studies};
+use crate::error::Result;
 
 const JOBS_PER_PAGE: usize = 25;
 
@@ -96,6 +97,21 @@ pub(super) fn state(job: &JobSummary) -> Markup {
         _ => Mood::Good,
     };
     badge(mood, job.state_in_words())
+}
+
+/// A line on the newest job, for the pages that are not about results.
+pub(super) async fn newest(db: &mut Connection, channel: Option<&Channel>) -> Result<Markup> {
+    let newest = jobs::list(db, channel, JobId(i64::MAX), 1).await?.pop();
+    Ok(html! {
+        @if let Some(job) = newest {
+            p {
+                "The newest job: " a href={ "/ui/jobs/" (job.id) } { "job " (job.id) } " " (state(&job))
+                @if let Some(StudyCounts { faster, slower, failed, .. }) = job.counts {
+                    span.quiet { " (" (faster) " faster, " (slower) " slower, " (failed) " failed)" }
+                }
+            }
+        }
+    })
 }
 
 /// Its channel, and the release that it has gone into.

@@ -8,7 +8,7 @@ use tunefleet_shared::wire::Channel;
 
 use super::session::Viewer;
 use super::widgets::{self, AnyChannel, date, with_code};
-use super::{App, Page, layout, releases};
+use super::{App, Page, jobs, layout, releases};
 use crate::db::{channels, log};
 
 const ENTRIES_PER_PAGE: usize = 50;
@@ -29,8 +29,10 @@ pub(super) async fn page(
     let entries =
         log::list(&mut db, channel.as_ref(), up_to.unwrap_or(i64::MAX), ENTRIES_PER_PAGE as i64 + 1).await?;
     let choice = widgets::channel_choice(&channels::all(&mut db).await?, channel.as_ref(), true);
+    let newest_job = jobs::newest(&mut db, channel.as_ref()).await?;
     let body = html! {
         div.row.title { h1 { "Log of changes" } (choice) }
+        (newest_job)
         @if entries.is_empty() { p.empty { "Nothing has been changed yet." } } @else {
             (widgets::list("Changes", &["Date", "Channel", "Who", "What", "Release"], html! {
                 @for entry in entries.iter().take(ENTRIES_PER_PAGE) {

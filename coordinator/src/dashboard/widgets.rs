@@ -66,7 +66,9 @@ pub(super) fn title(study: &StudyStatus) -> String {
 
 /// Four significant digits.
 pub(super) fn figure(value: f64) -> String {
-    let decimals = if value == 0.0 { 0.0 } else { (3.0 - value.abs().log10().floor()).clamp(0.0, 9.0) };
+    // A value that rounds up to a power of ten has the decimals of that power.
+    let magnitude = (value.abs() * 1.00005).log10().floor();
+    let decimals = if value == 0.0 { 0.0 } else { (3.0 - magnitude).clamp(0.0, 9.0) };
     format!("{value:.*}", decimals as usize)
 }
 

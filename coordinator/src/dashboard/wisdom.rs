@@ -51,8 +51,11 @@ pub(super) async fn page(
         news.iter().map(|cell| ((&cell.key, cell.size, &cell.device), (cell.trend, cell.gain))).collect();
     for cell in &mut coverage {
         if let Some(&(trend, gain)) = trends.get(&(&cell.key, cell.size, &cell.device)) {
-            cell.content =
-                html! { (cell.content) @if trend == Trend::Slower { " " (summary::gain(trend, gain)) } };
+            cell.content = html! {
+                (cell.content)
+                @if trend == Trend::Slower { " " (summary::gain(trend, gain)) }
+                @if trend == Trend::Failed { " " (badge(Mood::Bad, "retune failed")) }
+            };
             cell.trend = trend;
             cell.gain = gain;
         }

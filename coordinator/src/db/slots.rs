@@ -113,8 +113,9 @@ pub(crate) async fn fleet(db: &mut Connection) -> Result<Vec<FleetDevice>> {
         (SELECT MIN(t.job_id) FROM shards h JOIN studies t ON t.id = h.study_id
         WHERE h.slot_id = s.id AND h.state = 'leased') FROM slots s LEFT JOIN quarantine q ON q.uuid = s.uuid
         ORDER BY s.host, s.uuid";
-    let rows: Vec<(String, String, Option<String>, i64, Option<i64>)> = query_as(sql).fetch_all(db).await?;
-    let describe = |(host, device, quarantine, drained, job): (_, String, _, i64, Option<_>)| {
+    type Row = (String, String, Option<String>, i64, Option<i64>);
+    let rows = query_as(sql).fetch_all(db).await?;
+    let describe = |(host, device, quarantine, drained, job): Row| {
         Ok(FleetDevice {
             host,
             device: serde_json::from_str(&device)?,

@@ -235,6 +235,7 @@ impl Tally {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant, reason = "nearly every verdict is a winner")]
 pub enum Verdict {
     Winner(Finals),
     /// Why there is none.

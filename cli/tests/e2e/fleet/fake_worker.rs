@@ -33,13 +33,23 @@ pub(crate) struct FakeWorker {
 
 impl FakeWorker {
     pub(crate) async fn join(fleet: &TestFleet, uuid: &str, name: &str, driver: &str) -> Self {
+        Self::join_with_reach(fleet, uuid, name, driver, Reach::Captures).await
+    }
+
+    pub(crate) async fn join_with_reach(
+        fleet: &TestFleet,
+        uuid: &str,
+        name: &str,
+        driver: &str,
+        reach: Reach,
+    ) -> Self {
         let class =
             DeviceClass { name: name.into(), backend: BackendKind::Cuda, attributes: Attributes::typical() };
         let device = Device {
             uuid: uuid.into(),
             class,
             toolchain: Toolchain::new([("driver", driver.into())]),
-            reach: Reach::Captures,
+            reach,
         };
         let worker =
             Self { client: fleet.client.clone(), slot: SlotId(rand::random_range(1..1 << 50)), device };

@@ -11,6 +11,7 @@ mod versions;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value as Json, json};
+use tunefleet_shared::device::Reach;
 use tunefleet_shared::trial::Outcome;
 use tunefleet_shared::wire::{JobId, JobState, Shard};
 
@@ -66,7 +67,11 @@ impl Site {
             move |axum::Json(event): axum::Json<Json>| async move { received.lock().unwrap().push(event) };
         tokio::spawn(async { axum::serve(listener, axum::Router::new().fallback(take)).await });
         let fleet = TestFleet::serving(storage, &format!("--lease 1h --webhook http://{address}")).await;
-        Self { device: FakeWorker::join(&fleet, "1", "G", "1").await, fleet, posts }
+        Self {
+            device: FakeWorker::join_with_reach(&fleet, "1", "G", "1", Reach::Kernels).await,
+            fleet,
+            posts,
+        }
     }
 
     fn run(&self, line: &str) -> Ran {

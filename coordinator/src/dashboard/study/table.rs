@@ -40,13 +40,18 @@ impl View {
     /// The key and heading of each column, before those of the metrics.
     fn headings(&self) -> Vec<(String, &str)> {
         let energy = (!self.study.tally.front.is_empty()).then_some(("energy", "Energy (J)"));
-        let fixed =
-            [("number", "Trial"), ("status", "Status"), ("time", "Time (ms)")].into_iter().chain(energy);
+        let time = if self.is_short() { "Time (µs)" } else { "Time (ms)" };
+        let fixed = [("number", "Trial"), ("status", "Status"), ("time", time)].into_iter().chain(energy);
         let parameters =
             self.study.parameters.iter().enumerate().map(|(at, name)| (format!("p{at}"), name.as_str()));
         let metrics =
             self.study.metrics.iter().enumerate().map(|(at, own)| (format!("m{at}"), own.name.as_str()));
         fixed.map(|(key, heading)| (key.to_owned(), heading)).chain(metrics).chain(parameters).collect()
+    }
+
+    /// Whether its times read better in microseconds.
+    fn is_short(&self) -> bool {
+        self.study.tally.best.as_ref().is_some_and(|best| best.time_ms.0 < 1.0)
     }
 
     fn metrics(&self, at: usize) -> Vec<Option<f64>> {
@@ -105,7 +110,7 @@ impl View {
                 tr {
                     td.n { (at + 1) }
                     td.n { (badge(if row.failure.is_some() { Mood::Bad } else { Mood::Good }, status(row))) }
-                    (number(row.time))
+                    (number(row.time.map(|ms| if self.is_short() { 1e3 * ms } else { ms })))
                     @if !self.study.tally.front.is_empty() { (number(row.energy)) }
                     @for value in self.metrics(at) { (number(value)) }
                     @for column in &self.trials.columns { td.n { (column.value(at)) } }

@@ -26,6 +26,8 @@ pub(super) struct World {
     /// Those that have been seen to.
     pub misbehaved: Mutex<BTreeSet<usize>>,
     pub random: Mutex<ChaCha8Rng>,
+    /// What has happened, for the message of a failing seed.
+    pub events: Mutex<Vec<String>>,
 }
 
 impl World {
@@ -36,7 +38,17 @@ impl World {
         let times = (0..CONFIGURATIONS).map(|_| Millis(scale * random.random_range(1.0..1.6))).collect();
         let flakiness =
             (0..CONFIGURATIONS).map(|_| if random.random_bool(0.35) { 0.4 } else { 0.0 }).collect();
-        Self { times, flakiness, misbehaved: Mutex::default(), random: random.into() }
+        Self {
+            times,
+            flakiness,
+            misbehaved: Mutex::default(),
+            random: random.into(),
+            events: Mutex::default(),
+        }
+    }
+
+    pub(super) fn note(&self, event: String) {
+        self.events.lock().unwrap().push(format!("{:.3} {event}", jiff::Timestamp::now()));
     }
 
     fn kernel(&self, a: usize) -> FakeKernel {
@@ -90,7 +102,14 @@ impl UnluckyDevice {
         let outcomes = fake.measure(&Vec::from_iter(&kernels), sampling);
         let misbehaved =
             candidates.iter().zip(&kernels).filter(|(_, kernel)| kernel.misbehaviours_seen() > 0);
-        self.world.misbehaved.lock().unwrap().extend(misbehaved.map(|(&a, _)| a));
+        for (&a, _) in misbehaved {
+            self.world.misbehaved.lock().unwrap().insert(a);
+            let result = outcomes.as_ref().map(|all| Vec::from_iter(all.iter().map(Outcome::status))).ok();
+            self.world.note(format!(
+                "{a} misbehaves on {} in the {:?} of {candidates:?}: {result:?}",
+                self.device.uuid, sampling.stage
+            ));
+        }
         outcomes
     }
 }

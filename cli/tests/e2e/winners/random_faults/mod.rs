@@ -16,7 +16,7 @@ use tunefleet_client::Client;
 use tunefleet_coordinator::{Coordinator, Location, Settings};
 use tunefleet_shared::capture;
 use tunefleet_shared::wire::{
-    Entry, JobId, JobSettings, JobState, Search, Selector, StrategyName, Submission,
+    Entry, JobId, JobSettings, JobState, ReleaseName, Search, Selector, StrategyName, StudyStatus, Submission,
 };
 use tunefleet_shared::wisdom::WisdomFile;
 use tunefleet_tuner::job::DEFAULT_PROTOCOL;
@@ -98,24 +98,19 @@ impl Running {
             .job
     }
 
-    /// Whether the job has a winner, once it has finished.
-    async fn outcome(&self, job: JobId) -> bool {
+    /// The job's study, once it has finished.
+    async fn outcome(&self, job: JobId) -> StudyStatus {
         let finished = async || {
             Some(self.client.job(job).await.unwrap()).filter(|status| status.job.state == JobState::Finished)
         };
-        eventually("the job", finished).await.studies[0].finals().is_some()
+        eventually("the job", finished).await.studies.remove(0)
     }
 
     /// The configuration of each release, the oldest first.
     async fn published(&self) -> Vec<usize> {
         let mut all = Vec::new();
         for release in 1..=self.client.history().await.unwrap().len() as i64 {
-            let digest = self
-                .client
-                .manifest(&tunefleet_shared::wire::ReleaseName::Number(release))
-                .await
-                .unwrap()
-                .files["k.wisdom"];
+            let digest = self.client.manifest(&ReleaseName::Number(release)).await.unwrap().files["k.wisdom"];
             let file = WisdomFile::open(&self.client.wisdom_file(release, "k.wisdom", digest).await.unwrap())
                 .unwrap();
             all.extend(file.records().map(|record| record.config.0[0].to_int().unwrap() as usize));
@@ -140,17 +135,31 @@ async fn run_seed(seed: u64) -> (usize, usize) {
             jobs.push(running.submit(&scratch, &mut random).await);
             tokio::time::sleep(Duration::from_millis(random.random_range(0..60))).await;
             if random.random_bool(0.3) {
+                world.note("a restart".into());
                 running.stop().await;
                 running = Running::start(&scratch, &world).await;
             }
         }
         let mut all_have_winners = true;
         for job in jobs {
-            all_have_winners &= running.outcome(job).await;
+            let study = running.outcome(job).await;
+            all_have_winners &= study.finals().is_some();
+            let finals = study
+                .finals()
+                .into_iter()
+                .flat_map(|finals| [&finals.winner].into_iter().chain(&finals.others));
+            let finals: Vec<_> =
+                finals.map(|trial| format!("{} {}", trial.config.0[0], trial.outcome.status())).collect();
+            world.note(format!(
+                "job {job} has ended with {finals:?}, {:?}",
+                study.delivery.map(|delivery| delivery.merge)
+            ));
         }
         let earlier = std::mem::replace(&mut published, running.published().await).len();
-        let context =
-            format!("seed {seed}, round {round}: published {published:?}, misbehaved {:?}", misbehaved());
+        let context = format!(
+            "seed {seed}, round {round}: published {published:?} after\n{}",
+            world.events.lock().unwrap().join("\n")
+        );
         assert!(published[earlier..].iter().all(|a| !known_before.contains(a)), "{context}");
         // One job may publish what another is only about to see misbehave. That one must then replace it.
         assert!(!all_have_winners || !misbehaved().contains(published.last().unwrap()), "{context}");
