@@ -90,7 +90,7 @@ impl Study<'_> {
         let Some(first) = self.stored_trial(&second.config).await? else { return Ok(()) };
         let Outcome::Failed(failure) = &first.trial.outcome else { return Ok(()) };
         if second.outcome.failure().is_none() && first.device != NOBODY && first.device != REUSED {
-            self.blame_device(&first.device, failure).await?;
+            self.blame_device(&first.device, failure, &[]).await?;
         }
         if self.overturns(&first.device, &first.trial).await? {
             self.replace(&first, origin, second).await?;
@@ -107,9 +107,11 @@ impl Study<'_> {
         report: &Report,
     ) -> Result<()> {
         // All the points are counted first, since they decide whether any of the device's failures is believed.
-        for (first, second) in first.iter().zip(&*second) {
-            if let (Some(failure), None) = (first.outcome.failure(), second.outcome.failure()) {
-                self.blame_device(first_device, failure).await?;
+        for (of_first, of_second) in first.iter().zip(&*second) {
+            match (of_first.outcome.failure(), of_second.outcome.failure()) {
+                (Some(failure), None) => self.blame_device(first_device, failure, &first).await?,
+                (None, Some(failure)) => self.blame_device(&report.device, failure, second).await?,
+                _ => {}
             }
         }
         for (first, second) in first.into_iter().zip(second) {
@@ -138,11 +140,12 @@ impl Study<'_> {
     }
 
     /// Counts a failure that a peer did not have, and quarantines the device if that is one too many.
-    async fn blame_device(&mut self, device: &str, failure: &Failure) -> Result<()> {
+    /// `finals` are the device's trials in the finals, which may be all that it has run of this study.
+    async fn blame_device(&mut self, device: &str, failure: &Failure, finals: &[Trial]) -> Result<()> {
         if quarantine::reason(&mut self.tx, device).await?.is_some() {
             return Ok(());
         }
-        let runs_others = trials::has_success(&mut self.tx, self.plan.id, device).await?;
+        let runs_others = finals.iter().any(|trial| trial.outcome.failure().is_none()) || trials::has_success(&mut self.tx, self.plan.id, device).await?;
         *self.progress.blame_points.entry(device.to_owned()).or_default() += blame::points(runs_others);
         if blame::deserves_quarantine(&self.progress.blame_points, device) && self.has_peer(device).await? {
             self.progress.blame_points.remove(device);

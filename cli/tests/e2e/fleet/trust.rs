@@ -13,6 +13,7 @@ super::on_both![
     a_bad_machine_is_quarantined_and_its_failures_are_run_again,
     bad_and_racy_configurations_cost_no_device_its_place,
     finals_that_fail_on_one_device_are_repeated_on_another,
+    racy_finalists_do_not_discredit_a_device_that_has_run_only_the_finals,
     a_device_that_gives_shards_up_does_not_end_the_study_for_its_peers,
     a_configuration_that_takes_workers_down_is_set_aside,
 ];
@@ -83,6 +84,25 @@ async fn finals_that_fail_on_one_device_are_repeated_on_another(storage: Storage
         (fleet.winners("k").await, quarantined(&fleet).await),
         (vec!["G 1 [5,0]".into()], vec!["one".into()])
     );
+}
+
+async fn racy_finalists_do_not_discredit_a_device_that_has_run_only_the_finals(storage: Storage) {
+    let fleet = TestFleet::serving(storage, "").await;
+    let screener = FakeWorker::join(&fleet, "one", "G", "1").await;
+    let job = fleet.submit("k", 20, "");
+    loop {
+        match screener.lease().await {
+            shard if shard.stage == Stage::Finals => break,
+            shard => screener.answer(&shard, |a| ok(if a < 6 { 1 } else { 9 })).await,
+        }
+    }
+    fleet.client.leave(screener.slot).await.unwrap();
+    let witness = FakeWorker::join(&fleet, "two", "G", "1").await;
+    let peer = FakeWorker::join(&fleet, "three", "G", "1").await;
+    let finals = witness.lease().await;
+    witness.answer(&finals, |a| if (1..=4).contains(&a) { failed(WrongOutput) } else { ok(9 - a) }).await;
+    play(&fleet, job, &[&peer], |_, _, a| ok(if a == 0 { 9 } else { a })).await;
+    assert_eq!((fleet.winners("k").await, quarantined(&fleet).await), (vec!["G 1 [5,0]".into()], vec![]));
 }
 
 async fn a_device_that_gives_shards_up_does_not_end_the_study_for_its_peers(storage: Storage) {
