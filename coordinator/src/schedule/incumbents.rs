@@ -40,15 +40,18 @@ fn incumbent_in(file: &WisdomFile, plan: &Plan, progress: &Progress) -> Option<C
     }
 }
 
-/// Whether the application now runs something that the study's winner was never compared with.
+/// Whether the application now runs something that the study's winner has not beaten. A winner may have been a
+/// little slower than another finalist, and have won only because the application ran it then.
 pub(super) fn is_overtaken(plan: &Plan, progress: &Progress, file: &WisdomFile) -> bool {
     let (Some(Verdict::Winner(finals)), Some(current)) =
         (&progress.verdict, incumbent_in(file, plan, progress))
     else {
         return false;
     };
-    let was_finalist = finals.others.iter().chain([&finals.winner]).any(|trial| trial.config == current);
-    !was_finalist && progress.incumbent != Some(current)
+    let cost = |trial| plan.spec.cost(trial).map_or(f64::INFINITY, |cost| cost.mean);
+let mut finalists = finals.others.iter().chain([&finals.winner]);
+let was_beaten = finalists.any(|trial| trial.config == current && cost(trial) >= cost(&finals.winner));
+!was_beaten && progress.incumbent != Some(current)
 }
 
 impl Coordinator {
