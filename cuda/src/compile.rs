@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use tunefleet_shared::problem::{Binary, Build, Language};
+use tunefleet_shared::sources::without_header_folder;
 use tunefleet_shared::trial::{Failure, FailureKind, Millis};
 
 use crate::headers::Preamble;
 use crate::interface;
-use crate::nvrtc::{Nvrtc, Request};
-use crate::stand_ins::STAND_INS;
+use crate::nvrtc::{Nvrtc, Output, Request};
+use crate::stand_ins::{STAND_INS, prelude};
 use crate::{Toolkit, Unavailable};
 
 /// Kernel Launcher gives up after as many missing headers.
@@ -26,6 +27,9 @@ const PRECOMPILE_AFTER: usize = 3;
 pub const IMPLIED_FLAGS: [&str; 2] = ["-DKERNEL_LAUNCHER=1", "-Dkernel_tuner=1"];
 /// These options act between PTX and machine code. Kernel Launcher hands PTX to the driver, which never sees them.
 const ASSEMBLER_OPTIONS: [&str; 4] = ["--maxrregcount", "-maxrregcount", "--ptxas-options", "-Xptxas"];
+
+const ARCHITECTURE_OPTIONS: [&str; 2] = ["-arch", "--gpu-architecture"];
+const RELOCATABLE_OPTIONS: [&str; 4] = ["-rdc=true", "--relocatable-device-code=true", "-dc", "--device-c"];
 
 /// What to compile to, for a compute capability such as 90.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -117,7 +121,8 @@ impl Compiler {
         let may_be_unmangled = !is_captured && sources.values().any(|text| text.contains("\"C\""));
         let probe = may_be_unmangled.then(|| interface::probe_expression(&build.name_expression));
         let declaration = probe.iter().map(|_| interface::PROBE_DECLARATION.to_owned());
-        let macros: String = declaration.chain(build.macro_lines()).collect();
+        let macros: String =
+            declaration.chain((!is_captured).then(|| prelude(sources))).chain(build.macro_lines()).collect();
         loop {
             let empty = self.empty_headers.iter().map(|name| (name.as_str(), ""));
             let mut headers: BTreeMap<&str, &str> = STAND_INS.iter().copied().chain(empty).collect();
@@ -135,22 +140,7 @@ impl Compiler {
             };
             let log = match self.nvrtc.compile(&request) {
                 Ok(output) => {
-                    // A capture has no variables to set, and its types are compiled into its kernel's name.
-                    let mangled = output.probe_symbol.as_ref().unwrap_or(&output.symbol);
-                    return Ok(Binary {
-                        signature: (!is_captured).then(|| interface::signature(mangled)).flatten(),
-                        variables: if is_captured {
-                            Vec::new()
-                        } else {
-                            interface::variables(&output.ptx, sources)
-                        },
-                        image: output.image,
-                        symbol: output.symbol,
-                        options,
-                        log: output.log,
-                        portable_image: output.ptx,
-                        compile_ms: Millis(0.0),
-                    });
+                    return Ok(binary(output, options, build, sources));
                 }
                 Err(log) => log,
             };
@@ -160,7 +150,7 @@ impl Compiler {
                     && self.empty_headers.insert(name.to_owned())
             });
             if !again {
-                return Err(self.explain(&log));
+                return Err(self.explain(&without_header_folder(&log)));
             }
         }
     }
@@ -179,6 +169,39 @@ impl Compiler {
         };
         Failure::new(FailureKind::CompileError, format!("{}{hint}\n{log}", first_error.trim()))
     }
+}
+
+fn binary(output: Output, options: Vec<String>, build: &Build, sources: &BTreeMap<String, String>) -> Binary {
+    let Output { cubin, ptx, symbol, probe_symbol, log } = output;
+    // A capture has no variables to set, and its types are compiled into its kernel's name.
+    let is_captured = build.language == Language::Captured;
+    let signature = interface::signature(probe_symbol.as_ref().unwrap_or(&symbol)).filter(|_| !is_captured);
+    let variables = if is_captured { Vec::new() } else { interface::variables(&ptx, sources) };
+    let synchronizes_grid = !has_limits(build) && interface::synchronizes_grid(&ptx, &symbol);
+    let (image, portable_image) = if cubin.is_empty() { (ptx, Vec::new()) } else { (cubin, ptx) };
+    Binary {
+        image,
+        portable_image,
+        symbol,
+        options,
+        signature,
+        variables,
+        synchronizes_grid,
+        is_relocatable: !has_limits(build) && is_relocatable(build),
+        log: without_header_folder(&log),
+        compile_ms: Millis(0.0),
+    }
+}
+
+/// Whether Kernel Launcher will build it, and so will neither link it nor let it choose its architecture.
+fn has_limits(build: &Build) -> bool {
+    build.language == Language::Captured && !build.lifts_limits
+}
+
+/// Whether its flags ask for code that must be linked.
+pub fn is_relocatable(build: &Build) -> bool {
+    let joined = build.flags.windows(2).map(|pair| pair.join("="));
+    build.flags.iter().cloned().chain(joined).any(|flag| RELOCATABLE_OPTIONS.contains(&flag.as_str()))
 }
 
 /// Whether the sources include it with angle brackets. A missing `"config.h"` is an error: it
@@ -201,6 +224,15 @@ fn options(build: &Build, target: Target) -> Vec<String> {
     if build.language == Language::Captured && matches!(target, Target::MachineCode(_)) {
         left_out.extend(ASSEMBLER_OPTIONS);
     }
+    // NVRTC does not know `native`. Kernel Launcher adds the device's architecture last, where it overrides any other.
+    let names_architecture =
+        |flag: &String| ARCHITECTURE_OPTIONS.iter().any(|option| flag.starts_with(option));
+    let has_architecture = !has_limits(build)
+        && build.flags.iter().any(names_architecture)
+        && !build.flags.iter().any(|flag| flag == "native" || flag.ends_with("=native"));
+    if !has_architecture {
+        left_out.extend(ARCHITECTURE_OPTIONS);
+    }
     while let Some(flag) = flags.next() {
         match left_out.iter().find_map(|option| flag.strip_prefix(option)) {
             Some("") => drop(flags.next()),
@@ -216,12 +248,14 @@ fn options(build: &Build, target: Target) -> Vec<String> {
     let has =
         |prefixes: [&str; 2]| build.flags.iter().any(|flag| prefixes.iter().any(|p| flag.starts_with(p)));
     if !has(["--std", "-std"]) {
-        options.push("--std=c++11".into());
+        options.push(if build.language == Language::Captured { "--std=c++11" } else { "--std=c++17" }.into());
     }
-    options.push(match target {
-        Target::MachineCode(architecture) => format!("--gpu-architecture=sm_{architecture}"),
-        Target::Ptx(architecture) => format!("--gpu-architecture=compute_{architecture}"),
-    });
+    if !has_architecture {
+        options.push(match target {
+            Target::MachineCode(architecture) => format!("--gpu-architecture=sm_{architecture}"),
+            Target::Ptx(architecture) => format!("--gpu-architecture=compute_{architecture}"),
+        });
+    }
     if !has(["--device-as-default-execution-space", "-default-device"]) {
         options.push("--device-as-default-execution-space".into());
     }
@@ -251,6 +285,20 @@ mod tests {
         );
         build.flags = vec!["-std=c++17".into()];
         assert!(!options(&build, Target::MachineCode(90)).contains(&"--std=c++11".into()));
+    }
+
+    #[test]
+    fn a_problem_files_architecture_stands_and_its_standard_is_17() {
+        let chosen = |language, flag: &str| {
+            let build =
+                Build { flags: flag.split(' ').map(Into::into).collect(), language, ..Build::default() };
+            let mut all = options(&build, Target::MachineCode(90));
+            all.retain(|option| ["arch", "sm_", "std"].iter().any(|part| option.contains(part)));
+            all.join(" ")
+        };
+        assert_eq!(chosen(Language::Cuda, "-arch sm_90a"), "-arch sm_90a --std=c++17");
+        assert_eq!(chosen(Language::Cuda, "-arch=native"), "--std=c++17 --gpu-architecture=sm_90");
+        assert_eq!(chosen(Language::Captured, "-arch=sm_90a"), "--std=c++11 --gpu-architecture=sm_90");
     }
 
     #[test]

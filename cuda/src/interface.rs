@@ -1,4 +1,4 @@
-//! What a compiled kernel takes, and which variables it has, read from their mangled names.
+//! What a compiled kernel takes and needs, and which variables it has, read from its mangled names and its PTX.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -8,11 +8,11 @@ use tunefleet_shared::problem::{Signature, SignatureType, Variable};
 
 /// The name of an `extern "C"` kernel says nothing of its parameters. So this empty kernel is compiled beside
 /// it, and its name holds the other's type.
-pub(crate) const PROBE_DECLARATION: &str =
+pub const PROBE_DECLARATION: &str =
     "template <class tunefleet_type> __global__ void tunefleet_signature() {}\n";
 
 /// The name expression that makes the probe for a kernel.
-pub(crate) fn probe_expression(kernel: &str) -> String {
+pub fn probe_expression(kernel: &str) -> String {
     format!("tunefleet_signature<decltype({kernel})>")
 }
 
@@ -21,7 +21,7 @@ fn demangle(symbol: &str) -> Option<String> {
 }
 
 /// The signature in the mangled name of a kernel or of its probe.
-pub(crate) fn signature(symbol: &str) -> Option<Signature> {
+pub fn signature(symbol: &str) -> Option<Signature> {
     let name = demangle(symbol)?;
     let function = match name.split_once("tunefleet_signature<") {
         Some((_, probed)) => probed.strip_suffix(">()")?.trim_end(),
@@ -55,7 +55,7 @@ fn last_bracketed_list(text: &str) -> Option<Vec<&str>> {
 }
 
 /// The variables that some PTX defines, without those that only the toolkit's headers know of.
-pub(crate) fn variables(ptx: &[u8], sources: &BTreeMap<String, String>) -> Vec<Variable> {
+pub fn variables(ptx: &[u8], sources: &BTreeMap<String, String>) -> Vec<Variable> {
     static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
             r"(?m)^(?:\.visible |\.weak )?\.(global|const) (?:\.attribute\(\S+\) )?\.align \d+ \.\w+ (\w+)",
@@ -73,6 +73,15 @@ pub(crate) fn variables(ptx: &[u8], sources: &BTreeMap<String, String>) -> Vec<V
         is_own.then(|| Variable { name, symbol, is_constant: &definition[1] == "const" })
     };
     DEFINITION.captures_iter(&String::from_utf8_lossy(ptx)).filter_map(read).collect()
+}
+
+/// Whether a kernel has a barrier across its grid. Cooperative groups make one of an atomic counter, whose address is
+/// in the registers `%envreg1` and `%envreg2`, and trap if the launch has put none there.
+pub fn synchronizes_grid(ptx: &[u8], symbol: &str) -> bool {
+    let ptx = String::from_utf8_lossy(ptx);
+    let body =
+        ptx.split_once(&format!(".entry {symbol}(")).and_then(|(_, rest)| rest.split(".entry ").next());
+    body.is_some_and(|body| ["%envreg", "trap;", "atom."].iter().all(|sign| body.contains(sign)))
 }
 
 #[cfg(test)]

@@ -6,13 +6,14 @@ mod compile;
 #[allow(unsafe_code)]
 pub mod driver;
 mod headers;
-mod interface;
+pub mod interface;
 #[allow(unsafe_code)]
 mod nvrtc;
 mod stand_ins;
 mod toolkit;
 
-pub use compile::{Compiler, IMPLIED_FLAGS, Target};
+pub use compile::{Compiler, IMPLIED_FLAGS, Target, is_relocatable};
+pub use stand_ins::prelude;
 pub use toolkit::Toolkit;
 
 /// The driver or NVRTC is missing or unusable.

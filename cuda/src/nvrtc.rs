@@ -46,10 +46,11 @@ pub(crate) struct Request<'a> {
 }
 
 pub(crate) struct Output {
-    pub image: Vec<u8>,
+    /// Empty if it was not asked for, or if the architecture is a virtual one.
+    pub cubin: Vec<u8>,
     pub symbol: String,
     pub probe_symbol: Option<String>,
-    /// Beside machine code.
+
     pub ptx: Vec<u8>,
     pub log: String,
 }
@@ -129,9 +130,8 @@ impl Nvrtc {
                 };
                 let symbol = lowered(&expression)?;
                 let probe_symbol = probe.as_ref().map(lowered).transpose()?;
-                let image = self.get(program, if request.machine_code { &self.cubin } else { &self.ptx })?;
-                let ptx = if request.machine_code { self.get(program, &self.ptx)? } else { Vec::new() };
-                Ok(Output { image, ptx, symbol, probe_symbol, log })
+                let cubin = if request.machine_code { self.get(program, &self.cubin)? } else { Vec::new() };
+                Ok(Output { cubin, ptx: self.get(program, &self.ptx)?, symbol, probe_symbol, log })
             };
             let output = build();
             (self.destroy)(&mut program);
@@ -147,7 +147,9 @@ impl Nvrtc {
         unsafe {
             self.check((getter.size)(program, &mut size))?;
             let mut bytes = vec![0; size];
-            self.check((getter.copy)(program, bytes.as_mut_ptr()))?;
+            if size > 0 {
+                self.check((getter.copy)(program, bytes.as_mut_ptr()))?;
+            }
             Ok(bytes)
         }
     }

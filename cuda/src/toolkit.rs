@@ -75,6 +75,17 @@ impl Toolkit {
             .find(|path| path.is_file())
     }
 
+    /// The library that kernels which launch kernels are linked with.
+    pub fn device_runtime(&self) -> Result<PathBuf, Unavailable> {
+        let beside = [
+            self.library.parent().map(Path::to_owned),
+            self.include.as_ref().map(|include| include.join("../lib")),
+        ];
+        beside.into_iter().flatten().map(|dir| dir.join("libcudadevrt.a")).find(|path| path.is_file()).ok_or_else(|| {
+        Unavailable("relocatable code needs libcudadevrt.a, which is not beside NVRTC; install the whole CUDA toolkit".into())
+    })
+    }
+
     /// The library that NVRTC opens by name, and would not find outside the loader's path.
     pub(crate) fn builtins(&self) -> impl Iterator<Item = PathBuf> {
         matches(self.library.parent().unwrap_or(Path::new("/")), "libnvrtc-builtins.so.*")

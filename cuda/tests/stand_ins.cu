@@ -34,6 +34,8 @@ HOLDS(std::numeric_limits<int>::min() == INT32_MIN && std::numeric_limits<short>
 HOLDS(std::numeric_limits<uint64_t>::max() == UINT64_MAX && std::numeric_limits<int64_t>::digits10 == 18)
 HOLDS(std::numeric_limits<float>::lowest() == -FLT_MAX && 1.0 + DBL_EPSILON > 1.0)
 HOLDS(std::max(1, 2) == 2 && std::make_pair(1, 2).second == 2)
+HOLDS(std::numeric_limits<float>::infinity() > FLT_MAX && INFINITY > FLT_MAX && -HUGE_VAL < -DBL_MAX)
+HOLDS(std::conj(std::complex<float>(1, 2)) * std::complex<float>(1, 2) - 5.0f == std::complex<float>())
 #if __cplusplus >= 201703L
 HOLDS(std::is_same_v<int, int> && std::is_floating_point_v<double>)
 #endif
@@ -42,6 +44,7 @@ __global__ void k(float* x) {
     assert(x != nullptr);
     std::complex<float> z(x[0], x[1]);
     z += z * z * 2.0f;
+    z /= std::exp(z) + std::polar(1.0f, NAN) - std::sqrt(z) * std::abs(z) / std::log(z) + std::pow(z, 2.0f);
     x[0] = std::abs(z.real()) + std::pow(z.imag(), 2.0f) + std::sinf(M_PI) + std::move(x[2]);
     if (std::isnan(x[0])) printf("%f\n", std::numeric_limits<float>::infinity());
 }

@@ -55,6 +55,16 @@ unsafe impl DeviceType for half::bf16 {
     const NAME: &'static str = "__nv_bfloat16";
 }
 
+// SAFETY: both have a sign, four bits of exponent and three of fraction.
+unsafe impl DeviceType for float8::F8E4M3 {
+    const NAME: &'static str = "__nv_fp8_e4m3";
+}
+
+// SAFETY: both are the upper half of a binary16.
+unsafe impl DeviceType for float8::F8E5M2 {
+    const NAME: &'static str = "__nv_fp8_e5m2";
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Passing {
     Value,
@@ -69,6 +79,8 @@ pub(crate) struct Kind {
     pub passing: Passing,
     /// Of the value, or of one element.
     pub bytes: usize,
+    /// Whether the kernel gets a tensor map of this array, and not its address.
+    pub is_mapped: bool,
 }
 
 /// One argument. Argument processors see these, and can put others in their place.
@@ -93,13 +105,14 @@ impl Arg {
             Some(start) => start.copy_from_slice(bytes),
             None => long = bytes.into(),
         }
-        let kind = Kind { name: T::NAME, passing: Passing::Value, bytes: bytes.len() };
+        let kind = Kind { name: T::NAME, passing: Passing::Value, bytes: bytes.len(), is_mapped: false };
         Self { kind, value: value.value(), short, long, elements: None }
     }
 
     /// A `const T*` to device memory that cudarc does not own. The address 0 is a null pointer.
     pub fn array<T: DeviceType>(address: u64, elements: usize) -> Self {
-        let kind = Kind { name: T::NAME, passing: Passing::ConstPointer, bytes: size_of::<T>() };
+        let kind =
+            Kind { name: T::NAME, passing: Passing::ConstPointer, bytes: size_of::<T>(), is_mapped: false };
         Self { kind, value: None, short: address.to_ne_bytes(), long: Vec::new(), elements: Some(elements) }
     }
 

@@ -24,6 +24,8 @@ pub(crate) struct Blueprint {
     declaration: Declaration,
     /// The problem file that it came from.
     pub file: Option<PathBuf>,
+    /// What that file held, but for its sources.
+    declared: Option<Problem>,
     sizing: Sizing,
     processors: Vec<Processor>,
 }
@@ -63,8 +65,10 @@ impl Blueprint {
             return Err(Error::Invalid(format!("a parameter cannot be called `{}`", own.name)));
         }
         let launch = formula::without_arguments(&declaration.launch, |_| Some(Value::Int(1)));
-        let (closed, (file, earlier)) = (Declaration { launch, ..declaration.clone() }, file.unzip());
-        let problem = closed.problem(earlier.map(|own| own.sources), paths).map_err(Error::invalid)?;
+        let (file, mut declared) = file.unzip();
+        let sources = declared.as_mut().map(|problem| std::mem::take(&mut problem.sources));
+        let problem =
+            Declaration { launch, ..declaration.clone() }.problem(sources, paths).map_err(Error::invalid)?;
         declaration.space = problem.space.clone();
         let sizing = match size.ok_or_else(|| Error::invalid("it needs a problem size"))? {
             Size::Function(function) => Sizing::Function(function),
@@ -76,6 +80,7 @@ impl Blueprint {
             problem,
             declaration,
             file,
+            declared,
             sizing,
             processors: steps.into_iter().map(processor).collect::<Result<_>>()?,
         })
@@ -86,7 +91,7 @@ impl Blueprint {
         self.processors.iter().try_for_each(|process| process(args))?;
         Ok(ProblemSize(match &self.sizing {
             Sizing::Formulas(axes) => axes.evaluate(args)?,
-            Sizing::Function(function) => function(args),
+            Sizing::Function(function) => function(args).map(u64::from),
         }))
     }
 
@@ -122,7 +127,7 @@ impl Blueprint {
         let scope = self.scope(device, size);
         let mut build = self.problem.launches[0].build(scope, config).map_err(Error::invalid)?;
         build.name_expression = build.name_expression.trim_start_matches("(void(*)())").into();
-        Ok((build, Shape::new(&self.declaration.launch, scope, config)?))
+        Ok((build, Shape::new(&self.declaration.launch, self.declared.as_ref(), scope, config)?))
     }
 
     pub(crate) fn capture(&self, recording: &Recording, folder: &Path) -> Result<PathBuf> {

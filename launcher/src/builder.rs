@@ -14,7 +14,7 @@ use crate::{
 
 /// CUDA source code.
 #[derive(Debug, Clone)]
-pub struct Source(capture::Source);
+pub struct Source(pub(crate) capture::Source);
 
 impl Source {
     /// A file, which is looked for in the working folder and the include folders. It is read, with the
@@ -189,9 +189,34 @@ impl KernelBuilder {
         self.grid_size(Axes([0, 1, 2].map(|axis| problem_size(axis).div_ceil(&divisors[axis]))))
     }
 
-    /// Sets the bytes of dynamic shared memory, of which a block can have 48 KiB.
+    /// Sets the bytes of dynamic shared memory. A block can have 48 KiB, unless [`KernelBuilder::lift_limits`] is called.
     pub fn shared_memory(&mut self, bytes: impl Into<Expr>) -> &mut Self {
         self.declaration.launch.shared_memory = bytes.into().0;
+        self
+    }
+
+    /// Frees the kernel from the limits of Kernel Launcher's C++ library, which then cannot use its wisdom. It can have
+    /// all the shared memory of the device, a barrier across its grid, its own `-arch`, and `-rdc=true`.
+    pub fn lift_limits(&mut self) -> &mut Self {
+        self.declaration.launch.extensions.lifts_limits = true;
+        self
+    }
+
+    /// Sets the blocks of a cluster, which must divide the grid and cannot read arguments. It lifts the limits.
+    pub fn cluster_size(&mut self, size: impl Into<Axes>) -> &mut Self {
+        self.declaration.launch.extensions.cluster = Some(size.into().shared());
+        self
+    }
+
+    /// Sets the percentage of a multiprocessor's L1 cache that should serve as shared memory. It lifts the limits.
+    pub fn shared_memory_carveout(&mut self, percent: impl Into<Expr>) -> &mut Self {
+        self.declaration.launch.extensions.carveout = Some(percent.into().0);
+        self
+    }
+
+    /// Has all blocks be resident at once, as a barrier across the grid needs. It lifts the limits.
+    pub fn cooperative(&mut self) -> &mut Self {
+        self.declaration.launch.extensions.cooperative = Some(true);
         self
     }
 

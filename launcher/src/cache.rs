@@ -89,12 +89,13 @@ impl WisdomKernel {
             Ok(Ready { version, config, quality, program, pending: self.pending_actions(quality) })
         };
         let space = &blueprint.problem.space;
-        if let Some(config) = self
-            .settings
-            .lookup
-            .as_ref()
-            .and_then(|own| own(Query { key, device: &class.name, size: size.0 }))
-        {
+        if let Some(config) = self.settings.lookup.as_ref().and_then(|own| {
+            own(Query {
+                key,
+                device: &class.name,
+                size: size.0.map(|extent| extent.try_into().unwrap_or(u32::MAX)),
+            })
+        }) {
             return build(Match::Chosen, config.within(space)?);
         }
         if space.parameters.is_empty() {

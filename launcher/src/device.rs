@@ -1,16 +1,17 @@
 //! The calls to the driver.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::c_void;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use cudarc::driver::{CudaContext, CudaFunction, CudaStream, result, sys};
+use cudarc::driver::{CudaContext, CudaFunction, CudaStream, DriverError, result, sys};
 use cudarc::nvrtc::Ptx;
-use tunefleet_cuda::driver::{Gpu, gpus};
+use tunefleet_cuda::Toolkit;
+use tunefleet_cuda::driver::{Gpu, encode_tensor_map, gpus, launch, link_device_runtime};
 use tunefleet_shared::Digest;
 use tunefleet_shared::capture::Recorded;
 use tunefleet_shared::device::{BackendKind, DeviceClass};
-use tunefleet_shared::problem::{Build, Geometry, ProblemSize};
+use tunefleet_shared::problem::{Build, Geometry, PLAIN_SHARED_BYTES, ProblemSize, TensorMap, Tiling};
 use tunefleet_shared::space::Config;
 
 use crate::args::Passing;
@@ -18,9 +19,6 @@ use crate::blueprint::{Blueprint, Recording};
 use crate::formula::Shape;
 use crate::signature::{self, Signature};
 use crate::{Arg, Error, Result, unpoisoned};
-
-/// Without opting in to more, which the tuner does not do either.
-const MAX_SHARED_BYTES: u32 = 48 << 10;
 
 static GPUS: LazyLock<Result<Vec<Gpu>>> =
     LazyLock::new(|| gpus().map_err(|error| Error::Unavailable(error.to_string())));
@@ -30,13 +28,21 @@ pub(crate) struct Device {
     pub context: Arc<CudaContext>,
     pub class: DeviceClass,
     /// By the digest of their build. None is unloaded, since a stream or a graph may still hold it.
-    functions: Mutex<HashMap<Digest, CudaFunction>>,
+    functions: Mutex<HashMap<Digest, Function>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Function {
+    pub handle: CudaFunction,
+    synchronizes_grid: bool,
 }
 
 /// A configuration that is ready to launch at one size.
 pub(crate) struct Program {
-    pub function: CudaFunction,
+    function: CudaFunction,
     pub shape: Shape,
+    /// Whether Kernel Launcher's limits hold for it.
+    has_limits: bool,
 }
 
 impl Device {
@@ -49,13 +55,16 @@ impl Device {
         Ok(Self { context: context.clone(), class, functions: Mutex::default() })
     }
 
-    /// The lock is held meanwhile, so that two threads never compile the same.
+    /// The lock is held meanwhile, so that two threads never compile the same. A carve-out belongs to the loaded code,
+    /// so each has its own.
     pub(crate) fn function(
         &self,
-        sources: &std::collections::BTreeMap<String, String>,
+        sources: &BTreeMap<String, String>,
         build: &Build,
-    ) -> Result<CudaFunction> {
-        let (mut functions, digest) = (unpoisoned(self.functions.lock()), Digest::of(build));
+        carveout: Option<u32>,
+    ) -> Result<Function> {
+        let mut functions = unpoisoned(self.functions.lock());
+        let digest = Digest::of(&(build, carveout));
         if let Some(function) = functions.get(&digest) {
             return Ok(function.clone());
         }
@@ -64,10 +73,23 @@ impl Device {
             build,
             self.class.attributes.architecture().map_err(Error::invalid)?,
         )?;
-        let module = self.context.load_module(Ptx::from_binary([&binary.image[..], &[0]].concat()));
+        let mut image = binary.image;
+        if binary.is_relocatable {
+            let runtime = Toolkit::find().and_then(|toolkit| toolkit.device_runtime());
+            self.context.bind_to_thread()?;
+            image =
+                link_device_runtime(&image, &runtime.map_err(|error| Error::Unavailable(error.to_string()))?)
+                    .map_err(Error::Compile)?;
+        }
+        image.push(0);
+        let module = self.context.load_module(Ptx::from_binary(image));
         let module =
             module.map_err(|error| Error::Compile(format!("the driver cannot load the kernel: {error}")))?;
-        Ok(functions.entry(digest).or_insert(module.load_function(&binary.symbol)?).clone())
+        let function = Function {
+            handle: module.load_function(&binary.symbol)?,
+            synchronizes_grid: binary.synchronizes_grid,
+        };
+        Ok(functions.entry(digest).or_insert(function).clone())
     }
 
     /// Fails now for what the driver would refuse at the launch.
@@ -79,23 +101,50 @@ impl Device {
         signature: &Signature,
         args: &[Arg],
     ) -> Result<Program> {
-        let (build, shape) = blueprint.plan(config, &self.class, size)?;
-        let function = self.function(&blueprint.problem.sources, &signature.cast(&build))?;
+        let (build, mut shape) = blueprint.plan(config, &self.class, size)?;
+        let loaded =
+            self.function(&blueprint.problem.sources, &signature.cast(&build), shape.extended.carveout)?;
+        if loaded.synchronizes_grid && shape.extended.cooperative.is_none() {
+            shape.make_cooperative();
+        }
+        let function = loaded.handle;
         let geometry = shape.geometry(args)?;
         let threads = geometry.block.iter().fold(1, |all: u32, &side| all.saturating_mul(side));
-        let shared = geometry.shared_memory.saturating_add(function.shared_size_bytes()? as u32);
-        if threads > function.max_threads_per_block()? as u32 || shared > MAX_SHARED_BYTES {
+        let has_limits = blueprint.problem.launches[0].is_plain_capture();
+        let has_room = if has_limits {
+            geometry.shared_memory.saturating_add(function.shared_size_bytes()? as u32) <= PLAIN_SHARED_BYTES
+        } else {
+            self.context.bind_to_thread()?;
+            // SAFETY: the function is alive.
+            unsafe { launch::configure(function.cu_function(), geometry) }.is_ok()
+        };
+        if threads > function.max_threads_per_block()? as u32 || !has_room {
             return Err(Error::Invalid(format!(
                 "{} is too much for the {}: {geometry}",
                 blueprint.describe(config),
                 self.class
             )));
         }
-        Ok(Program { function, shape })
+        Ok(Program { function, shape, has_limits })
     }
 }
 
-/// An empty grid is no launch.
+impl Program {
+    /// # Safety
+    /// As for [`launch`].
+    pub(crate) unsafe fn launch(&self, stream: &CudaStream, args: &[Arg]) -> Result<()> {
+        let geometry = self.shape.geometry(args)?;
+        if self.shape.shared_memory_varies() && geometry.shared_memory > 0 && !self.has_limits {
+            stream.context().bind_to_thread()?;
+            // SAFETY: the function is alive.
+            unsafe { launch::configure(self.function.cu_function(), geometry) }.map_err(DriverError::from)?;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { launch(stream, &self.function, geometry, args, &self.shape.tensor_maps) }
+    }
+}
+
+/// An empty grid is no launch. Each tensor map takes the place of the array at its position.
 ///
 /// # Safety
 /// The arguments must fit the function, and it must do nothing with them that is undefined.
@@ -104,25 +153,33 @@ pub(crate) unsafe fn launch(
     function: &CudaFunction,
     geometry: Geometry,
     args: &[Arg],
+    tensor_maps: &[(usize, Tiling)],
 ) -> Result<()> {
-    let Geometry { grid, block, shared_memory } = geometry;
-    if grid.contains(&0) {
+    if geometry.grid.contains(&0) {
         return Ok(());
     }
     stream.context().bind_to_thread()?;
     let mut pointers: Vec<*mut c_void> =
-        args.iter().map(|own| own.bytes().as_ptr().cast_mut().cast()).collect();
-    // SAFETY: the caller's promise. The driver copies the arguments before it returns.
-    Ok(unsafe {
-        result::launch_kernel(
-            function.cu_function(),
-            grid.into(),
-            block.into(),
-            shared_memory,
-            stream.cu_stream(),
-            &mut pointers,
-        )
-    }?)
+        args.iter().map(|arg| arg.bytes().as_ptr().cast_mut().cast()).collect();
+    let mut encoded = tensor_maps
+        .iter()
+        .map(|(position, tiling)| encode(tiling, args.get(*position)))
+        .collect::<Result<Vec<_>>>()?;
+    for ((position, _), map) in tensor_maps.iter().zip(&mut encoded) {
+        pointers[*position] = map.as_mut_ptr().cast();
+    }
+    // SAFETY: the caller's promise.
+    Ok(unsafe { launch::launch(function.cu_function(), geometry, stream.cu_stream(), &mut pointers) }
+        .map_err(DriverError::from)?)
+}
+
+fn encode(tiling: &Tiling, array: Option<&Arg>) -> Result<[u8; TensorMap::BYTES]> {
+    let fitting = array.filter(|array| array.kind.bytes.is_multiple_of(tiling.element.bytes()));
+    let Some((address, bytes)) = fitting.and_then(Arg::memory) else {
+        return Err(Error::Arguments(format!("a tensor map needs an array of {}", tiling.element)));
+    };
+    tiling.check_within(bytes as u64).map_err(|error| Error::Arguments(format!("a tensor map: {error}")))?;
+    Ok(encode_tensor_map(tiling, address).map_err(DriverError::from)?)
 }
 
 /// Such a stream runs nothing, and must not be waited for.

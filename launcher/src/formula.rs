@@ -1,20 +1,13 @@
 //! Expressions that read a launch's arguments. To the tuner's code, an argument is a parameter with a reserved name.
 
 use tunefleet_shared::Value;
+pub(crate) use tunefleet_shared::annotations::kernel_launcher::{argument, argument_position as position};
 use tunefleet_shared::device::Attributes;
 use tunefleet_shared::expr::{Bound, Expr, Scope};
-use tunefleet_shared::problem::{Geometry, Launch, ProblemSize};
+use tunefleet_shared::problem::{Argument, Geometry, Launch, Problem, ProblemSize, Tiling};
 use tunefleet_shared::space::{Config, Parameter};
 
 use crate::{Arg, Error, Result};
-
-pub(crate) fn argument(position: usize) -> Expr {
-    Expr::Parameter(format!("arg({position})"))
-}
-
-pub(crate) fn position(name: &str) -> Option<usize> {
-    name.strip_prefix("arg(")?.strip_suffix(')')?.parse().ok()
-}
 
 pub(crate) fn number(args: &[Arg], position: usize) -> Result<Value> {
     let number = args.get(position).and_then(Arg::value).map(|value| value.0);
@@ -93,7 +86,7 @@ impl Triple {
         Ok(Self([make(x)?, make(y)?, make(z)?]))
     }
 
-    pub(crate) fn evaluate(&self, args: &[Arg]) -> Result<[u32; 3]> {
+    pub(crate) fn evaluate<T: TryFrom<i64>>(&self, args: &[Arg]) -> Result<[T; 3]> {
         let [x, y, z] = &self.0;
         Ok([x.evaluate(args)?, y.evaluate(args)?, z.evaluate(args)?])
     }
@@ -104,14 +97,38 @@ pub(crate) struct Shape {
     grid: Triple,
     block: Triple,
     shared_memory: Formula,
+    /// Has the cluster, the carve-out and whether it is cooperative.
+    pub extended: Geometry,
+    /// Each with the position of its argument.
+    pub tensor_maps: Vec<(usize, Tiling)>,
     /// Set unless it depends on arguments.
     fixed: Option<Geometry>,
 }
 
 impl Shape {
-    pub(crate) fn new(launch: &Launch, scope: Scope<'_>, config: &Config) -> Result<Self> {
+    /// `file` is what a problem file held, if the launch came from one.
+    pub(crate) fn new(
+        launch: &Launch,
+        file: Option<&Problem>,
+        scope: Scope<'_>,
+        config: &Config,
+    ) -> Result<Self> {
+        let mut tensor_maps = Vec::new();
+        for (position, argument) in launch.arguments.iter().enumerate() {
+            if let (Argument::TensorMap(map), Some(problem)) = (argument, file) {
+                let tiling = map.tiling(scope, config, problem.buffers[map.buffer].element);
+                tensor_maps.push((
+                    position,
+                    tiling.map_err(|error| {
+                        Error::Arguments(format!("the tensor map of argument {position}: {error}"))
+                    })?,
+                ));
+            }
+        }
         let shape = Self {
             fixed: None,
+            tensor_maps,
+            extended: launch.extensions.geometry(scope, config).map_err(Error::invalid)?,
             grid: Triple::new(&launch.grid, |expr| Formula::new("grid size", expr, scope, config))?,
             block: Triple::new(&launch.block, |expr| Formula::new("block size", expr, scope, config))?,
             shared_memory: Formula::new("shared memory", &launch.shared_memory, scope, config)?,
@@ -124,6 +141,15 @@ impl Shape {
             return Ok(fixed);
         }
         let (grid, block) = (self.grid.evaluate(args)?, self.block.evaluate(args)?);
-        Ok(Geometry { grid, block, shared_memory: self.shared_memory.evaluate(args)? })
+        Ok(Geometry { grid, block, shared_memory: self.shared_memory.evaluate(args)?, ..self.extended })
+    }
+
+    pub(crate) fn shared_memory_varies(&self) -> bool {
+        !self.shared_memory.reads.is_empty()
+    }
+
+    pub(crate) fn make_cooperative(&mut self) {
+        self.extended.cooperative = Some(true);
+        self.fixed.iter_mut().for_each(|fixed| fixed.cooperative = Some(true));
     }
 }

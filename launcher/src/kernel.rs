@@ -76,10 +76,7 @@ impl WisdomKernel {
         let launch = |on: &OnDevice, ready: &Ready| {
             on.signature.get().map_or(Ok(()), |signature| signature.check(args))?;
             // SAFETY: the signature is checked, and the rest is the caller's promise.
-            unsafe {
-                device::launch(stream, &ready.program.function, ready.program.shape.geometry(args)?, args)
-            }
-            .map(|()| ready.quality)
+            unsafe { ready.program.launch(stream, args) }.map(|()| ready.quality)
         };
         let plainly =
             |on: &OnDevice, ready: &Ready| (!self.has_pending_actions(on, ready)).then(|| launch(on, ready));

@@ -40,6 +40,7 @@ mod kernel;
 mod logging;
 mod online;
 mod pending;
+mod pragmas;
 #[cfg(feature = "problem-files")]
 mod problem_file;
 mod settings;

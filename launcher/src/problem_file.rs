@@ -1,18 +1,20 @@
 //! Kernels that a TOML problem file declares.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use tunefleet_shared::capture::Declaration;
 use tunefleet_shared::expr::Expr as Shared;
 use tunefleet_shared::problem::{Argument, Language};
 use tunefleet_shared::problem_file;
 
-use crate::builder::Size;
-use crate::{Axes, Error, Expr, KernelBuilder, Settings, arg};
+use crate::builder::{Size, Step};
+use crate::{Arg, Axes, Error, Expr, KernelBuilder, Settings, arg};
 
 impl KernelBuilder {
     /// Reads the one CUDA kernel of a problem file, whose wisdom `tunefleet tune` makes from the same file.
-    /// Such a kernel is never captured.
+    /// Such a kernel is never captured. Where the file has a tensor map, pass its array: the map is made for the
+    /// configuration that runs.
     ///
     /// An axis of the problem size is taken from the argument whose `value` is that axis. Where there is none
     /// it is the file's, and if the file has several sizes, [`KernelBuilder::problem_size`] must be called.
@@ -34,18 +36,35 @@ impl KernelBuilder {
         if launch.language != Language::Cuda || !launch.generator.is_empty() || !launch.symbols.is_empty() {
             return Err(refuse("only a CUDA kernel without a generator or symbols can be launched"));
         }
+        if launch.uses_nvcc() || problem.has_tuned_precision() {
+            return Err(refuse("a kernel that nvcc compiles, or whose types are tuned, cannot be launched"));
+        }
         let mut passed = [None; 3];
+        let mut mapped = Vec::new();
         for (position, argument) in launch.arguments.iter().enumerate() {
-            let Argument::Computed { components, .. } = argument else { continue };
-            if components.iter().any(|value| !value.reads(&problem.space.parameters).is_empty()) {
-                return Err(refuse(&format!(
-                    "argument {position} depends on the configuration, so no application can pass it"
-                )));
-            }
-            if let [Shared::ProblemSize(axis @ 0..3)] = components[..] {
-                passed[axis].get_or_insert(position);
+            let is_tuned =
+                argument.expressions().iter().any(|value| !value.reads(&problem.space.parameters).is_empty());
+            match argument {
+                Argument::TensorMap(_) => mapped.push(position),
+                _ if is_tuned => {
+                    return Err(refuse(&format!(
+                        "argument {position} depends on the configuration, so no application can pass it"
+                    )));
+                }
+                Argument::Computed { components, .. } => {
+                    if let [Shared::ProblemSize(axis @ 0..3)] = components[..] {
+                        passed[axis].get_or_insert(position);
+                    }
+                }
+                _ => {}
             }
         }
+        let mark_mapped = move |args: &mut Vec<Arg>| {
+            args.iter_mut()
+                .enumerate()
+                .for_each(|(position, arg)| arg.kind.is_mapped = mapped.contains(&position));
+            Ok(())
+        };
         let axis = |axis: usize| {
             let extent = problem.size.0[axis];
             passed[axis]
@@ -63,7 +82,7 @@ impl KernelBuilder {
             size: axis(0).zip(axis(1)).zip(axis(2)).map(|((x, y), z)| Size::Axes((x, y, z).into())),
             block: Some(Axes(launch.block.clone().map(Expr))),
             grid: Some(Axes(launch.grid.clone().map(Expr))),
-            steps: Vec::new(),
+            steps: vec![Step::Processor(Arc::new(mark_mapped))],
             file: Some((path.into(), problem.clone())),
         })
     }

@@ -47,6 +47,7 @@ impl Signature {
         let spell = |(at, Arg { kind, .. }): (usize, &Arg)| {
             let name = twin(kind).filter(|_| twinned.contains(&at)).unwrap_or(kind.name);
             match kind.passing {
+                _ if kind.is_mapped => "CUtensorMap".to_owned(),
                 Passing::Value => name.to_owned(),
                 Passing::ConstPointer => format!("{name} const*"),
                 Passing::Pointer => format!("{name}*"),

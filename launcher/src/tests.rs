@@ -47,7 +47,7 @@ pub(crate) fn recording(n: i32) -> Recording {
         array("float const*", None),
         array("float const*", None),
     ];
-    Recording { size: ProblemSize([n as u32, 1, 1]), args: args(n), contents }
+    Recording { size: ProblemSize([n as u64, 1, 1]), args: args(n), contents }
 }
 
 pub(crate) fn device(name: &str) -> DeviceClass {
@@ -116,7 +116,7 @@ fn expressions_read_arguments_sizes_and_the_device_and_captures_get_the_argument
         [0.into(), 100 - device_attribute(Attribute::WarpSize) % 5],
     ));
     let config = Config::default().with("block_size", 64);
-    let expected = Geometry { grid: [4, 2, 3], block: [64, 1, 1], shared_memory: 98 };
+    let expected = Geometry { shared_memory: 98, ..Geometry::plain([4, 2, 3], [64, 1, 1]) };
     assert_eq!(geometry(builder.clone(), config.clone(), args(100)).unwrap(), expected);
 
     let (own, folder) = (blueprint(builder), tempfile::tempdir().unwrap());

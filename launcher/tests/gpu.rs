@@ -6,6 +6,7 @@ mod gpu {
     use std::sync::Arc;
     use std::time::Duration;
 
+    use half::f16;
     use serde_json::{Value as Json, json};
     use tunefleet_launcher::cudarc::driver::{CudaContext, CudaStream, sys};
     use tunefleet_launcher::*;
@@ -155,6 +156,64 @@ mod gpu {
             (1..50).all(|n| run(&kernel, &stream, n) == Match::Default)
                 && !coordinator.synchronize(Duration::ZERO)
         );
+    }
+
+    #[test]
+    #[ignore = "needs an H100"]
+    fn a_kernel_whose_limits_are_lifted_gets_clusters_and_shared_memory_and_its_capture_says_so() {
+        let (_, stream, folder) = setup(|own| own);
+        let source = "#include <cooperative_groups.h>
+    #pragma kernel tune(t = 32) problem_size(n) block_size(t) grid_size(8) buffers(data[n])
+    __global__ void k(int n, int* data) {
+        extern __shared__ volatile int staged[];
+        staged[30000] = cooperative_groups::this_cluster().num_blocks();
+        if (blockIdx.x == 0 && threadIdx.x < n) data[threadIdx.x] += staged[30000];
+    }";
+        let mut builder = KernelBuilder::from_pragmas("k", Source::text("k.cu", source), &[]).unwrap();
+        builder.shared_memory(128 << 10);
+        let mut data = stream.alloc_zeros::<i32>(4).unwrap();
+        assert!(matches!(
+            builder.compile(&Config::default(), &stream, (4, &mut data)),
+            Err(Error::Invalid(_))
+        ));
+        builder.cluster_size(4).shared_memory_carveout(100);
+        let kernel =
+            WisdomKernel::with_settings(builder, Settings::default().capture_dir(folder.path()).capture("*"))
+                .unwrap();
+        run(&kernel, &stream, 4);
+        let input =
+            tunefleet_shared::capture::read(&folder.path().join("k_4.json"), &Default::default()).unwrap();
+        assert!(input.problem.launches[0].extensions.cluster.is_some());
+    }
+
+    #[test]
+    #[ignore = "needs an H100"]
+    fn the_tensor_maps_of_a_problem_file_are_made_for_the_configuration_and_the_size() {
+        let (_, stream, _folder) = setup(|own| own);
+        let kernels = std::env::var("TUNEFLEET_TEST_KERNELS").unwrap_or("../kernels".into());
+        let builder =
+            KernelBuilder::from_file(format!("{kernels}/hopper_matmul/hopper_matmul_cuda.toml")).unwrap();
+        let ones = stream.clone_htod(&vec![f16::ONE.to_bits(); 512 * 128]).unwrap();
+        let product = stream.alloc_zeros::<u16>(512 * 512).unwrap();
+        let address = |array| cudarc::driver::DevicePtr::device_ptr(array, &stream).0;
+        let factor = Arg::array::<f16>(address(&ones), ones.len());
+        let args = |k: i32| {
+            (
+                Arg::array_mut::<f16>(address(&product), product.len()),
+                factor.clone(),
+                factor.clone(),
+                512,
+                512,
+                k,
+            )
+        };
+        let config = Config::default().with("tile_n", 256).with("cluster_blocks", 2);
+        let kernel = builder.compile(&config, &stream, args(128)).unwrap();
+        unsafe { kernel.launch(&stream, args(128)) }.unwrap();
+        assert!(
+            stream.clone_dtoh(&product).unwrap().iter().all(|&sum| f16::from_bits(sum).to_f32() == 128.0)
+        );
+        assert!(matches!(unsafe { kernel.launch(&stream, args(256)) }, Err(Error::Arguments(_))));
     }
 
     #[test]

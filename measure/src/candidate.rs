@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 use tunefleet_shared::Digest;
-use tunefleet_shared::problem::{Binary, Geometry, Language, Passed};
+use tunefleet_shared::problem::{Binary, Geometry, Language, Passed, Precision};
 
 /// One launch of a candidate.
 #[derive(Clone, Serialize, Deserialize)]
@@ -16,6 +16,8 @@ pub struct Step {
     /// What to copy to the kernel's device variables, by their names.
     pub symbols: Vec<(String, Passed)>,
     pub language: Language,
+    /// Whether Kernel Launcher will launch it, so that its limits hold.
+    pub is_plain_capture: bool,
     /// Whether a host function returns a result: its own time, or a checker's verdict.
     pub returns: bool,
 }
@@ -26,6 +28,8 @@ fn code_only<S: Serializer>(binary: &Binary, serializer: S) -> Result<S::Ok, S::
         image: binary.image.clone(),
         symbol: binary.symbol.clone(),
         variables: binary.variables.clone(),
+        is_relocatable: binary.is_relocatable,
+        synchronizes_grid: binary.synchronizes_grid,
         ..Binary::default()
     };
     code.serialize(serializer)
@@ -37,6 +41,7 @@ pub struct Candidate {
     pub steps: Vec<Step>,
     /// The user's function that judges the outputs.
     pub checker: Option<Step>,
+    pub precision: Precision,
 }
 
 impl Candidate {
@@ -53,6 +58,6 @@ impl Candidate {
                 (code, &step.binary.symbol, step.geometry, &step.arguments, &step.symbols)
             })
             .collect();
-        Digest::of(&parts)
+        Digest::of(&(parts, &self.precision))
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use tunefleet_shared::problem::{Buffer, Method, Passed, Tolerance};
+use tunefleet_shared::problem::{Accuracy, Buffer, ExactReference, Method, Passed, Tolerance};
 use tunefleet_shared::trial::{FailureKind, MAX_UNCHECKED};
 
 use crate::Fault;
@@ -29,6 +29,9 @@ pub struct Verifier {
     /// By the array's position among the problem's buffers, as is the next.
     on_host: BTreeMap<usize, HostComparison>,
     left_to_checker: BTreeMap<usize, CheckerOutput>,
+    /// The outputs whose errors are measured, each with its position.
+    exact_references: Vec<(usize, Buffer, ExactReference)>,
+    accuracy: Accuracy,
     /// The outputs whose references prove nothing, each with the reason.
     weak_references: Vec<String>,
     /// Whether a kernel that does nothing fails the check. It is found out before the first launch.
@@ -59,6 +62,39 @@ impl Verifier {
     ) {
         let weakness = buffer.weakness(initial, expected, tolerance);
         self.weak_references.extend(weakness.map(|weakness| format!("{}: {weakness}", buffer.name)));
+    }
+
+    /// Has an output's error measured.
+    pub(crate) fn track_error(
+        &mut self,
+        accuracy: Accuracy,
+        position: usize,
+        buffer: &Buffer,
+        reference: ExactReference,
+    ) {
+        self.accuracy = accuracy;
+        self.exact_references.push((position, buffer.clone(), reference));
+    }
+
+    /// The greatest error of the outputs, if any is measured. One over the limit is a wrong output.
+    pub(crate) fn output_error(&self, buffers: &dyn DeviceBuffers) -> Result<Option<f64>, Fault> {
+        let Accuracy { measure, limit } = self.accuracy;
+        let mut greatest = None;
+        for (position, buffer, reference) in &self.exact_references {
+            let error = measure.of(buffer, &buffers.read(*position)?, reference);
+            let complaint = match limit {
+                _ if !error.is_finite() => "it has values that are too large for its type".to_owned(),
+                Some(limit) if error > limit => {
+                    format!("its error ({measure}) is {error:.3e}, over the limit of {limit:e}")
+                }
+                _ => {
+                    greatest = Some(error.max(greatest.unwrap_or(0.0)));
+                    continue;
+                }
+            };
+            return Err(Fault::config(FailureKind::WrongOutput, format!("{}: {complaint}", buffer.name)));
+        }
+        Ok(greatest)
     }
 
     /// Takes note of an output that is compared with nothing, unless a checker judges it.
@@ -150,7 +186,7 @@ impl Verifier {
             Passed::Expected(position) => {
                 Ok(self.on_host.get(position).map(|array| array.expected.clone()).unwrap_or_default())
             }
-            Passed::Bytes(_) | Passed::Local(_) => Ok(Vec::new()),
+            _ => Ok(Vec::new()),
         };
         let arrays = checker.arguments().iter().map(copy).collect::<Result<_, _>>()?;
         let verdict = checker.judge(arrays)?;

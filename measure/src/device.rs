@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
-use tunefleet_shared::problem::{Buffer, Passed, Problem, Tolerance};
+use tunefleet_shared::problem::{Buffer, Passed, Tolerance};
 use tunefleet_shared::trial::{Millis, Resources};
 
 use crate::{Candidate, Fault};
@@ -20,7 +20,7 @@ pub trait Device {
     fn leave_out_guards(&mut self) {}
 
     /// Makes room for a problem's arrays, which are then filled one by one.
-    fn allocate(&self, problem: &Problem) -> anyhow::Result<Box<dyn DeviceProblem>>;
+    fn allocate(&self, buffers: &[Buffer]) -> anyhow::Result<Box<dyn DeviceProblem>>;
 }
 
 /// What an array must hold after a launch, where that is not its initial contents.

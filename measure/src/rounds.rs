@@ -56,6 +56,8 @@ pub struct SetUpEnergy {
 pub struct Entrant<'a> {
     pub kernels: Box<dyn Loaded + 'a>,
     pub checker: Option<Box<dyn Checker>>,
+    /// Present if it need not run on the group's arrays, since each precision has its own.
+    pub bench: Option<Bench<'a>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -236,7 +238,7 @@ impl Rounds {
         }
         turns.give_each(&mut self.records, 0, |entrant, record| {
             let checked = turns.checked_launch(entrant, record);
-            let is_aftermath = self.uses_bursts && !turns.bench.buffers.is_intact();
+            let is_aftermath = self.uses_bursts && !turns.are_arrays_intact();
             record.repetition = is_aftermath.then_some(Repetition::Aftermath);
             checked.map(drop)
         })?;
@@ -314,13 +316,23 @@ impl Turns<'_> {
     fn can_go_on_after(&self, failure: &Failure) -> bool {
         let has_ended_its_process =
             failure.provisional || matches!(failure.kind, FailureKind::Crashed | FailureKind::Timeout);
-        !has_ended_its_process && self.bench.buffers.is_intact()
+        !has_ended_its_process && self.are_arrays_intact()
+    }
+
+    fn are_arrays_intact(&self) -> bool {
+        let mut benches =
+            self.entrants.iter().flatten().filter_map(|entrant| entrant.bench).chain([self.bench]);
+        benches.all(|bench| bench.buffers.is_intact())
+    }
+
+    fn bench_of<'b>(&'b self, entrant: &Entrant<'b>) -> Bench<'b> {
+        entrant.bench.unwrap_or(self.bench)
     }
 
     /// Readies the arrays and the cache for a launch.
-    fn set_up(&self, restore: Option<Restore>) -> Result<(), Fault> {
+    fn set_up(&self, entrant: &Entrant<'_>, restore: Option<Restore>) -> Result<(), Fault> {
         if let Some(how) = restore {
-            self.bench.buffers.restore(how)?;
+            self.bench_of(entrant).buffers.restore(how)?;
         }
         if self.sampling.protocol.flush_l2 {
             self.bench.buffers.flush_cache()?;
@@ -330,18 +342,20 @@ impl Turns<'_> {
 
     /// The time of one of `length` launches in a row.
     fn launch(&self, entrant: &Entrant<'_>, restore: Option<Restore>, length: u32) -> Result<Millis, Fault> {
-        self.set_up(restore)?;
+        self.set_up(entrant, restore)?;
         let limit = self.sampling.launch_limit();
         if length == 1 { entrant.kernels.time(limit) } else { entrant.kernels.time_train(length, limit) }
     }
 
     /// Launches on nothing but the initial data, and compares the outputs with their references.
     fn checked_launch(&self, entrant: &Entrant<'_>, record: &mut Record) -> Result<Millis, Fault> {
-        let Bench { buffers, verifier, .. } = self.bench;
+        let Bench { buffers, verifier, .. } = self.bench_of(entrant);
         let checker = entrant.checker.as_deref();
         let rejects_idle_kernel = verifier.rejects_idle_kernel(buffers, checker)?;
         let time = self.launch(entrant, Some(Restore::All), 1)?;
         verifier.check(buffers, checker)?;
+        record.timing.output_error =
+            verifier.output_error(buffers)?.into_iter().chain(record.timing.output_error).reduce(f64::max);
         record.timing.unchecked = verifier.unchecked_outputs(buffers, checker)?;
         record.timing.verified = rejects_idle_kernel && record.timing.unchecked.is_empty();
         Ok(time)
@@ -350,11 +364,11 @@ impl Turns<'_> {
     /// The joules of one launch. What it takes to set up each launch is measured apart, and subtracted.
     fn read_energy(&self, entrant: &Entrant<'_>, repeats: bool, window: Duration) -> Result<f64, Fault> {
         let queue = || entrant.kernels.queue(self.sampling.launch_limit());
-        let Bench { buffers, set_up_energy, .. } = self.bench;
+        let Bench { buffers, set_up_energy, .. } = self.bench_of(entrant);
         if repeats {
             return buffers.measure_energy(window, &queue);
         }
-        let set_up = || self.set_up(Some(Restore::Written));
+        let set_up = || self.set_up(entrant, Some(Restore::Written));
         let known = if self.sampling.protocol.flush_l2 {
             &set_up_energy.with_flush
         } else {

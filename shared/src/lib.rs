@@ -4,6 +4,7 @@
 // Without problem files, the helpers that only their reader uses stay unused.
 #![cfg_attr(not(feature = "problem-files"), allow(dead_code, unused_imports))]
 
+pub mod annotations;
 pub mod capture;
 mod data_file;
 pub mod device;

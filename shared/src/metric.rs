@@ -48,7 +48,12 @@ impl Metric {
         let value = |(time, energy): (f64, Option<f64>)| {
             // No arithmetic takes text, so a formula that needs the energy has no value without it.
             let measured = [Value::Float(time), energy.map_or("".into(), Value::Float)];
-            formula.evaluate(&[&measured, &config.0[..]].concat()).ok()?.to_float().ok()
+            formula
+                .evaluate(&[&measured, &config.0[..]].concat())
+                .ok()?
+                .to_float()
+                .ok()
+                .filter(|value| value.is_finite())
         };
         measured.into_iter().map(value).collect()
     }

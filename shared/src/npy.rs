@@ -9,8 +9,8 @@ use npyz::{DType, NpyHeader, Order, WriteOptions, WriterBuilder};
 use crate::problem::{Buffer, Element};
 use crate::{Invalid, invalid};
 
-/// NumPy has no bfloat16, so its bits are saved as integers.
-const TYPES: [(Element, &str); 14] = [
+/// NumPy has no bfloat16 and no 8-bit floats, so their bits are saved as integers.
+const TYPES: [(Element, &str); 16] = [
     (Element::I8, "|i1"),
     (Element::U8, "|u1"),
     (Element::U8, "|b1"),
@@ -25,6 +25,8 @@ const TYPES: [(Element, &str); 14] = [
     (Element::F64, "<f8"),
     (Element::Byte, "|u1"),
     (Element::Bf16, "<u2"),
+    (Element::E4m3, "|u1"),
+    (Element::E5m2, "|u1"),
 ];
 const COMPLEX: [(Element, &str); 2] = [(Element::F32, "<c8"), (Element::F64, "<c16")];
 

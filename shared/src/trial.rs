@@ -156,6 +156,9 @@ pub struct Timing {
     /// Which outputs were not checked in that way, each with the reason.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unchecked: Vec<String>,
+    /// The greatest error of its outputs against their references, if the problem asks for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub output_error: Option<f64>,
     /// It has also run under the sanitizers, which found nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sanitized: bool,

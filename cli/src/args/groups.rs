@@ -16,8 +16,17 @@ use tunefleet_tuner::job::JobOptions;
 use super::duration;
 
 #[derive(Args, Clone)]
-#[command(next_help_heading = "Finding files")]
 pub(crate) struct PathArgs {
+    #[command(flatten)]
+    search: FolderArgs,
+    /// Compare each output that has no reference with that of the default configuration
+    #[arg(long, value_name = "default", value_parser = ["default"], hide_possible_values = true, help_heading = "Checking")]
+    reference: Option<String>,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Finding files")]
+pub(crate) struct FolderArgs {
     /// A folder of sources and headers; repeatable
     #[arg(short = 'I', long = "include", value_name = "DIR", value_parser = folder)]
     include_dirs: Vec<PathBuf>,
@@ -32,10 +41,18 @@ fn folder(text: &str) -> Result<PathBuf, String> {
 
 impl PathArgs {
     pub(crate) fn read_options(&self, checking: Checking, pins: &[String]) -> ReadOptions {
-        ReadOptions { paths: self.search_paths(), checking, pins: pins.into(), ..ReadOptions::default() }
+        ReadOptions {
+            paths: self.search.paths(),
+            default_is_reference: self.reference.is_some(),
+            checking,
+            pins: pins.into(),
+            ..ReadOptions::default()
+        }
     }
+}
 
-    fn search_paths(&self) -> SearchPaths {
+impl FolderArgs {
+    pub(crate) fn paths(&self) -> SearchPaths {
         let launcher = env::var("KERNEL_LAUNCHER_INCLUDE").unwrap_or_default();
         let launcher = launcher.split([':', ',', ';']).filter(|dir| !dir.is_empty()).map(PathBuf::from);
         SearchPaths {

@@ -21,7 +21,9 @@ pub(crate) use self::fleet::{
     Cancel, Devices, JobArgs, Log, Pools, Report, Results, Retry, Serve, Status, Submit, Token, TokenAction,
     WaitArgs, Work,
 };
-pub(crate) use self::groups::{CacheArgs, CheckingArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs};
+pub(crate) use self::groups::{
+    CacheArgs, CheckingArgs, FolderArgs, MeasuringArgs, PathArgs, ReplayArgs, SearchArgs,
+};
 pub(crate) use self::settings::parse;
 pub(crate) use self::slurm::Slurm;
 
@@ -261,6 +263,11 @@ pub(crate) struct Init {
     /// The language of the kernel
     #[arg(long, value_enum, ignore_case = true, default_value_t = StarterLanguage::Cuda)]
     pub language: StarterLanguage,
+    /// Write the problem file of this T1 file or capture, and not an example
+    #[arg(long, value_name = "FILE", conflicts_with = "language")]
+    pub from: Option<PathBuf>,
+    #[command(flatten)]
+    pub search: FolderArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

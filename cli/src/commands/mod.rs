@@ -39,7 +39,7 @@ pub(crate) async fn run(command: Command, output: Output) -> Result<(), Exit> {
     let console = Console::default();
     let tuner = &Tuner::new(ChildProgram::this_executable(), move |event| console.show(event));
     match command {
-        Command::Init(args) => init::run(&args, output),
+        Command::Init(args) => init::run(tuner, &args, output),
         Command::Verify(args) => verify::run(tuner, args, output).await,
         Command::Check(args) => check::run(tuner, args, output).await,
         Command::Tune(args) => tune::run(tuner, *args, output).await,

@@ -7,7 +7,7 @@ use tunefleet_shared::counted;
 use tunefleet_shared::metric::Objective;
 use tunefleet_shared::trial::{Millis, Outcome, Trial};
 use tunefleet_shared::wire::{
-    Delivery, FrontPoint, JobStatus, JobSummary, StudyStatus, Trend, Verdict, Withheld,
+    Delivery, ErrorFrontPoint, FrontPoint, JobStatus, JobSummary, StudyStatus, Trend, Verdict, Withheld,
 };
 use tunefleet_shared::wisdom::Merge;
 use tunefleet_tuner::results;
@@ -229,6 +229,15 @@ fn remarks(study: &StudyStatus) {
             config.describe(&study.parameters)
         ));
     }
+    for ErrorFrontPoint { config, time_ms, output_error } in &tally.error_front {
+        say(format_args!(
+            "{name}: on the time-error front: {time_ms}, error {output_error:.3e}, {}",
+            config.describe(&study.parameters)
+        ));
+    }
+    if let Some(error) = finals.winner.outcome.timing().and_then(|timing| timing.output_error) {
+        say(format_args!("{name}: the winner's error is {error:.3e}"));
+    }
     if let Some(text) = metrics_text(study.metrics_of(&finals.winner)) {
         say(format_args!("{name}: the winner has {text}"));
     }
@@ -305,6 +314,10 @@ fn document(study: &StudyStatus, is_written: bool) -> Json {
         .as_ref()
         .filter(|delivery| is_written && matches!(delivery.merge, Merge::Written(_) | Merge::Unchanged));
     let on_front = |own: &FrontPoint| json!({"config": results::json::config(&study.parameters, &own.config), "time_ms": own.time_ms, "energy_j": own.energy_j});
+    let on_error_front = |point: &ErrorFrontPoint| {
+        let config = results::json::config(&study.parameters, &point.config);
+        json!({"config": config, "time_ms": point.time_ms, "output_error": point.output_error})
+    };
     let trial = |trial| results::json::study_trial(study, trial);
     json!({
         "key": study.key,
@@ -332,6 +345,7 @@ fn document(study: &StudyStatus, is_written: bool) -> Json {
         "coverage": study.coverage(),
         "still_improving": study.was_improving(),
         "front": study.tally.front.iter().map(on_front).collect::<Json>(),
+        "error_front": study.tally.error_front.iter().map(on_error_front).collect::<Json>(),
         "wisdom": wisdom.map(|delivery| &delivery.file),
         "error": study.error(),
     })

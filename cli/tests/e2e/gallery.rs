@@ -47,6 +47,12 @@ fn the_c_examples_tune() {
 }
 
 #[test]
+#[ignore = "needs OpenMP"]
+fn the_openmp_example_tunes() {
+    assert_eq!(tune_all(&Scratch::new(), "openmp", "-i 1")[0]["trials"], 3);
+}
+
+#[test]
 #[ignore = "needs gfortran"]
 fn the_fortran_example_tunes() {
     assert_eq!(tune_all(&Scratch::new(), "fortran", "")[0]["trials"], 18);
@@ -65,5 +71,5 @@ fn the_cuda_examples_compile() {
     kernels.retain(|path| !path.ends_with("streams_cuda.toml"));
     let checked =
         Ran::from(Scratch::new().command("check --json").args(kernels).output().unwrap()).exits(0).json();
-    assert_eq!(checked.as_array().unwrap().iter().filter(|one| one["compiles"] == true).count(), 13);
+    assert_eq!(checked.as_array().unwrap().iter().filter(|one| one["compiles"] == true).count(), 19);
 }

@@ -201,9 +201,9 @@ fn a_write_far_outside_an_array_costs_only_itself() {
 }
 
 #[test]
-#[ignore = "needs a GPU, nvcc and Python"]
+#[ignore = "needs an H100, nvcc and Python"]
 fn the_cuda_examples_tune() {
-    assert_eq!(crate::gallery::tune_all(&Scratch::new(), "cuda", "").len(), 14);
+    assert_eq!(crate::gallery::tune_all(&Scratch::new(), "cuda", "").len(), 20);
 }
 
 #[test]

@@ -2,12 +2,14 @@
 #![allow(clippy::unwrap_used)]
 
 mod bad_input;
+mod cases;
 mod dashboard;
 mod engines;
 mod fleet;
 mod gallery;
 mod gpu;
 mod host;
+mod kernels;
 mod library;
 mod material;
 mod nvrtc;

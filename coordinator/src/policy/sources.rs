@@ -14,7 +14,7 @@ pub(crate) fn choose(
     own: &Spec,
     mut relatives: Vec<(StudyId, Spec, Progress)>,
 ) -> Vec<(StudyId, Spec, Progress)> {
-    let volume = |spec: &Spec| spec.size.0.iter().map(|&side| f64::from(side.max(1)).log2()).sum::<f64>();
+    let volume = |spec: &Spec| spec.size.0.iter().map(|&side| (side.max(1) as f64).log2()).sum::<f64>();
     relatives.retain(|(_, _, progress)| progress.tally.ok > 0);
     relatives.sort_by_key(|(id, spec, progress)| {
         let distance = (volume(spec) - volume(own)).abs() as u32;

@@ -49,9 +49,9 @@ pub(super) fn is_overtaken(plan: &Plan, progress: &Progress, file: &WisdomFile) 
         return false;
     };
     let cost = |trial| plan.spec.cost(trial).map_or(f64::INFINITY, |cost| cost.mean);
-let mut finalists = finals.others.iter().chain([&finals.winner]);
-let was_beaten = finalists.any(|trial| trial.config == current && cost(trial) >= cost(&finals.winner));
-!was_beaten && progress.incumbent != Some(current)
+    let mut finalists = finals.others.iter().chain([&finals.winner]);
+    let was_beaten = finalists.any(|trial| trial.config == current && cost(trial) >= cost(&finals.winner));
+    !was_beaten && progress.incumbent != Some(current)
 }
 
 impl Coordinator {

@@ -145,7 +145,8 @@ impl Study<'_> {
         if quarantine::reason(&mut self.tx, device).await?.is_some() {
             return Ok(());
         }
-        let runs_others = finals.iter().any(|trial| trial.outcome.failure().is_none()) || trials::has_success(&mut self.tx, self.plan.id, device).await?;
+        let runs_others = finals.iter().any(|trial| trial.outcome.failure().is_none())
+            || trials::has_success(&mut self.tx, self.plan.id, device).await?;
         *self.progress.blame_points.entry(device.to_owned()).or_default() += blame::points(runs_others);
         if blame::deserves_quarantine(&self.progress.blame_points, device) && self.has_peer(device).await? {
             self.progress.blame_points.remove(device);

@@ -8,7 +8,7 @@ use cudarc::driver::sys::{self, CUjit_option};
 use tunefleet_shared::problem::Geometry;
 use tunefleet_shared::trial::Resources;
 
-use super::{Address, Context, DriverError, Memory, check, output};
+use super::{Address, Context, DriverError, Memory, check, launch, output};
 
 pub struct Module {
     handle: sys::CUmodule,
@@ -146,6 +146,14 @@ impl Kernel {
         }
     }
 
+    /// The static and the dynamic shared memory of a block.
+    pub fn shared_bytes(&self, geometry: Geometry) -> Result<u32, DriverError> {
+        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
+        // SAFETY: the function is alive, and the call writes its output.
+        let fixed = unsafe { output(|value| sys::cuFuncGetAttribute(value, attribute, self.function)) }?;
+        Ok(geometry.shared_memory.saturating_add(fixed as u32))
+    }
+
     /// What it takes of a multiprocessor that holds `threads`. The driver does not know of spills.
     pub fn resources(&self, geometry: Geometry, threads: u32) -> Result<Resources, DriverError> {
         use sys::CUfunction_attribute::*;
@@ -167,15 +175,19 @@ impl Kernel {
             Ok(Resources {
                 registers: get(CU_FUNC_ATTRIBUTE_NUM_REGS)?,
                 spill_bytes: None,
-                shared_bytes: get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?
-                    .saturating_add(geometry.shared_memory),
+                shared_bytes: self.shared_bytes(geometry)?,
                 occupancy: f64::from(blocks) * f64::from(block.next_multiple_of(32)) / f64::from(threads),
             })
         }
     }
 
-    /// Queues a launch. Like Kernel Launcher, it does not opt in to more than 48 KiB of
-    /// dynamic shared memory.
+    /// Lets it have all the shared memory and the largest clusters that the device offers.
+    pub fn configure(&self, geometry: Geometry) -> Result<(), DriverError> {
+        // SAFETY: the function is alive.
+        unsafe { launch::configure(self.function, geometry) }
+    }
+
+    /// Queues a launch.
     ///
     /// # Safety
     /// There must be one argument for each of the kernel's parameters, of its size.
@@ -186,23 +198,7 @@ impl Kernel {
     ) -> Result<(), DriverError> {
         let mut pointers: Vec<*mut c_void> =
             arguments.iter().map(|a| a.as_ref().as_ptr().cast_mut().cast()).collect();
-        let Geometry { grid: [gx, gy, gz], block: [bx, by, bz], shared_memory } = geometry;
-        let (stream, arguments, extra) = (ptr::null_mut(), pointers.as_mut_ptr(), ptr::null_mut());
-        // SAFETY: the caller's promise. The driver copies the arguments before it returns.
-        check(unsafe {
-            sys::cuLaunchKernel(
-                self.function,
-                gx,
-                gy,
-                gz,
-                bx,
-                by,
-                bz,
-                shared_memory,
-                stream,
-                arguments,
-                extra,
-            )
-        })
+        // SAFETY: the caller's promise.
+        unsafe { launch::launch(self.function, geometry, ptr::null_mut(), &mut pointers) }
     }
 }

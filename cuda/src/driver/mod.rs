@@ -2,7 +2,11 @@
 
 mod context;
 mod kernel;
+pub mod launch;
+mod link;
 mod memory;
+mod tensor_map;
+mod texture;
 
 use std::ffi::CStr;
 use std::fmt;
@@ -12,7 +16,10 @@ use cudarc::driver::sys::{self, CUresult};
 
 pub use self::context::{Context, Event, Gpu, gpus, uuid_text, version};
 pub use self::kernel::{DeviceVariable, Kernel, Module};
+pub use self::link::link_device_runtime;
 pub use self::memory::{Address, Memory};
+pub use self::tensor_map::encode_tensor_map;
+pub use self::texture::TextureObject;
 
 #[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
 pub struct DriverError(CUresult);
@@ -23,6 +30,12 @@ impl DriverError {
     }
 }
 
+impl From<DriverError> for cudarc::driver::DriverError {
+    fn from(error: DriverError) -> Self {
+        Self(error.0)
+    }
+}
+
 impl fmt::Display for DriverError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // SAFETY: on success the driver has stored a pointer to a static string.
@@ -30,6 +43,13 @@ impl fmt::Display for DriverError {
             unsafe { output(|text| sys::cuGetErrorString(self.0, text)).map(|text| CStr::from_ptr(text)) };
         write!(f, "{} ({:?})", text.unwrap_or(c"unknown error").to_string_lossy(), self.0)
     }
+}
+
+/// Fails unless the driver has this function. Calling one that it lacks would panic.
+fn require(function: &str) -> Result<(), DriverError> {
+    // SAFETY: the symbol is only looked up.
+    let found = unsafe { sys::culib().get::<unsafe extern "C" fn()>(function) };
+    found.map(drop).map_err(|_| DriverError(CUresult::CUDA_ERROR_NOT_SUPPORTED))
 }
 
 fn check(result: CUresult) -> Result<(), DriverError> {

@@ -15,14 +15,13 @@ use tunefleet_shared::trial::{Failure, FailureKind, Millis};
 use super::session::Runner;
 use crate::args::Passing;
 use crate::blueprint::{Blueprint, Recording};
-use crate::device::{self, Device, Memory};
+use crate::device::{self, Device, Memory, Program};
 use crate::signature::Signature;
 use crate::{Arg, Error, Result};
 
 /// Keeps the device busy for about 0.1 ms while the timed launch is queued, so that the host's time is left out.
 const SPIN: &str =
     "__global__ void spin() { for (long long start = clock64(); clock64() - start < 200000;) {} }";
-const ONE_THREAD: Geometry = Geometry { grid: [1; 3], block: [1; 3], shared_memory: 0 };
 
 /// An array that the kernel may write.
 struct Output {
@@ -88,7 +87,9 @@ impl LaunchCopy {
             _inputs: inputs,
             outputs,
             verifier,
-            spin: device.function(&BTreeMap::from([(build.source.clone(), SPIN.into())]), &build)?,
+            spin: device
+                .function(&BTreeMap::from([(build.source.clone(), SPIN.into())]), &build, None)?
+                .handle,
             start: event()?,
             end: event()?,
         })
@@ -119,8 +120,8 @@ impl OnStream<'_> {
     fn load(&self, config: &Config) -> Result<Entrant<'_>> {
         let LaunchCopy { size, signature, args, .. } = self.copy;
         let program = self.device.program(self.blueprint, config, *size, signature, args)?;
-        let kernel = Kernel { on: self, geometry: program.shape.geometry(args)?, function: program.function };
-        Ok(Entrant { kernels: Box::new(kernel), checker: None })
+        let kernel = Kernel { on: self, program };
+        Ok(Entrant { kernels: Box::new(kernel), checker: None, bench: None })
     }
 }
 
@@ -160,8 +161,7 @@ impl DeviceBuffers for OnStream<'_> {
 
 struct Kernel<'a> {
     on: &'a OnStream<'a>,
-    function: CudaFunction,
-    geometry: Geometry,
+    program: Program,
 }
 
 impl Kernel<'_> {
@@ -169,9 +169,9 @@ impl Kernel<'_> {
         let OnStream { copy, stream, .. } = self.on;
         // SAFETY: the spin touches no memory, and the rest is the promise made to `LaunchCopy::on`.
         unsafe {
-            device::launch(stream, &copy.spin, ONE_THREAD, &[])?;
+            device::launch(stream, &copy.spin, Geometry::plain([1; 3], [1; 3]), &[], &[])?;
             copy.start.record(stream)?;
-            device::launch(stream, &self.function, self.geometry, &copy.args)?;
+            self.program.launch(stream, &copy.args)?;
         }
         Ok(copy.end.record(stream)?)
     }

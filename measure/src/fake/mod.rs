@@ -79,7 +79,7 @@ impl FakeDevice {
 
     /// Makes a kernel ready to launch on it.
     pub fn load<'a>(&'a self, kernel: &'a FakeKernel) -> Entrant<'a> {
-        Entrant { kernels: Box::new(OnDevice { device: self, kernel }), checker: None }
+        Entrant { kernels: Box::new(OnDevice { device: self, kernel }), checker: None, bench: None }
     }
 }
 

@@ -14,6 +14,7 @@ use sha1::{Digest, Sha1};
 use super::{SearchPaths, format, gather};
 use crate::expr::Expr;
 use crate::problem::{Launch, Problem, ProblemSize};
+use crate::sources::{Locator, Origin};
 use crate::space::Space;
 use crate::wisdom::sanitize;
 use crate::{FileError, Invalid, Value, invalid};
@@ -23,6 +24,15 @@ use crate::{FileError, Invalid, Value, invalid};
 pub struct Source {
     pub file: String,
     pub content: Option<String>,
+}
+
+impl Source {
+    /// Its text. A file is looked for in the working folder and in `paths`.
+    pub fn read(&self, paths: &SearchPaths) -> Result<String, Invalid> {
+        self.content
+            .clone()
+            .map_or_else(|| Locator::new(Origin::Capture, Path::new(""), paths).read(&self.file), Ok)
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -129,6 +139,9 @@ impl Declaration {
             "block_size": expressions(&launch.block),
             "grid_size": expressions(&launch.grid),
         });
+        if !launch.is_plain_capture() {
+            kernel["tunefleet"] = json!(launch.extensions);
+        }
         match &self.source.content {
             Some(text) => kernel["source"] = json!(text),
             None => kernel["file"] = json!(self.source.file),

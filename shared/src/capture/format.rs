@@ -8,7 +8,7 @@ use serde_json::error::Category;
 
 use super::Source;
 use crate::expr::{Expr, MAX_DEPTH};
-use crate::problem::ProblemSize;
+use crate::problem::{Extensions, ProblemSize};
 use crate::{Invalid, Value, invalid};
 
 #[derive(Deserialize)]
@@ -52,6 +52,9 @@ pub(super) struct CapturedKernel {
     pub shared_memory: Option<Json>,
     #[serde(default)]
     pub headers: Vec<Source>,
+    /// Only tunefleet's own launcher writes this.
+    #[serde(default, rename = "tunefleet")]
+    pub extensions: Extensions,
 }
 
 #[derive(Deserialize)]

@@ -110,6 +110,7 @@ fn read_kernel(
         grid: axes("grid size", &kernel.grid_size)?,
         shared_memory: kernel.shared_memory.as_ref().map_or(Ok(Expr::Literal(Value::Int(0))), expression)?,
         arguments,
+        extensions: kernel.extensions.clone(),
         ..Launch::default()
     };
     let sources = gather(&mut launch, &source, &kernel.headers, space, size, folder, paths)?;

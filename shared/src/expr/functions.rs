@@ -77,7 +77,10 @@ impl Function {
 
     /// The result for a single operand.
     pub(super) fn of_one(self, value: Value) -> Result<Value, Invalid> {
-        let real = |function: fn(f64) -> f64| finite(function(value.to_float().ok()?));
+        let real = |function: fn(f64) -> f64| {
+            let operand = value.to_float().ok()?;
+            unless_overflow(function(operand), [operand])
+        };
         let whole = |function: fn(f64) -> f64| match value {
             Float(number) => Float(function(number)).to_int().ok().map(Int),
             _ => value.to_int().ok().map(Int),
@@ -87,7 +90,7 @@ impl Function {
             (Self::Len, Text(text)) => Some(Int(text.chars().count() as i64)),
             (Self::Len, _) => None,
             (Self::Int, Text(text)) => text.trim().parse().ok().map(Int),
-            (Self::Float, Text(text)) => text.trim().parse().ok().and_then(finite),
+            (Self::Float, Text(text)) => text.trim().parse().ok().map(Float),
             (Self::Abs, Float(_)) => real(f64::abs),
             (Self::Abs, _) => value.to_int().ok().and_then(i64::checked_abs).map(Int),
             (Self::Int, _) => whole(f64::trunc),
@@ -161,7 +164,7 @@ impl Function {
             rest if rest != 0.0 && (rest < 0.0) != (b < 0.0) => rest + b,
             rest => rest,
         };
-        finite(match self {
+        let result = match self {
             Self::Add => a + b,
             Self::Subtract => a - b,
             Self::Multiply => a * b,
@@ -170,7 +173,8 @@ impl Function {
             Self::Modulo => rest(),
             Self::Power => a.powf(b),
             _ => return None,
-        })
+        };
+        unless_overflow(result, [a, b])
     }
 }
 
@@ -183,6 +187,7 @@ fn character(text: &str, index: i64) -> Option<Value> {
     found.map(|character| Text(character.to_string().into()))
 }
 
-fn finite(number: f64) -> Option<Value> {
-    number.is_finite().then_some(Float(number))
+/// An infinity or a NaN is a result only if an operand was one. Otherwise it comes of a division by zero or the like.
+fn unless_overflow<const N: usize>(result: f64, operands: [f64; N]) -> Option<Value> {
+    (result.is_finite() || operands.iter().any(|operand| !operand.is_finite())).then_some(Float(result))
 }

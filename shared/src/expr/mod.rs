@@ -16,6 +16,8 @@ use crate::{Invalid, Value, invalid};
 
 /// How deep an expression may nest.
 pub const MAX_DEPTH: usize = 56;
+/// How deep one that is read from text may nest. Each level takes three of the 128 that a stored problem's JSON may have.
+pub(crate) const MAX_TEXT_DEPTH: usize = 36;
 
 /// An expression as it is stored. [`Expr::bind`] readies it for evaluation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -61,7 +63,7 @@ impl Expr {
                 None => invalid!("unknown parameter `{name}`"),
             },
             Self::ProblemSize(axis) => match scope.size.0.get(*axis) {
-                Some(&extent) => Bound::Literal(Value::Int(extent.into())),
+                Some(&extent) => Bound::Literal(Value::Int(extent as i64)),
                 None => invalid!("a problem size has axes 0 to 2, not {axis}"),
             },
             Self::Device(attribute) => Bound::Literal(scope.device.get(*attribute)?.into()),
@@ -89,6 +91,19 @@ impl Expr {
         self.bind(scope)?.evaluate(values)
     }
 
+    /// The option at the position that this expression gives.
+    pub(crate) fn choose<'a, T>(
+        &self,
+        options: &'a [T],
+        scope: Scope<'_>,
+        values: &[Value],
+    ) -> Result<&'a T, Invalid> {
+        let position = usize::try_from(self.evaluate(scope, values)?.to_int()?).ok();
+        position
+            .and_then(|at| options.get(at))
+            .ok_or_else(|| Invalid("a type is none of those that were read".into()))
+    }
+
     /// Calls `visit` on this expression and on everything inside it.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
         visit(self);
@@ -102,10 +117,10 @@ impl Expr {
         }
     }
 
-    /// Puts values in the place of those parameters for which there is one.
-    pub fn substitute(&mut self, value: &impl Fn(&str) -> Option<Value>) {
+    /// Puts values or expressions in the place of those parameters for which there is one.
+    pub fn substitute<T: Into<Self>>(&mut self, value: &impl Fn(&str) -> Option<T>) {
         match self {
-            Self::Parameter(name) => value(name).into_iter().for_each(|value| *self = Self::Literal(value)),
+            Self::Parameter(name) => value(name).into_iter().for_each(|value| *self = value.into()),
             Self::Unary(_, operand) => operand.substitute(value),
             Self::Binary(_, left, right) => [left, right].into_iter().for_each(|side| side.substitute(value)),
             Self::Select(operands) | Self::Call(_, operands) => {
@@ -127,6 +142,18 @@ impl Expr {
         negated(Self::Call(Function::FloorDivide, vec![negated(self), divisor]))
     }
 
+    /// How many nodes it has, and how deep they nest.
+    pub(crate) fn extent(&self) -> (usize, usize) {
+        match self {
+            Self::Unary(_, operand) => extent_above([operand.extent()]),
+            Self::Binary(_, left, right) => extent_above([left.extent(), right.extent()]),
+            Self::Select(operands) | Self::Call(_, operands) => {
+                extent_above(operands.iter().map(Self::extent))
+            }
+            _ => (1, 1),
+        }
+    }
+
     /// The positions of the parameters that this expression reads, ascending.
     pub fn reads(&self, parameters: &[Parameter]) -> Vec<usize> {
         let mut positions = Vec::new();
@@ -139,6 +166,11 @@ impl Expr {
         positions.dedup();
         positions
     }
+}
+
+/// The extent of a node whose children have these.
+fn extent_above(children: impl IntoIterator<Item = (usize, usize)>) -> (usize, usize) {
+    children.into_iter().fold((1, 1), |(nodes, depth), child| (nodes + child.0, depth.max(child.1 + 1)))
 }
 
 impl Default for Expr {

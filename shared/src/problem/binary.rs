@@ -25,6 +25,12 @@ pub struct Binary {
     /// The `__device__` and `__constant__` variables that the problem's own sources declare.
     #[serde(default)]
     pub variables: Vec<Variable>,
+    /// Whether it must be linked with CUDA's device runtime, as a kernel that launches kernels must.
+    #[serde(default)]
+    pub is_relocatable: bool,
+    /// Whether the kernel has a barrier across its grid, which only a cooperative launch allows.
+    #[serde(default)]
+    pub synchronizes_grid: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Contents, Element};
+use super::{Contents, Element, TunedElement};
 use crate::{Invalid, invalid, is_default};
 
 /// The largest array, unpacked.
@@ -39,7 +39,11 @@ pub enum Method {
 pub struct Buffer {
     /// How messages name it.
     pub name: String,
+    /// The type of its initial contents and of its reference.
     pub element: Element,
+    /// Present if the kernel gets it in another type, which depends on the configuration.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tuned: Option<TunedElement>,
     /// The kernel takes it as a pointer to const.
     pub read_only: bool,
     pub initial: Contents,
@@ -47,6 +51,12 @@ pub struct Buffer {
     /// It is an output, and yet is compared with nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lacks_reference: bool,
+    /// Nobody has said whether it is an output. If the reference leaves it as it was, it is an input.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub may_be_input: bool,
+    /// It is no output, in a problem where any other array may be one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_scratch: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub method: Method,
     /// The elements that are compared, if not all.

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::{Argument, Check, Element, Problem};
+use super::{Check, Element, Problem};
 use crate::{Invalid, invalid};
 
 /// An element passes if `|found - expected| <= atol + rtol * |expected|`.
@@ -98,10 +98,7 @@ impl ArgumentRule {
     /// The buffer that this rule is about, if it is about one of this problem.
     pub fn buffer(&self, problem: &Problem) -> Option<usize> {
         let applies = self.key.as_ref().is_none_or(|key| *key == problem.key);
-        match problem.launches.first()?.arguments.get(self.argument) {
-            Some(Argument::Array { buffer, .. }) if applies => Some(*buffer),
-            _ => None,
-        }
+        problem.launches.first()?.arguments.get(self.argument)?.buffer().filter(|_| applies)
     }
 
     pub fn target(&self) -> String {
@@ -154,7 +151,9 @@ impl Checking {
             }
         }
         if self.disabled {
-            (problem.reference, problem.checker) = (None, None);
+            problem.reference = None;
+            problem.checker = None;
+            problem.accuracy = None;
         }
         problem.validate()
     }

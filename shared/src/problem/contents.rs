@@ -83,6 +83,12 @@ impl Contents {
         match fill {
             Fill::Reference => invalid!("the reference has not been computed"),
             Fill::Formula(formula) if *formula == Expr::default() => {}
+            Fill::Formula(Expr::Literal(value)) => {
+                let mut one = vec![0; element.bytes()];
+                element.store(value, &mut one)?;
+                let run = one.repeat(RUN);
+                runs.for_each(|(_, bytes)| bytes.copy_from_slice(&run[..bytes.len()]));
+            }
             Fill::Random { seed, low, high } => runs.try_for_each(|(run, bytes)| {
                 let mut random = ChaCha8Rng::seed_from_u64(*seed);
                 random.set_stream(run as u64);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Argument, Element, Language, Problem};
+use super::{Argument, Language, Passing, Problem};
 use crate::expr::{Expr, Scope};
 use crate::space::Config;
 use crate::{Invalid, Value, invalid, is_default};
@@ -30,7 +30,7 @@ pub struct Launch {
     /// What to copy to `__constant__` and `__device__` variables, by their names.
     #[serde(default, skip_serializing_if = "is_default")]
     pub symbols: BTreeMap<String, Argument>,
-    /// The program that compiles host code, if not the language's usual one.
+    /// The program that compiles it, if not the language's usual one. For a CUDA kernel it is an nvcc.
     #[serde(default, skip_serializing_if = "is_default")]
     pub compiler: Option<Expr>,
     /// A command whose output takes the place of `source`.
@@ -39,6 +39,22 @@ pub struct Launch {
     /// The host function returns a result: its own time in milliseconds, or a checker's verdict.
     #[serde(default, skip_serializing_if = "is_default")]
     pub returns: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extensions: Extensions,
+}
+
+/// What a CUDA launch can have, and Kernel Launcher cannot give it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Extensions {
+    /// The blocks of a cluster.
+    pub cluster: Option<[Expr; 3]>,
+    /// The percentage of a multiprocessor's L1 cache that should serve as shared memory.
+    pub carveout: Option<Expr>,
+    /// Whether all blocks are resident at once. By default they are if the kernel has a barrier across its grid.
+    pub cooperative: Option<bool>,
+    /// Marks a capture of an application that is not bound by Kernel Launcher's limits.
+    pub lifts_limits: bool,
 }
 
 /// With the problem's sources, all that the compiler gets. Equal builds give equal binaries.
@@ -54,20 +70,39 @@ pub struct Build {
     pub language: Language,
     pub compiler: Option<String>,
     pub generator: Vec<String>,
-    /// For host code: the type of each argument that is a number.
-    pub numbers: Vec<Option<Element>>,
+    /// For host code: how each argument is passed.
+    pub passing: Vec<Passing>,
     pub returns: bool,
+    /// See [`Extensions::lifts_limits`].
+    pub lifts_limits: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Geometry {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     /// Dynamic, in bytes.
     pub shared_memory: u32,
+    /// These three are as in [`Extensions`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cluster: Option<[u32; 3]>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub carveout: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cooperative: Option<bool>,
 }
 
 impl Launch {
+    /// Whether Kernel Launcher will launch it, so that its limits hold.
+    pub fn is_plain_capture(&self) -> bool {
+        self.language == Language::Captured && self.extensions == Extensions::default()
+    }
+
+    /// Whether it is a kernel that nvcc compiles, and not NVRTC.
+    pub fn uses_nvcc(&self) -> bool {
+        self.language == Language::Cuda && self.compiler.is_some()
+    }
+
     pub fn build(&self, scope: Scope<'_>, config: &Config) -> Result<Build, Invalid> {
         let captured = self.language == Language::Captured;
         let text = |expr: &Expr| {
@@ -109,10 +144,7 @@ impl Launch {
         if !captured && !self.defines.contains_key(TUNER_MACRO) {
             defines.push(format!("{TUNER_MACRO}=1"));
         }
-        let number = |argument: &Argument| match argument {
-            Argument::Computed { element, .. } => Some(*element),
-            _ => None,
-        };
+        let of_host_code = self.arguments.iter().filter(|_| self.language.is_host_code());
         Ok(Build {
             source: self.source.clone(),
             pre_includes: self.pre_includes.clone(),
@@ -122,8 +154,11 @@ impl Launch {
             language: self.language,
             compiler: self.compiler.as_ref().map(text).transpose()?,
             generator: self.generator.iter().map(text).collect::<Result<_, _>>()?,
-            numbers: self.arguments.iter().filter(|_| self.language.is_host_code()).map(number).collect(),
+            passing: of_host_code
+                .map(|argument| argument.passing(scope, config))
+                .collect::<Result<_, _>>()?,
             returns: self.returns,
+            lifts_limits: captured && !self.is_plain_capture(),
         })
     }
 
@@ -135,21 +170,16 @@ impl Launch {
     /// The expressions that shape the launch and not the code.
     pub(crate) fn launch_expressions(&self) -> impl Iterator<Item = &Expr> {
         let arguments = self.arguments.iter().chain(self.symbols.values()).flat_map(Argument::expressions);
-        self.block.iter().chain(&self.grid).chain([&self.shared_memory]).chain(arguments)
+        let extensions = self.extensions.cluster.iter().flatten().chain(&self.extensions.carveout);
+        self.block.iter().chain(&self.grid).chain([&self.shared_memory]).chain(extensions).chain(arguments)
     }
 
     pub fn geometry(&self, scope: Scope<'_>, config: &Config) -> Result<Geometry, Invalid> {
-        let size = |what: &str, expr: &Expr| {
-            let value =
-                expr.evaluate(scope, &config.0).and_then(|v| v.to_int()).map_err(|e| e.within(what))?;
-            u32::try_from(value).map_err(|_| Invalid(format!("{what}: {value} is out of range")))
-        };
-        let sizes =
-            |what, [x, y, z]: &[Expr; 3]| Ok::<_, Invalid>([size(what, x)?, size(what, y)?, size(what, z)?]);
         Ok(Geometry {
-            grid: sizes("grid size", &self.grid)?,
-            block: sizes("block size", &self.block)?,
-            shared_memory: size("shared memory", &self.shared_memory)?,
+            grid: sides("grid size", &self.grid, scope, config)?,
+            block: sides("block size", &self.block, scope, config)?,
+            shared_memory: count("shared memory", &self.shared_memory, scope, config)?,
+            ..self.extensions.geometry(scope, config)?
         })
     }
 
@@ -161,7 +191,12 @@ impl Launch {
         if let Some(name) = files.find(|name| !problem.sources.contains_key(*name)) {
             invalid!("the source `{name}` is not part of the problem");
         }
-        let mut buffers = self.arguments.iter().chain(self.symbols.values()).filter_map(Argument::buffer);
+        let mut buffers = self
+            .arguments
+            .iter()
+            .chain(self.symbols.values())
+            .flat_map(Argument::parts)
+            .filter_map(Argument::buffer);
         if buffers.any(|buffer| buffer >= problem.buffers.len()) {
             invalid!("an argument names a buffer that the problem lacks");
         }
@@ -169,10 +204,48 @@ impl Launch {
     }
 }
 
+impl Extensions {
+    /// A geometry in which only what these decide is filled in.
+    pub fn geometry(&self, scope: Scope<'_>, config: &Config) -> Result<Geometry, Invalid> {
+        let cluster =
+            self.cluster.as_ref().map(|cluster| sides("cluster size", cluster, scope, config)).transpose()?;
+        let carveout =
+            self.carveout.as_ref().map(|percent| count("carveout", percent, scope, config)).transpose()?;
+        if let Some(percent) = carveout.filter(|&percent| percent > 100) {
+            invalid!("carveout: {percent} is no percentage");
+        }
+        // A cluster of one block is none, so that devices without clusters can run it.
+        let cluster = cluster.filter(|&cluster| cluster != [1; 3]);
+        Ok(Geometry { cluster, carveout, cooperative: self.cooperative, ..Geometry::default() })
+    }
+}
+
+fn count(what: &str, expr: &Expr, scope: Scope<'_>, config: &Config) -> Result<u32, Invalid> {
+    let value = expr
+        .evaluate(scope, &config.0)
+        .and_then(|value| value.to_int())
+        .map_err(|error| error.within(what))?;
+    u32::try_from(value).map_err(|_| Invalid(format!("{what}: {value} is out of range")))
+}
+
+fn sides(what: &str, axes: &[Expr; 3], scope: Scope<'_>, config: &Config) -> Result<[u32; 3], Invalid> {
+    let [x, y, z] = axes.each_ref().map(|side| count(what, side, scope, config));
+    Ok([x?, y?, z?])
+}
+
+impl Geometry {
+    pub fn plain(grid: [u32; 3], block: [u32; 3]) -> Self {
+        Self { grid, block, ..Self::default() }
+    }
+}
+
 impl std::fmt::Display for Geometry {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { grid, block, shared_memory } = self;
-        write!(f, "grid {grid:?}, block {block:?}, {shared_memory} bytes of dynamic shared memory")
+        let Self { grid, block, shared_memory, cluster, carveout, cooperative } = self;
+        write!(f, "grid {grid:?}, block {block:?}, {shared_memory} bytes of dynamic shared memory")?;
+        cluster.iter().try_for_each(|cluster| write!(f, ", cluster {cluster:?}"))?;
+        carveout.iter().try_for_each(|percent| write!(f, ", a carve-out of {percent}%"))?;
+        f.write_str(if *cooperative == Some(true) { ", cooperative" } else { "" })
     }
 }
 

@@ -1,5 +1,6 @@
 //! What to tune, at one problem size. Every input format is read into [`Problem`].
 
+mod accuracy;
 mod argument;
 mod binary;
 mod blob;
@@ -10,18 +11,23 @@ mod contents;
 mod element;
 mod language;
 mod launch;
+mod limits;
+mod passed;
+mod precision;
 mod reference;
 mod signature;
+mod size;
+mod tensor_map;
+mod texture;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
-pub(crate) use self::argument::MAX_ARGUMENTS;
-pub use self::argument::{Argument, Passed};
+pub use self::accuracy::{Accuracy, ErrorMeasure, ExactReference};
+pub(crate) use self::argument::{ADDRESS_BYTES, MAX_ARGUMENTS};
+pub use self::argument::{Argument, Field, Passing};
 pub use self::binary::{Binary, Variable};
 pub use self::blob::{Blob, Compression};
 pub(crate) use self::buffer::MAX_BUFFER_BYTES;
@@ -31,62 +37,27 @@ pub use self::contents::{Contents, Fill};
 pub use self::element::Element;
 pub use self::language::Language;
 pub(crate) use self::launch::TUNER_MACRO;
-pub use self::launch::{Build, Geometry, Launch};
+pub use self::launch::{Build, Extensions, Geometry, Launch};
+pub use self::limits::PLAIN_SHARED_BYTES;
+pub use self::passed::{Passed, Resolver};
+pub use self::precision::{Precision, TunedElement};
 pub use self::reference::Reference;
 pub use self::signature::{Mismatch, Signature, SignatureType};
+pub use self::size::ProblemSize;
+pub use self::tensor_map::{TensorMap, Tiling};
+pub use self::texture::{AddressMode, Sampler, Texture};
 use crate::device::{Attributes, Needs, Reach};
 use crate::expr::{Expr, Scope};
 use crate::metric::{Metric, Objective};
-use crate::space::{Domain, Space};
+use crate::space::Space;
 use crate::{Digest, Invalid, invalid, is_default};
 
 /// The newest version of the stored form of a problem. Each is written in the oldest version that can hold
-/// it: 1 for captures and recordings, 2 for problem files, and 3 if an expression looks into text.
-const FORMAT: u32 = 3;
+/// it: 1 for captures and recordings, 2 for problem files, 3 if an expression looks into text, and 4 for all that
+/// [`Problem::needs_format_4`] lists.
+const FORMAT: u32 = 4;
 /// The largest stored problem: its space and all its sources.
 pub const MAX_PROBLEM_BYTES: u64 = 96 << 20;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-#[serde(try_from = "Vec<u32>")]
-pub struct ProblemSize(pub [u32; 3]);
-
-impl Default for ProblemSize {
-    fn default() -> Self {
-        Self([1; 3])
-    }
-}
-
-impl TryFrom<Vec<u32>> for ProblemSize {
-    type Error = Invalid;
-
-    /// Axes that are left out have size 1.
-    fn try_from(axes: Vec<u32>) -> Result<Self, Invalid> {
-        if axes.iter().skip(3).any(|&extent| extent != 1) {
-            invalid!("a problem size has at most three axes");
-        }
-        Ok(Self(std::array::from_fn(|axis| axes.get(axis).copied().unwrap_or(1))))
-    }
-}
-
-impl std::str::FromStr for ProblemSize {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let axes: Result<Vec<u32>, _> = text.split(['x', 'X', ',']).map(|axis| axis.trim().parse()).collect();
-        axes.map_err(|_| Invalid("a size is written as 1000 or 512x512".into()))?.try_into()
-    }
-}
-
-impl fmt::Display for ProblemSize {
-    /// As in the name of a capture: `2048x2048`.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            [x, 1, 1] => write!(f, "{x}"),
-            [x, y, 1] => write!(f, "{x}x{y}"),
-            [x, y, z] => write!(f, "{x}x{y}x{z}"),
-        }
-    }
-}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Problem {
@@ -108,6 +79,8 @@ pub struct Problem {
     pub metrics: Vec<Metric>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub objective: Option<Objective>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub accuracy: Option<Accuracy>,
 }
 
 /// A problem as read from a user's file, with the data files that go with it.
@@ -127,11 +100,30 @@ struct Stored<P> {
 impl Problem {
     pub fn encode(&self) -> Vec<u8> {
         let format = match self.needs().reach {
+            _ if self.needs_format_4() => 4,
             Reach::Captures => 1,
             _ if self.looks_into_text() => 3,
             Reach::Kernels | Reach::HostCode => 2,
         };
         serde_json::to_vec(&Stored { format, problem: self }).expect("a problem has text keys")
+    }
+
+    /// Whether it has anything that a reader of format 3 would fail on or, worse, pass over.
+    fn needs_format_4(&self) -> bool {
+        let is_new_launch = |launch: &Launch| {
+            launch.extensions != Extensions::default()
+                || launch.uses_nvcc()
+                || !launch.arguments.iter().chain(launch.symbols.values()).all(Argument::is_plain)
+        };
+        let is_new_buffer = |buffer: &Buffer| {
+            buffer.tuned.is_some()
+                || buffer.may_be_input
+                || matches!(buffer.element, Element::E4m3 | Element::E5m2)
+        };
+        self.accuracy.is_some()
+            || self.size.narrow().is_none()
+            || self.all_launches().any(is_new_launch)
+            || self.buffers.iter().any(is_new_buffer)
     }
 
     fn looks_into_text(&self) -> bool {
@@ -209,9 +201,15 @@ impl Problem {
 
     /// What a device must offer to run it.
     pub fn needs(&self) -> Needs {
-        let has_plain_space = self.metrics.is_empty() && self.objective.is_none() && self.space.is_plain();
+        let has_plain_space = self.metrics.is_empty()
+            && self.objective.is_none()
+            && self.reference.is_none()
+            && self.space.is_plain();
         let reach = |launch: &Launch| match launch.language {
-            language if language.is_host_code() || !launch.generator.is_empty() => Reach::HostCode,
+            // The flags of nvcc can name any program for it to run.
+            language if language.is_host_code() || !launch.generator.is_empty() || launch.uses_nvcc() => {
+                Reach::HostCode
+            }
             Language::Captured if has_plain_space => Reach::Captures,
             _ => Reach::Kernels,
         };
@@ -225,14 +223,13 @@ impl Problem {
         Scope { parameters: &self.space.parameters, size: self.size, device }
     }
 
-    /// The valid configurations on a device. Fails if there are none.
-    pub fn domain(&self, device: &Attributes) -> Result<Domain, Invalid> {
-        Domain::new(&self.space, self.size, device)
-    }
-
     /// Covers everything that turns a configuration into running code, and not the space.
     pub fn code_digest(&self) -> Digest {
-        Digest::of(&(&self.key, self.space.names(), &self.sources, &self.launches))
+        let code = Digest::of(&(&self.key, self.space.names(), &self.sources, &self.launches));
+        match self.has_tuned_precision() {
+            true => Digest::of(&(code, Vec::from_iter(self.buffers.iter().map(|buffer| &buffer.tuned)))),
+            false => code,
+        }
     }
 
     /// Covers the inputs alone, which with the code decide whether a configuration crashes.
@@ -242,10 +239,11 @@ impl Problem {
 
     /// Covers the inputs, the expected outputs and how they are compared.
     pub fn data_digest(&self) -> Digest {
-        match (&self.reference, &self.checker) {
+        let data = match (&self.reference, &self.checker) {
             (None, None) => Digest::of(&(self.size, &self.buffers)),
             code => Digest::of(&(self.size, &self.buffers, code)),
-        }
+        };
+        self.accuracy.map_or(data, |accuracy| Digest::of(&(data, accuracy)))
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {

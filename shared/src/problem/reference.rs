@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Blob, Check, Contents, Fill, Launch, Problem};
+use super::{Argument, Blob, Check, Contents, Fill, Launch, Problem};
 use crate::space::Config;
 
 /// Launches that are run once, on the problem's initial buffers.
@@ -22,6 +22,35 @@ impl Problem {
         (0..self.buffers.len()).filter(waits).collect()
     }
 
+    /// Has each output that is compared with nothing expect what this configuration makes of it. Returns whether
+    /// there is any.
+    pub fn take_reference_from(&mut self, config: Config) -> bool {
+        if self.reference.is_some() {
+            return false;
+        }
+        let judged: Vec<_> =
+            self.checker.iter().flat_map(|checker| &checker.arguments).filter_map(Argument::buffer).collect();
+        let names_outputs =
+            self.buffers.iter().any(|buffer| buffer.lacks_reference || buffer.check != Check::Skip);
+        for (position, buffer) in self.buffers.iter_mut().enumerate() {
+            let may_be_output = !names_outputs && !buffer.read_only && !buffer.is_scratch;
+            if (buffer.lacks_reference || may_be_output) && !judged.contains(&position) {
+                let reference = Contents::Made {
+                    bytes: buffer.initial.bytes(),
+                    element: buffer.element,
+                    fill: Fill::Reference,
+                };
+                buffer.check = Check::Close { reference, atol: None, rtol: None };
+                buffer.lacks_reference = false;
+                buffer.may_be_input = may_be_output;
+            }
+        }
+        if !self.awaited().is_empty() {
+            self.reference = Some(Reference { launches: self.launches.clone(), config });
+        }
+        self.reference.is_some()
+    }
+
     /// The reference as a problem of its own.
     pub fn reference_problem(&self) -> Option<(Self, Config)> {
         let Reference { launches, config } = self.reference.clone().filter(|_| !self.awaited().is_empty())?;
@@ -30,7 +59,7 @@ impl Problem {
 
     /// The same launches and inputs, with nothing to compare.
     pub fn unchecked(&self) -> Self {
-        let mut problem = Self { reference: None, checker: None, ..self.clone() };
+        let mut problem = Self { reference: None, checker: None, accuracy: None, ..self.clone() };
         problem.buffers.iter_mut().for_each(|buffer| buffer.check = Check::Skip);
         problem
     }

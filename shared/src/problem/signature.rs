@@ -2,10 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Argument, Buffer, Element, Language, Launch};
-
-/// The width of an address, which an integer of this width can stand for.
-const ADDRESS_BYTES: usize = 8;
+use super::{ADDRESS_BYTES, Argument, Buffer, Element, Language, Launch};
 
 /// A type in a signature, as far as it can be compared. [`Element::Byte`] stands for a type that is not known.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -15,6 +12,8 @@ pub enum SignatureType {
     Pointer(Element),
     /// A Fortran array of assumed shape, which is passed with a descriptor that only Fortran can make.
     Descriptor,
+    /// One of OpenCL's images, with its number of axes.
+    Image(usize),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -35,7 +34,9 @@ impl SignatureType {
     /// Reads a type as C++ or OpenCL writes it, such as `float const*`.
     pub fn of_name(name: &str) -> Self {
         let element = Element::of_type(name);
-        if name.trim_end().ends_with(['*', ']']) || name.contains("* ") && !name.ends_with('>') {
+        if let Some(axes) = (1..=3).find(|axes| name.ends_with(&format!("image{axes}d_t"))) {
+            Self::Image(axes)
+        } else if name.trim_end().ends_with(['*', ']']) || name.contains("* ") && !name.ends_with('>') {
             Self::Pointer(element)
         } else {
             Self::Value(element)
@@ -44,7 +45,8 @@ impl SignatureType {
 }
 
 impl Signature {
-    /// All that does not fit between this signature and a launch's arguments.
+    /// All that does not fit between this signature and a launch's arguments. These must hold no choices, and
+    /// the buffers must be in the configuration's precision.
     pub fn mismatches(&self, launch: &Launch, buffers: &[Buffer]) -> Vec<Mismatch> {
         let kernel = &launch.kernel;
         let (taken, given) = (self.parameters.len(), launch.arguments.len());
@@ -103,10 +105,28 @@ fn compare_argument(
     match (argument, parameter) {
         (_, SignatureType::Descriptor) => certain("has an assumed shape; declare it with its size".into()),
         // A capture's types are compiled into the name of its kernel.
-        (Argument::Scalar { .. }, _) => None,
-        (Argument::Array { buffer, .. } | Argument::Expected { buffer }, SignatureType::Pointer(taken)) => {
-            compare_elements(buffers[*buffer].element, taken)
+        (Argument::Scalar { .. } | Argument::Choice { .. }, _) => None,
+        (Argument::Texture(texture), SignatureType::Image(axes)) if texture.extents.len() == axes => None,
+        (_, SignatureType::Image(axes)) => certain(format!(
+            "must be an image of {axes} axes; give it `memory = \"image\"` and such a `length`"
+        )),
+        (Argument::Texture(_), SignatureType::Value(Element::U64 | Element::Byte))
+            if language != Language::Opencl =>
+        {
+            None
         }
+        (Argument::Texture(_), _) => certain("is a texture or an image, but the kernel takes none".into()),
+        (_, SignatureType::Pointer(_)) if argument.is_null() && language != Language::Fortran => None,
+        (Argument::Null, SignatureType::Pointer(_)) => None,
+        (Argument::Struct { .. } | Argument::TensorMap(_), SignatureType::Value(_)) => None,
+        (Argument::Struct { .. }, SignatureType::Pointer(_)) if language == Language::Fortran => None,
+        (Argument::Struct { .. } | Argument::TensorMap(_), SignatureType::Pointer(_)) => {
+            certain("is passed by value, but the kernel takes a pointer".into())
+        }
+        (
+            Argument::Array { buffer, .. } | Argument::Expected { buffer } | Argument::View { buffer, .. },
+            SignatureType::Pointer(taken),
+        ) => compare_elements(buffers[*buffer].element, taken),
         (Argument::Local { .. }, SignatureType::Pointer(_)) => None,
         (Argument::Computed { element, .. }, SignatureType::Value(taken)) => {
             compare_numbers(*element, taken, language)
@@ -140,7 +160,7 @@ fn compare_elements(given: Element, taken: Element) -> Option<Mismatch> {
     if given == taken || given == Element::Byte || taken == Element::Byte {
         return None;
     }
-    let is_raw_bytes = given.bytes() == 1 || taken.bytes() == 1;
+    let is_raw_bytes = [given, taken].iter().any(|element| matches!(element, Element::I8 | Element::U8));
     let differs_in_sign = !given.is_float() && !taken.is_float() && given.bytes() == taken.bytes();
     let holds_half_precision =
         given.is_float() != taken.is_float() && given.bytes() == 2 && taken.bytes() == 2;

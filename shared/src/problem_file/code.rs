@@ -1,25 +1,37 @@
 //! Puts a problem's kernels, reference and checker together with their arguments and sources.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::node::Node;
-use super::{File, arguments, kernel, macros};
+use super::{File, arguments, expectations, kernel, macros};
+use crate::annotations::c_syntax;
+use crate::annotations::kernel_launcher::AnnotatedKernel;
 use crate::device::BackendKind;
 
 use crate::expr::python::Names;
 use crate::problem::{Argument, Input, Language, Launch, MAX_ARGUMENTS, Method, Problem, Reference};
 use crate::sources::{Collector, IncludeLists, Locator, possible_texts};
 
+use crate::space::Space;
 use crate::{Invalid, unknown};
 
 const MAX_KERNELS: usize = 64;
+
+/// What the annotations in a problem's sources add to its file.
+#[derive(Default)]
+pub(super) struct Annotations {
+    pub kernel: Option<AnnotatedKernel>,
+    /// What is compiled in the place of the sources that have sections, by their paths as the file writes them.
+    pub wrappers: BTreeMap<String, String>,
+}
 
 /// Returns warnings.
 pub(super) fn read(
     file: &File<'_>,
     root: &Node,
     names: &Names,
+    annotations: &Annotations,
     input: &mut Input,
 ) -> Result<Vec<String>, Invalid> {
     let (Input { problem, data, .. }, kernels) = (input, root.need("kernel")?);
@@ -30,7 +42,11 @@ pub(super) fn read(
     }
     let language = kernel::language(kernels.items()[0].only(&kernel::SETTINGS)?)?;
     let data_dirs = file.paths.data_dir.as_deref().into_iter().chain([file.folder()]).collect();
-    let declarations = arguments::Reader { names, language, data_dirs, data }.read(root, problem)?;
+    let space = with_values_of_reference(root, problem.space.clone());
+    let declarations =
+        arguments::Reader { names, space: &space, language, data_dirs, data, arrays: Vec::new() }
+            .read(root, problem)?;
+    problem.accuracy = expectations::accuracy(root, names, problem)?;
 
     let tables = ["kernel", "reference", "checker"].into_iter().flat_map(|name| root.list(name));
     let flags: Vec<_> = tables.map(|table| kernel::flags(table, names)).collect::<Result<_, _>>()?;
@@ -38,11 +54,14 @@ pub(super) fn read(
     let locator = Locator::new(file.origin, file.folder(), file.paths);
     let mut warnings = missing_folders(&lists, &locator);
     let space = problem.space.clone();
-    let collector = Collector::new(locator, &lists);
+    let mut collector = Collector::new(locator, &lists);
+    for (written, text) in &annotations.wrappers {
+        collector.replace_file(written, text)?;
+    }
     let mut reader = kernel::Reader { names, space: &space, declarations: &declarations, collector };
 
     for node in kernels.items() {
-        problem.launches.push(reader.launch(node.only(&kernel::SETTINGS)?)?);
+        problem.launches.push(reader.launch(node.only(&kernel::SETTINGS)?, annotations.kernel.as_ref())?);
     }
     if let Some(node) = root.get("reference") {
         problem.reference = Some(read_reference(node, &mut reader, problem)?);
@@ -70,11 +89,60 @@ pub(super) fn read(
     {
         return Err(declared.node.error("no source has a variable of this name; set `symbol`"));
     }
+    kernels.blame(name_struct_types(problem))?;
     warnings.extend(macros::define(root, problem)?);
     if collected.has_choices {
         problem.all_launches_mut().for_each(|launch| lists.define_in(launch));
     }
     Ok(warnings)
+}
+
+/// A type can depend on a value that only the reference's configuration has, such as `double`.
+fn with_values_of_reference(root: &Node, mut space: Space) -> Space {
+    for (name, node) in
+        root.list("reference").iter().flat_map(|table| table.table("config").unwrap_or_default())
+    {
+        if let Some(parameter) = space.parameters.iter_mut().find(|parameter| parameter.name == *name)
+            && let Ok(value) = node.value()
+        {
+            parameter.admit(value);
+        }
+    }
+    space
+}
+
+/// A call in C or C++ needs the type of each struct. Where the file gives none, the function's declaration does.
+fn name_struct_types(problem: &mut Problem) -> Result<(), Invalid> {
+    fn name_type(
+        argument: &mut Argument,
+        declared: &dyn Fn() -> Result<String, Invalid>,
+    ) -> Result<(), Invalid> {
+        match argument {
+            Argument::Struct { type_name: missing @ None, .. } => *missing = Some(declared()?),
+            Argument::Choice { options, .. } => {
+                options.iter_mut().try_for_each(|option| name_type(option, declared))?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+    let sources = std::mem::take(&mut problem.sources);
+    for launch in problem
+        .all_launches_mut()
+        .filter(|launch| launch.language.is_host_code() && launch.language != Language::Fortran)
+    {
+        let function = &launch.kernel;
+        for (position, argument) in launch.arguments.iter_mut().enumerate() {
+            let declared = || {
+                let found =
+                    sources.values().find_map(|text| c_syntax::parameter_type(text, function, position));
+                found.ok_or_else(|| Invalid(format!("no source shows the type of argument {position} of `{function}`; give the struct `fields` and a `type`")))
+            };
+            name_type(argument, &declared)?;
+        }
+    }
+    problem.sources = sources;
+    Ok(())
 }
 
 /// A folder with an absolute path may be one that only the workers have.
@@ -98,7 +166,7 @@ fn read_reference(
                 value.value()?.clone();
         }
         if table.entries()?.iter().any(|(name, _)| name != "config") {
-            launches.push(reader.launch(table)?);
+            launches.push(reader.launch(table, None)?);
         }
     }
     if launches.is_empty() {
@@ -122,11 +190,15 @@ fn read_checker(
     reader: &mut kernel::Reader<'_>,
     problem: &mut Problem,
 ) -> Result<Launch, Invalid> {
-    let launch = reader.launch(node.only(&kernel::SETTINGS)?)?;
+    let launch = reader.launch(node.only(&kernel::SETTINGS)?, None)?;
     if !matches!(launch.language, Language::C | Language::Cpp) {
         return Err(node.error("a checker is in C or C++"));
     }
     for argument in &launch.arguments {
+        let is_whole_array = matches!(argument, Argument::Array { .. } | Argument::Expected { .. });
+        if !is_whole_array && argument.parts().iter().any(|part| part.buffer().is_some()) {
+            return Err(node.error("a checker takes arrays only whole; list its `arguments`"));
+        }
         if let Argument::Expected { buffer } = argument {
             let buffer = &mut problem.buffers[*buffer];
             if buffer.reference().is_none() {

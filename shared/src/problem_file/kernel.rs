@@ -6,14 +6,17 @@ use strum::VariantNames;
 
 use super::arguments::Declaration;
 use super::node::Node;
+use super::pragmas;
+use crate::annotations::kernel_launcher::AnnotatedKernel;
+use crate::device::BackendKind;
 use crate::expr::python::Names;
 use crate::expr::{Expr, Function};
-use crate::problem::{Argument, Language, Launch};
+use crate::problem::{Argument, Extensions, Field, Language, Launch};
 use crate::sources::Collector;
 use crate::space::Space;
 use crate::{Invalid, unknown};
 
-pub(super) const SETTINGS: [&str; 15] = [
+pub(super) const SETTINGS: [&str; 21] = [
     "name",
     "source",
     "language",
@@ -29,7 +32,16 @@ pub(super) const SETTINGS: [&str; 15] = [
     "grid_divisors",
     "shared_memory",
     "returns_time",
+    "cluster",
+    "carveout",
+    "cooperative",
+    "architecture",
+    "pragmas",
+    "section",
 ];
+const CUDA_KERNEL_SETTINGS: [&str; 5] = ["shared_memory", "cluster", "carveout", "cooperative", "pragmas"];
+const GRID_SETTINGS: [&str; 3] = ["block", "grid", "grid_divisors"];
+
 /// The name under which a generator's output is compiled, before its extension.
 const GENERATED: &str = "generated";
 
@@ -56,7 +68,36 @@ pub(super) fn flags(node: &Node, names: &Names) -> Result<Vec<Expr>, Invalid> {
         follows_define = matches!(text.trim(), "-D" | "--define-macro");
         expr
     };
-    node.list("flags").iter().map(read).collect()
+    let mut flags = node.list("flags").iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    flags.extend(architecture_flag(node, names)?);
+    Ok(flags)
+}
+
+/// The flag that asks for the instructions of whichever device compiles it, such as `-arch=sm_90a`. Those of one
+/// device came with compute capability 9.0, and those of a family with 10.0.
+fn architecture_flag(node: &Node, names: &Names) -> Result<Option<Expr>, Invalid> {
+    let suffix = match node.word("architecture", &["specific", "family"])? {
+        None => return Ok(None),
+        Some("specific") => "{'a' if device.COMPUTE_CAPABILITY_MAJOR >= 9 else ''}",
+        Some(_) => {
+            "{'f' if device.COMPUTE_CAPABILITY_MAJOR >= 10 else 'a' if device.COMPUTE_CAPABILITY_MAJOR == 9 else ''}"
+        }
+    };
+    let names_one = |flag: &Node| {
+        flag.text().is_ok_and(|text| {
+            ["-arch", "-gpu-architecture", "-gencode"].iter().any(|option| text.contains(option))
+        })
+    };
+    if let Some(flag) = node.list("flags").iter().find(|flag| names_one(flag)) {
+        return Err(flag.error("give only one of `architecture` and a flag that names one"));
+    }
+    let target = format!("{{device.COMPUTE_CAPABILITY_MAJOR}}{{device.COMPUTE_CAPABILITY_MINOR}}{suffix}");
+    // For nvcc, `-arch=sm_90a` also builds for plain sm_90, which lacks the instructions that were asked for.
+    let flag = match language(node)? {
+        Language::CudaHost => format!("-gencode=arch=compute_{target},code=sm_{target}"),
+        _ => format!("-arch=sm_{target}"),
+    };
+    names.template(&flag).map(Some)
 }
 
 pub(super) struct Reader<'a> {
@@ -67,17 +108,26 @@ pub(super) struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Its macros are only those of `defines`, so far.
-    pub(super) fn launch(&mut self, node: &Node) -> Result<Launch, Invalid> {
+    /// Its macros are only those of `defines`, so far. `annotated` has its pragmas, if they are to be read.
+    pub(super) fn launch(
+        &mut self,
+        node: &Node,
+        annotated: Option<&AnnotatedKernel>,
+    ) -> Result<Launch, Invalid> {
         let (language, names) = (language(node)?, self.names);
-        let misplaced = match language {
-            Language::Cuda | Language::Captured => &["compiler", "returns_time"][..],
-            Language::Opencl => &["compiler", "returns_time", "shared_memory", "template_args"],
-            Language::Cpp | Language::CudaHost => &["block", "grid", "grid_divisors", "shared_memory"],
+        let misplaced: &[&[&str]] = match language {
+            Language::Cuda | Language::Captured => &[&["returns_time", "section"]],
+            Language::Opencl => &[
+                &CUDA_KERNEL_SETTINGS,
+                &["compiler", "returns_time", "template_args", "architecture", "section"],
+            ],
+            Language::CudaHost => &[&CUDA_KERNEL_SETTINGS, &GRID_SETTINGS, &["section"]],
+            Language::Cpp => &[&CUDA_KERNEL_SETTINGS, &GRID_SETTINGS, &["architecture"]],
             Language::C | Language::Fortran => {
-                &["block", "grid", "grid_divisors", "shared_memory", "template_args"]
+                &[&CUDA_KERNEL_SETTINGS, &GRID_SETTINGS, &["architecture", "template_args"]]
             }
         };
+        let misplaced = misplaced.concat();
         if let Some((name, setting)) = misplaced.iter().find_map(|name| Some((name, node.get(name)?))) {
             return Err(setting.error(format_args!("`{name}` has no meaning in {language}")));
         }
@@ -114,10 +164,24 @@ impl Reader<'_> {
             returns: node.truth("returns_time")? == Some(true),
             ..Launch::default()
         };
-        if !language.is_host_code() {
+        launch.extensions = self.extensions(node)?;
+        if let Some(annotated) = annotated {
+            pragmas::apply(annotated, node, self.names, &mut launch)?;
+        } else if node.truth("pragmas")? == Some(true) {
+            return Err(node.error("only a problem's single [kernel] can take its settings from pragmas"));
+        } else if !language.is_host_code() {
             (launch.block, launch.grid) = self.geometry(node)?;
         }
         Ok(launch)
+    }
+
+    fn extensions(&self, node: &Node) -> Result<Extensions, Invalid> {
+        Ok(Extensions {
+            cluster: self.axes(node, "cluster")?.map(padded),
+            carveout: node.get("carveout").map(|percent| percent.expression(self.names)).transpose()?,
+            cooperative: node.truth("cooperative")?,
+            lifts_limits: false,
+        })
     }
 
     fn symbols(&self, language: Language) -> BTreeMap<String, Argument> {
@@ -125,26 +189,24 @@ impl Reader<'_> {
         all.filter_map(|declared| Some((declared.symbol?.to_owned(), declared.argument.clone()))).collect()
     }
 
-    /// By default all, but those that a CUDA kernel gets as symbols.
+    /// By default all, but those that a CUDA kernel gets as symbols, and the arrays that others refer to.
     fn arguments(&self, node: &Node, language: Language) -> Result<Vec<Argument>, Invalid> {
-        let pass = |declared: &Declaration<'_>, expected: bool| match &declared.argument {
-            Argument::Array { buffer, .. } if expected => Ok(Argument::Expected { buffer: *buffer }),
-            Argument::Array { .. } => Ok(declared.argument.clone()),
-            _ if expected => Err(node.error(format_args!("`{}` is no array", declared.name))),
-            Argument::Computed { .. } if !(declared.is_vector && language.is_host_code()) => {
-                Ok(declared.argument.clone())
-            }
-            Argument::Local { .. } if language == Language::Opencl => Ok(declared.argument.clone()),
-            _ => Err(node.error(format_args!(
-                "`{}` cannot be passed in {language}; list the `arguments`",
-                declared.name
-            ))),
+        let pass = |declared: &Declaration<'_>, expected: bool| match (declared.array, expected) {
+            (Some(buffer), true) => Ok(Argument::Expected { buffer }),
+            (None, true) => Err(node.error(format_args!("`{}` is no array", declared.name))),
+            (_, false) => as_passed_in(language, &declared.argument).ok_or_else(|| {
+                node.error(format_args!(
+                    "`{}` cannot be passed in {language}; list the `arguments`",
+                    declared.name
+                ))
+            }),
         };
         let Some(listed) = node.get("arguments") else {
             let passed = self
                 .declarations
                 .iter()
-                .filter(|declared| declared.symbol.is_none() || language != Language::Cuda);
+                .filter(|declared| declared.symbol.is_none() || language != Language::Cuda)
+                .filter(|declared| !self.is_referred_to(declared));
             return passed.map(|declared| pass(declared, false)).collect();
         };
         let find = |item: &Node| {
@@ -158,12 +220,14 @@ impl Reader<'_> {
         listed.items().iter().map(find).collect()
     }
 
+    fn is_referred_to(&self, declared: &Declaration<'_>) -> bool {
+        let others = self.declarations.iter().filter(|other| other.array.is_none());
+        declared.array.is_some()
+            && others.flat_map(|other| other.argument.parts()).any(|part| part.buffer() == declared.array)
+    }
+
     fn geometry(&self, node: &Node) -> Result<([Expr; 3], [Expr; 3]), Invalid> {
-        let axes = |name| match node.list(name) {
-            [] => Ok(None),
-            items if items.len() > 3 => Err(items[3].error("there are at most three axes")),
-            items => items.iter().map(|item| self.product(item)).collect::<Result<Vec<_>, _>>().map(Some),
-        };
+        let axes = |name| self.axes(node, name);
         // Kernel Tuner's names.
         let usual = ["x", "y", "z"]
             .map(|axis| format!("block_size_{axis}"))
@@ -178,13 +242,29 @@ impl Reader<'_> {
             (Some(grid), None) => grid,
             (None, divisors) => {
                 let divisors = divisors.unwrap_or_else(|| block.clone()).into_iter().enumerate();
-                divisors.map(|(axis, divisor)| Expr::ProblemSize(axis).ceil_div(divisor)).collect()
+                let cluster = axes("cluster")?.unwrap_or_default();
+                // A grid consists of whole clusters.
+                let side =
+                    |(axis, divisor)| match (Expr::ProblemSize(axis).ceil_div(divisor), cluster.get(axis)) {
+                        (blocks, None) => blocks,
+                        (blocks, Some(side)) => {
+                            Expr::Call(Function::Multiply, vec![blocks.ceil_div(side.clone()), side.clone()])
+                        }
+                    };
+                divisors.map(side).collect()
             }
             _ => return Err(node.error("give only one of `grid` and `grid_divisors`")),
         };
-        let padded =
-            |axes: Vec<Expr>| std::array::from_fn(|axis| axes.get(axis).cloned().unwrap_or(1.into()));
+
         Ok((padded(block), padded(grid)))
+    }
+
+    fn axes(&self, node: &Node, setting: &str) -> Result<Option<Vec<Expr>>, Invalid> {
+        match node.list(setting) {
+            [] => Ok(None),
+            items if items.len() > 3 => Err(items[3].error("there are at most three axes")),
+            items => items.iter().map(|item| self.product(item)).collect::<Result<Vec<_>, _>>().map(Some),
+        }
     }
 
     /// An expression, or a list of factors.
@@ -196,5 +276,42 @@ impl Reader<'_> {
         } else {
             factors.pop().unwrap_or(1.into())
         })
+    }
+}
+
+fn padded(axes: Vec<Expr>) -> [Expr; 3] {
+    std::array::from_fn(|axis| axes.get(axis).cloned().unwrap_or(1.into()))
+}
+
+/// None if the language has no such arguments.
+fn as_passed_in(language: Language, argument: &Argument) -> Option<Argument> {
+    let on_processor = language.backend() == BackendKind::Host;
+    let is_vector =
+        |part: &Argument| matches!(part, Argument::Computed { components, .. } if components.len() > 1);
+    match argument {
+        // A reference on the processor reads the array itself.
+        Argument::Texture(texture) if on_processor => {
+            Some(Argument::Array { type_name: String::new(), buffer: texture.buffer })
+        }
+        Argument::Local { .. } if language != Language::Opencl => None,
+        Argument::Choice { index, options } => {
+            let options =
+                options.iter().map(|option| as_passed_in(language, option)).collect::<Option<_>>()?;
+            Some(Argument::Choice { index: index.clone(), options })
+        }
+        // Host code gets a vector or a complex number as it gets a struct.
+        vector if language.is_host_code() && is_vector(vector) => Some(Argument::Struct {
+            type_name: None,
+            fields: vec![Field { value: vector.clone(), alignment: 1.into() }],
+        }),
+        _ if on_processor
+            && argument
+                .parts()
+                .iter()
+                .any(|part| matches!(part, Argument::TensorMap(_) | Argument::Texture(_))) =>
+        {
+            None
+        }
+        _ => Some(argument.clone()),
     }
 }

@@ -8,7 +8,7 @@ use super::node::Node;
 use crate::Invalid;
 use crate::expr::Expr;
 use crate::problem::{Launch, Problem};
-use crate::sources::{flag_values, possible_words, redefines, tested_names};
+use crate::sources::{flag_values, possible_words, redefines, tested_names, without_header_folder};
 
 const AXES: [&str; 3] = ["x", "y", "z"];
 /// Kernel Tuner's block for code that has no parameter for it.
@@ -82,6 +82,7 @@ fn defined_by_flags(problem: &Problem) -> HashSet<String> {
 fn overridden(macros: &[String], problem: &Problem) -> Vec<String> {
     let mut warnings = Vec::new();
     for (file, text) in &problem.sources {
+        let file = without_header_folder(file);
         warnings.extend(redefines(text, macros).into_iter().map(|name| {
             format!("{file} redefines the parameter `{name}`; put a fall-back between `#ifndef {name}` and `#endif`")
         }));

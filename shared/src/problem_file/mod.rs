@@ -1,26 +1,36 @@
 //! Reads problems that people write: TOML problem files, and T1 files by way of them.
 
 mod arguments;
+mod arrays;
 mod code;
+mod convert;
+mod expectations;
 mod kernel;
 mod macros;
 mod node;
+mod pragmas;
+mod sections;
 mod space;
 mod t1;
 #[cfg(test)]
 mod tests;
+mod textures;
 mod types;
+mod values;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use self::code::Annotations;
+pub use self::convert::{Converted, convert};
 use self::node::Node;
+use crate::annotations::kernel_launcher::AnnotatedKernel;
 use crate::capture::SearchPaths;
 use crate::expr::Expr;
 use crate::expr::python::{Names, Term};
 use crate::metric::{MEASURED, Metric};
 use crate::problem::{Input, Problem, ProblemSize};
-use crate::sources::Origin;
+use crate::sources::{Locator, Origin};
 use crate::text::{self, MIB};
 use crate::{FileError, Invalid};
 
@@ -29,7 +39,7 @@ pub const SCHEMA: &str = include_str!("problem.schema.json");
 
 const MAX_FILE_BYTES: u64 = 4 * MIB;
 const MAX_SIZES: usize = 1000;
-const SETTINGS: [&str; 10] = [
+const SETTINGS: [&str; 11] = [
     "key",
     "size",
     "restrictions",
@@ -40,6 +50,7 @@ const SETTINGS: [&str; 10] = [
     "reference",
     "checker",
     "metrics",
+    "accuracy",
 ];
 
 /// What a file holds.
@@ -106,8 +117,11 @@ impl File<'_> {
         }
         let mut declared = Declared { inputs: Vec::new(), warnings: Vec::new() };
         for size in sizes {
-            let (mut input, names) = self.space_only(root, size)?;
-            for warning in code::read(self, root, &names, &mut input)? {
+            let names = read_constants(root, size)?;
+            let (root, wrappers) = sections::expand(self, root, &names)?;
+            let annotations = Annotations { kernel: pragmas::read(self, &root, &names)?, wrappers };
+            let (mut input, names) = self.space_only(&root, names, annotations.kernel.as_ref())?;
+            for warning in code::read(self, &root, &names, &annotations, &mut input)? {
                 if !declared.warnings.contains(&warning) {
                     declared.warnings.push(warning);
                 }
@@ -119,16 +133,22 @@ impl File<'_> {
         Ok(declared)
     }
 
-    fn space_only(&self, root: &Node, size: &Node) -> Result<(Input, Names), Invalid> {
-        let mut names = read_size(size)?;
-        for (name, node) in root.table("constants")? {
-            let term = node.term(&names)?;
-            declare(&mut names, name, term, node)?;
-        }
-        let space = space::read(root, &mut names)?;
-        let key = match root.get("key") {
-            Some(key) => key.name()?,
-            None => self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+    /// The text of a source, by its path as the file writes it.
+    fn read_source(&self, written: &Node) -> Result<String, Invalid> {
+        written.blame(Locator::new(self.origin, self.folder(), self.paths).read(written.text()?))
+    }
+
+    fn space_only(
+        &self,
+        root: &Node,
+        mut names: Names,
+        annotated: Option<&AnnotatedKernel>,
+    ) -> Result<(Input, Names), Invalid> {
+        let space = space::read(root, &mut names, annotated.map(|kernel| &kernel.space))?;
+        let key = match (root.get("key"), annotated) {
+            (Some(key), _) => key.name()?,
+            (None, Some(kernel)) => kernel.key.clone(),
+            (None, None) => self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
         };
         let metrics = read_metrics(root, names.clone())?;
         let problem = Problem { key, size: names.size, space, metrics, ..Problem::default() };
@@ -142,6 +162,16 @@ fn declare(names: &mut Names, name: &str, term: Term, node: &Node) -> Result<(),
         Some(_) => Err(node.error(format_args!("the name `{name}` is taken already"))),
         None => Ok(()),
     }
+}
+
+/// The names of the size and of the constants.
+fn read_constants(root: &Node, size: &Node) -> Result<Names, Invalid> {
+    let mut names = read_size(size)?;
+    for (name, node) in root.table("constants")? {
+        let term = node.term(&names)?;
+        declare(&mut names, name, term, node)?;
+    }
+    Ok(names)
 }
 
 /// A number, a list of up to three, or a table that names them.
@@ -159,8 +189,8 @@ fn read_size(node: &Node) -> Result<Names, Invalid> {
         );
     }
     for (position, axis) in axes.into_iter().enumerate() {
-        let extent = u32::try_from(axis.count(&names)?).ok().filter(|&extent| extent > 0);
-        names.size.0[position] = extent.ok_or_else(|| axis.error("a size is from 1 to 2**32 - 1"))?;
+        let extent = Some(axis.count(&names)?).filter(|&extent| extent > 0);
+        names.size.0[position] = extent.ok_or_else(|| axis.error("a size is at least 1"))?;
     }
     let axis = |position| Term::One(Expr::ProblemSize(position));
     names.terms.insert("problem_size".into(), Term::List((0..3).map(axis).collect()));

@@ -47,9 +47,20 @@ impl Node {
         let kind = match toml.get_ref() {
             DeValue::String(text) => Kind::Value(text.as_ref().into()),
             DeValue::Boolean(truth) => Kind::Value(Value::Bool(*truth)),
+            // What a `Value` cannot hold becomes the text of an expression.
             DeValue::Integer(whole) => {
-                value(i64::from_str_radix(whole.as_str(), whole.radix()).ok().map(Value::Int))?
+                let wide = || {
+                    u64::from_str_radix(whole.as_str(), whole.radix())
+                        .map(|wide| wide.to_string().as_str().into())
+                };
+                value(
+                    i64::from_str_radix(whole.as_str(), whole.radix())
+                        .map(Value::Int)
+                        .or_else(|_| wide())
+                        .ok(),
+                )?
             }
+            DeValue::Float(real) if real.as_str().ends_with(['f', 'n']) => Kind::Value(real.as_str().into()),
             DeValue::Float(real) => {
                 value(real.as_str().parse().ok().filter(|n: &f64| n.is_finite()).map(Value::Float))?
             }
@@ -151,6 +162,21 @@ impl Node {
         entries.iter().find(|(own, _)| own == name).map(|(_, node)| node)
     }
 
+    /// A node that counts as written where this one was.
+    pub(super) fn beside(&self, kind: Kind) -> Self {
+        Self { place: self.place.clone(), kind }
+    }
+
+    /// Gives a table's setting this value, or takes it out.
+    pub(super) fn set(&mut self, name: &str, value: Option<Self>) {
+        let Kind::Table(entries) = &mut self.kind else { return };
+        match (entries.iter().position(|(own, _)| own == name), value) {
+            (Some(at), Some(value)) => entries[at].1 = value,
+            (Some(at), None) => drop(entries.remove(at)),
+            (None, value) => entries.extend(value.map(|value| (name.to_owned(), value))),
+        }
+    }
+
     pub(super) fn need(&self, name: &str) -> Result<&Self, Invalid> {
         self.get(name).ok_or_else(|| self.error(format_args!("`{name}` is missing")))
     }
@@ -198,13 +224,23 @@ impl Node {
         self.blame(self.term(names)?.one())
     }
 
+    /// Like [`Node::expression`], for what is stored in an argument, which may be any `uint64`.
+    pub(super) fn stored(&self, names: &Names) -> Result<Expr, Invalid> {
+        self.blame(self.term(names)?.stored())
+    }
+
+    /// The expressions of a list, or the one of a single value.
+    pub(super) fn expressions(&self, names: &Names) -> Result<Vec<Expr>, Invalid> {
+        self.items().iter().map(|item| item.expression(names)).collect()
+    }
+
     /// Text stands for itself, but for each `{expression}` in it.
     pub(super) fn template(&self, names: &Names) -> Result<Expr, Invalid> {
         self.blame(names.template(self.text()?))
     }
 
     pub(super) fn constant(&self, names: &Names) -> Result<Value, Invalid> {
-        self.blame(names.constant(&self.expression(names)?))
+        self.blame(names.finite_constant(&self.expression(names)?))
     }
 
     pub(super) fn number(&self, names: &Names) -> Result<f64, Invalid> {

@@ -8,14 +8,21 @@ use crate::{Invalid, Value};
 
 pub(super) const SETTINGS: [&str; 4] = ["values", "default", "group", "macro"];
 
-/// Adds the parameters to `names`.
-pub(super) fn read(root: &Node, names: &mut Names) -> Result<Space, Invalid> {
+/// Adds the parameters to `names`. Those of a source's pragmas come after the file's own.
+pub(super) fn read(root: &Node, names: &mut Names, of_pragmas: Option<&Space>) -> Result<Space, Invalid> {
     let (mut space, mut labels) = (Space::default(), Vec::new());
     for (name, node) in root.table("parameters")? {
         let parameter = read_parameter(name, node, names)?;
         declare(names, name, Term::Parameter(name.clone(), parameter.values.clone()), node)?;
         space.parameters.push(parameter);
         labels.push(node.get("group").map(Node::value).transpose()?);
+    }
+    for parameter in of_pragmas.iter().flat_map(|space| &space.parameters) {
+        let term = Term::Parameter(parameter.name.clone(), parameter.values.clone());
+        declare(names, &parameter.name, term, root.need("kernel")?)
+            .map_err(|error| Invalid(format!("{error}; a pragma tunes it")))?;
+        space.parameters.push(parameter.clone());
+        labels.push(None);
     }
     if labels.iter().any(|label| *label != labels[0]) {
         let firsts = (0..labels.len()).filter(|&at| !labels[..at].contains(&labels[at]));
@@ -33,6 +40,7 @@ pub(super) fn read(root: &Node, names: &mut Names) -> Result<Space, Invalid> {
         }
         space.restrictions.push(restriction);
     }
+    space.restrictions.extend(of_pragmas.iter().flat_map(|space| space.restrictions.clone()));
     Ok(space)
 }
 

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::node::{Kind, Node};
-use super::{Declared, File, code};
+use super::{Declared, File, code, read_constants};
 use crate::expr::python::{Names, Term};
 use crate::problem::ProblemSize;
 use crate::{Invalid, Value, invalid};
@@ -16,7 +16,16 @@ pub(super) fn is_one(text: &str) -> bool {
     text.contains("\"configurationspace\"") && !text.contains("\"config_space\"")
 }
 
-pub(super) fn read(file: &File<'_>, text: &str, needs_code: bool) -> Result<Declared, Invalid> {
+/// A T1 file as the settings of a problem file.
+pub(super) struct Restated {
+    /// It has all but `kernel` and `arguments`.
+    pub root: Node,
+    /// The kernel and the arguments, or why they cannot be read.
+    pub code: Result<(Node, Node), Invalid>,
+    pub warnings: Vec<String>,
+}
+
+pub(super) fn restate(text: &str) -> Result<Restated, Invalid> {
     let t1: Json = serde_json::from_str(text).map_err(|error| Invalid(format!("not valid JSON: {error}")))?;
     let (space, spec) = (&t1["ConfigurationSpace"], &t1["KernelSpecification"]);
     if !space["TuningParameters"].is_array() {
@@ -29,32 +38,33 @@ pub(super) fn read(file: &File<'_>, text: &str, needs_code: bool) -> Result<Decl
         warnings
             .push("`Search` and `Budget` are not read; give --strategy, --time and --max-evals".to_owned());
     }
-    let parameters = list(space, "TuningParameters").iter().map(parameter).collect::<Result<_, _>>()?;
+    let parameters: Vec<_> =
+        list(space, "TuningParameters").iter().map(parameter).collect::<Result<_, _>>()?;
     let conditions = list(space, "Conditions").iter().zip(1..).map(|(condition, number): (_, usize)| {
         Ok(node(&format!("condition {number}"), need(condition, "Expression")?))
     });
-    let size = node("ProblemSize", &problem_size(spec));
-    let mut settings = vec![
-        ("parameters".to_owned(), Node { place: "TuningParameters".into(), kind: Kind::Table(parameters) }),
-        (
-            "restrictions".into(),
-            Node {
-                place: "Conditions".into(),
-                kind: Kind::List(conditions.collect::<Result<_, Invalid>>()?),
-            },
-        ),
-    ];
-    settings
-        .extend(t1["General"].get("BenchmarkName").map(|name| ("key".into(), node("BenchmarkName", name))));
-    let root = |settings| Node { place: "KernelSpecification".into(), kind: Kind::Table(settings) };
-    let (bare, mut names) = file.space_only(&root(settings.clone()), &size)?;
-    names.terms.insert("ProblemSize".into(), names.terms["problem_size"].clone());
+    let conditions = Kind::List(conditions.collect::<Result<_, Invalid>>()?);
+    let mut root = node("KernelSpecification", &json!({}));
+    root.set("key", t1["General"].get("BenchmarkName").map(|name| node("BenchmarkName", name)));
+    root.set("size", Some(node("ProblemSize", &problem_size(spec, &parameters))));
+    root.set("restrictions", Some(Node { place: "Conditions".into(), kind: conditions }));
+    root.set(
+        "constants",
+        text.contains("ProblemSize[").then(|| node("ProblemSize", &json!({"ProblemSize": "problem_size"}))),
+    );
+    root.set("parameters", Some(Node { place: "TuningParameters".into(), kind: Kind::Table(parameters) }));
+    Ok(Restated { root, code: kernel(spec), warnings })
+}
 
+pub(super) fn read(file: &File<'_>, text: &str, needs_code: bool) -> Result<Declared, Invalid> {
+    let Restated { mut root, code, mut warnings } = restate(text)?;
+    let (bare, names) = file.space_only(&root, read_constants(&root, root.need("size")?)?, None)?;
     let with_code = || {
-        let (kernel, arguments) = kernel(spec)?;
-        settings.extend([("kernel".into(), kernel), ("arguments".into(), arguments)]);
+        let (kernel, arguments) = code?;
+        root.set("kernel", Some(kernel));
+        root.set("arguments", Some(arguments));
         let mut input = bare.clone();
-        let warnings = code::read(file, &root(settings), &names, &mut input)?;
+        let warnings = code::read(file, &root, &names, &code::Annotations::default(), &mut input)?;
         input.problem.validate()?;
         input.problem.check_size().map(|()| (input, warnings))
     };
@@ -85,7 +95,7 @@ fn word(json: &Json, name: &str) -> String {
 }
 
 /// What is `null` is left out.
-fn node(place: &str, json: &Json) -> Node {
+pub(super) fn node(place: &str, json: &Json) -> Node {
     let kind = match json {
         Json::Array(items) => Kind::List(items.iter().map(|item| node(place, item)).collect()),
         Json::Object(fields) => {
@@ -114,19 +124,19 @@ fn parameter(json: &Json) -> Result<(String, Node), Invalid> {
     Ok((name.to_owned(), node(&place, &json!({"values": values, "default": default, "macro": true}))))
 }
 
-/// As stated, or else the global size where that is fixed.
-fn problem_size(spec: &Json) -> Json {
-    let fixed = |axis: &str| {
-        let term = spec["GlobalSize"]
-            .get(axis)
-            .map_or(Ok(Term::One(1.into())), |size| node("", size).term(&no_names()));
-        term.and_then(Term::one).and_then(|size| no_names().constant(&size)).unwrap_or(Value::Int(1))
+/// As stated, or else the global size with every parameter at 1. KTT's files divide the real size by their tiles.
+fn problem_size(spec: &Json, parameters: &[(String, Node)]) -> Json {
+    let mut names = no_names();
+    names.terms.extend(parameters.iter().map(|(name, _)| (name.clone(), Term::One(1.into()))));
+    let extent = |axis: &str| {
+        let extent = spec["GlobalSize"].get(axis).and_then(|size| node("", size).count(&names).ok());
+        extent.unwrap_or(1).max(1)
     };
-    spec.get("ProblemSize").cloned().unwrap_or_else(|| json!(AXES.map(fixed)))
+    spec.get("ProblemSize").cloned().unwrap_or_else(|| json!(AXES.map(extent)))
 }
 
 /// Text that a problem file would read as a template.
-fn literal(json: &Json) -> Json {
+pub(super) fn literal(json: &Json) -> Json {
     json.as_str().map_or(json.clone(), |text| json!(text.replace('{', "{{").replace('}', "}}")))
 }
 

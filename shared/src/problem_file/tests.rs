@@ -51,7 +51,10 @@ fn a_file_gives_a_problem_for_each_size() {
         (vec!["tile=2".to_owned(), "kernel_tuner=1".to_owned()], vec!["-a".to_owned(), "-b".to_owned()])
     );
     assert_eq!(launch.geometry(scope, &config).unwrap().grid, [8, 1, 1]);
-    assert_eq!(launch.arguments[4].pass(scope, &config), Ok(Passed::Bytes(16i32.to_le_bytes().into())));
+    assert_eq!(
+        launch.arguments[4].pass(scope, &config, &problem.buffers),
+        Ok(Passed::Bytes(16i32.to_le_bytes().into()))
+    );
     assert_eq!(problem.buffers[3].initial.bytes(), 128 * 8);
     assert_eq!((&problem.buffers[1].check, &problem.buffers[3].check), (&Check::Unchanged, &Check::Skip));
 }
@@ -148,7 +151,10 @@ fn a_t1_file_is_the_same_kind_of_problem() {
         ("t 64", 3)
     );
     assert_eq!(launch.geometry(problem.scope(&device), &config).unwrap().grid, [16, 1, 1]);
-    assert_eq!(launch.arguments[1].pass(problem.scope(&device), &config), Ok(Passed::Local(16)));
+    assert_eq!(
+        launch.arguments[1].pass(problem.scope(&device), &config, &problem.buffers),
+        Ok(Passed::Local(16))
+    );
     assert_eq!((problem.buffers[0].initial.bytes(), problem.buffers[0].method), (2 * 72, Method::Sum));
 
     t1["KernelSpecification"]["KernelFile"] = json!("gone.cl");
@@ -162,6 +168,7 @@ fn the_schema_has_the_settings_that_the_reader_has() {
     let listed = |table: &Json| table["properties"].as_object().unwrap().keys().cloned().collect::<Vec<_>>();
     assert_eq!(listed(&schema), SETTINGS);
     assert_eq!(listed(&schema["$defs"]["parameter"]), space::SETTINGS);
-    assert_eq!(listed(&schema["$defs"]["argument"]), arguments::SETTINGS);
+    assert_eq!(listed(&schema["$defs"]["argument"]), arguments::settings());
     assert_eq!(listed(&schema["$defs"]["kernel"]), kernel::SETTINGS);
+    assert_eq!(listed(&schema["properties"]["accuracy"]), expectations::ACCURACY_SETTINGS);
 }

@@ -102,6 +102,6 @@ pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
 
 /// `None` for a size that is an expression or a function.
 fn size(axes: Json) -> Option<ProblemSize> {
-    let extent = |axis: &Value| u32::try_from(axis.to_int().ok()?).ok();
+    let extent = |axis: &Value| u64::try_from(axis.to_int().ok()?).ok();
     Vec::<Value>::deserialize(axes).ok()?.iter().map(extent).collect::<Option<Vec<_>>>()?.try_into().ok()
 }

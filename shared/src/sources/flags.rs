@@ -109,13 +109,17 @@ fn flags_naming(options: &[&str], flags: &[Expr], space: &Space) -> Vec<Expr> {
 }
 
 /// The distinct ways in which these expressions can turn out together, as text.
-fn combinations(exprs: &[Expr], space: &Space, size: ProblemSize) -> Result<Vec<Vec<String>>, Invalid> {
+pub(crate) fn combinations(
+    exprs: &[Expr],
+    space: &Space,
+    size: ProblemSize,
+) -> Result<Vec<Vec<String>>, Invalid> {
     let mut configs = vec![space.default_config()];
     for slot in Expr::Select(exprs.into()).reads(&space.parameters) {
         let values = &space.parameters[slot].values;
         if configs.len() * values.len() > MAX_COMBINATIONS {
             invalid!(
-                "the flags that name headers or their folders may have {MAX_COMBINATIONS} combinations of values"
+                "a type, and the flags that name headers or their folders, may have {MAX_COMBINATIONS} combinations of values"
             );
         }
         let with_each_value = |config: &crate::space::Config| {

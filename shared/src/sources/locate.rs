@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::capture::SearchPaths;
+use crate::problem::MAX_PROBLEM_BYTES;
+use crate::{Invalid, text};
 
 /// A folder with one of these is the toolkit's or the system's, whose headers are the worker's business.
 const INSTALLED_HEADERS: [&str; 3] = ["cuda_runtime.h", "stdio.h", "cuda/std/version"];
@@ -20,6 +22,7 @@ pub(crate) enum Origin {
 
 pub(crate) struct Locator {
     origin: Origin,
+    own_folder: PathBuf,
     /// The folders of `-I` on the command line.
     user_includes: Vec<PathBuf>,
     /// Where a relative path may start.
@@ -42,15 +45,47 @@ impl Locator {
                 (all.clone(), all)
             }
         };
-        Self { origin, user_includes: paths.include_dirs.clone(), roots, tail_roots }
+        Self {
+            origin,
+            own_folder: folder.into(),
+            user_includes: paths.include_dirs.clone(),
+            roots,
+            tail_roots,
+        }
     }
 
     /// A source file. That of a capture may also lie in one of `include_dirs`.
-    pub(super) fn source(&self, written: &str, include_dirs: &[PathBuf]) -> Option<PathBuf> {
-        match self.origin {
+    pub(crate) fn source(&self, written: &str, include_dirs: &[PathBuf]) -> Result<PathBuf, Invalid> {
+        let found = match self.origin {
             Origin::Capture => self.locate(written, include_dirs, Path::is_file),
             Origin::ProblemFile | Origin::T1 => self.locate(written, &[], Path::is_file),
-        }
+        };
+        found.ok_or_else(|| {
+            Invalid(format!(
+                "the source `{written}` is missing; put it beside this file or name its folder with -I"
+            ))
+        })
+    }
+
+    pub(crate) fn read(&self, written: &str) -> Result<String, Invalid> {
+        let path = self.source(written, &[])?;
+        text::read_file(&path, MAX_PROBLEM_BYTES).map_err(|error| error.within(path.display()))
+    }
+
+    /// Whether `#include <NAME>` finds this header only because the input's own folder is searched too. To a compiler, a
+    /// system header of that name comes first. Kernel Launcher prefers the local one.
+    pub(super) fn is_only_nearby(&self, header: &Path, name: &str, include_flags: &[String]) -> bool {
+        let mut named =
+            self.user_includes.iter().cloned().chain(include_flags.iter().filter_map(|dir| self.folder(dir)));
+        self.origin != Origin::Capture && named.all(|dir| dir.join(name) != header)
+    }
+
+    /// A header's path from the input's folder or else from a folder of `include_dirs`, if it lies in one.
+    pub(super) fn short_path(&self, header: &Path, include_dirs: &[PathBuf]) -> Option<String> {
+        let inside = |dir: &PathBuf| {
+            Some(header.strip_prefix(dir.join(".").canonicalize().ok()?).ok()?.to_string_lossy().into_owned())
+        };
+        [&self.own_folder].into_iter().chain(include_dirs).find_map(inside)
     }
 
     pub(crate) fn folder(&self, written: &str) -> Option<PathBuf> {

@@ -9,7 +9,7 @@ use super::diagram::Diagram;
 use super::restriction::Restriction;
 use super::{Config, Parameter, Shuffle, Space};
 use crate::device::Attributes;
-use crate::expr::Scope;
+use crate::expr::{Expr, Scope};
 use crate::problem::ProblemSize;
 use crate::{Invalid, invalid};
 
@@ -36,6 +36,13 @@ impl fmt::Display for Count {
     }
 }
 
+/// A restriction that comes from the device, and not from the user.
+pub(crate) struct Limit {
+    pub test: Expr,
+    /// What is wrong with a configuration that fails the test.
+    pub breach: String,
+}
+
 enum Index {
     Diagram(Diagram),
     /// Sorted.
@@ -56,12 +63,18 @@ pub struct Domain {
 
 impl Domain {
     /// Fails if no configuration is valid. The space must be of a validated problem.
-    pub(crate) fn new(space: &Space, size: ProblemSize, device: &Attributes) -> Result<Self, Invalid> {
-        Self::with_budget(space, size, device, EDGE_BUDGET)
+    pub(crate) fn new(
+        space: &Space,
+        limits: &[Limit],
+        size: ProblemSize,
+        device: &Attributes,
+    ) -> Result<Self, Invalid> {
+        Self::with_budget(space, limits, size, device, EDGE_BUDGET)
     }
 
     pub(super) fn with_budget(
         space: &Space,
+        limits: &[Limit],
         size: ProblemSize,
         device: &Attributes,
         budget: usize,
@@ -71,6 +84,18 @@ impl Domain {
         for expr in &space.restrictions {
             let test = expr.bind(Scope { parameters, size, device })?;
             restrictions.push(Restriction::new(test, expr.reads(parameters)));
+        }
+        for Limit { test, breach } in limits {
+            let bound = test.bind(Scope { parameters, size, device })?;
+            // Where a block cannot be computed, its configuration gets a trial that says why.
+            let limit = Restriction {
+                is_lenient: true,
+                breach: Some(breach.clone()),
+                ..Restriction::new(bound, test.reads(parameters))
+            };
+            if limit.can_fail(parameters) {
+                restrictions.push(limit);
+            }
         }
         let default = default_point(parameters);
         let fixed = space.pinned.iter().map(|&slot| (slot, default.0[slot])).collect();
@@ -232,7 +257,8 @@ impl Domain {
     /// The configurations that are left out only because a restriction cannot be computed for them, if there
     /// are any: how many, and an example of why.
     pub fn uncomputable(&self) -> Option<(Count, String)> {
-        let mut numbered = self.restrictions.iter().zip(1..);
+        let mut numbered =
+            self.restrictions.iter().filter(|restriction| restriction.breach.is_none()).zip(1..);
         let example = numbered.find_map(|(restriction, number): (_, usize)| {
             Some(format!("restriction {number}: {}", restriction.first_error.get()?))
         })?;
@@ -246,10 +272,26 @@ impl Domain {
             .then_some((Count { configurations, exact: with_them.exact && without.exact }, example))
     }
 
-    /// The first restriction that a configuration breaks.
+    /// How many configurations meet the user's restrictions and exceed the device's limits, if any do.
+    pub fn count_over_limits(&self) -> Option<Count> {
+        let of_user: Vec<_> =
+            self.restrictions.iter().filter(|restriction| restriction.breach.is_none()).cloned().collect();
+        if of_user.len() == self.restrictions.len() {
+            return None;
+        }
+        let with_them = Self::indexed(&self.parameters, of_user, self.fixed.clone(), None, EDGE_BUDGET).count;
+        let without = self.take_count();
+        let configurations = with_them.configurations.saturating_sub(without.configurations);
+        (configurations > 0).then_some(Count { configurations, exact: with_them.exact && without.exact })
+    }
+
+    /// The first restriction or limit that a configuration breaks.
     pub fn why_invalid(&self, config: &Config) -> Option<String> {
         self.restrictions.iter().zip(1..).find_map(|(restriction, number)| {
             match restriction.test.evaluate(&config.0) {
+                _ if restriction.breach.is_some() => {
+                    restriction.breach.clone().filter(|_| !restriction.holds(&config.0))
+                }
                 Ok(value) => (!value.is_true()).then(|| format!("restriction {number} is false")),
                 Err(error) => Some(format!("restriction {number}: {error}")),
             }

@@ -12,6 +12,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub(crate) use self::domain::Limit;
 pub use self::domain::{Count, Domain, Point};
 pub use self::shuffle::Shuffle;
 use crate::expr::Expr;

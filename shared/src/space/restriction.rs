@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::Parameter;
 use crate::expr::Bound;
 use crate::{Invalid, Value};
 
@@ -10,7 +11,9 @@ pub(super) struct Restriction {
     pub test: Bound,
     /// Positions of the parameters that `test` reads.
     pub reads: Vec<usize>,
-    /// Whether it holds where it cannot be computed. That is only for counting such configurations.
+    /// Set for a limit of the device: what is wrong with a configuration that breaks it.
+    pub breach: Option<String>,
+    /// Whether it holds where it cannot be computed.
     pub is_lenient: bool,
     /// Why it could not be computed, the first time that it could not. Its copies share this.
     pub first_error: Arc<OnceLock<Invalid>>,
@@ -18,7 +21,20 @@ pub(super) struct Restriction {
 
 impl Restriction {
     pub(super) fn new(test: Bound, reads: Vec<usize>) -> Self {
-        Self { test, reads, is_lenient: false, first_error: Arc::default() }
+        Self { test, reads, breach: None, is_lenient: false, first_error: Arc::default() }
+    }
+
+    /// False only if it is quick to see that it always holds. A space is counted faster without such a restriction.
+    pub(super) fn can_fail(&self, parameters: &[Parameter]) -> bool {
+        let mut values: Vec<Value> = parameters.iter().map(|parameter| parameter.default.clone()).collect();
+        match self.reads[..] {
+            [] => !self.holds(&values),
+            [only] => parameters[only].values.iter().any(|value| {
+                values[only] = value.clone();
+                !self.holds(&values)
+            }),
+            _ => true,
+        }
     }
 
     #[inline]

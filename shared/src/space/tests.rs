@@ -28,7 +28,7 @@ fn op(a: Expr, op: Binary, b: Expr) -> Expr {
 }
 
 fn domain(space: &Space) -> Result<Domain, Invalid> {
-    Domain::new(space, ProblemSize([1; 3]), &Attributes::typical())
+    Domain::new(space, &[], ProblemSize([1; 3]), &Attributes::typical())
 }
 
 proptest! {
@@ -50,7 +50,7 @@ proptest! {
                 expected.insert(Point(v.iter().map(|&digit| digit as u32).collect()));
             }
         }
-        match Domain::with_budget(&space, ProblemSize([1; 3]), &Attributes::typical(), budget) {
+        match Domain::with_budget(&space, &[], ProblemSize([1; 3]), &Attributes::typical(), budget) {
             Err(_) => prop_assert!(expected.is_empty()),
             Ok(domain) => {
                 let mut found: Vec<_> = (0..domain.positions()).filter_map(|at| domain.at(at)).collect();
@@ -91,7 +91,7 @@ fn the_valid_set_depends_on_the_device() {
     let mut small = Attributes::typical();
     small.0.insert(Attribute::MultiprocessorCount, 20);
     assert_eq!(domain(&space).unwrap().positions(), 132);
-    assert_eq!(Domain::new(&space, ProblemSize([1; 3]), &small).unwrap().positions(), 20);
+    assert_eq!(Domain::new(&space, &[], ProblemSize([1; 3]), &small).unwrap().positions(), 20);
 }
 
 #[test]

@@ -165,6 +165,23 @@ pub struct FrontPoint {
     pub energy_j: f64,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ErrorFrontPoint {
+    pub config: Config,
+    pub time_ms: Millis,
+    pub output_error: f64,
+}
+
+/// Adds a point to a front unless another is as good in both its `costs`, and drops those that it beats.
+fn add_to_front<P>(front: &mut Vec<P>, point: P, costs: fn(&P) -> (f64, f64)) {
+    let (time, other_cost) = costs(&point);
+    if front.iter().map(costs).all(|rival| rival.0 > time || rival.1 > other_cost) {
+        front.retain(|rival| costs(rival).0 < time || costs(rival).1 < other_cost);
+        let place = front.partition_point(|rival| costs(rival).0 < time);
+        front.insert(place, point);
+    }
+}
+
 /// A study's screening trials, summed up.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
@@ -179,6 +196,9 @@ pub struct Tally {
     pub disturbed: u64,
     /// Where energy is measured: the trials that no other beats in both time and energy, the fastest first.
     pub front: Vec<FrontPoint>,
+    /// Where errors are recorded: the same for time and error.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub error_front: Vec<ErrorFrontPoint>,
     pub last_gain: Option<Gain>,
     /// Of the default configuration. The finals replace it.
     pub default: Option<Outcome>,
@@ -203,12 +223,13 @@ impl Tally {
         if self.best.as_ref().is_none_or(|best| time_ms < best.time_ms) {
             self.best = Some(Best { config: config.clone(), time_ms });
         }
-        if let Some(energy_j) = timing.energy()
-            && self.front.iter().all(|other| other.time_ms > time_ms || other.energy_j > energy_j)
-        {
-            self.front.retain(|other| other.time_ms < time_ms || other.energy_j < energy_j);
-            let place = self.front.partition_point(|other| other.time_ms < time_ms);
-            self.front.insert(place, FrontPoint { config: config.clone(), time_ms, energy_j });
+        if let Some(energy_j) = timing.energy() {
+            let point = FrontPoint { config: config.clone(), time_ms, energy_j };
+            add_to_front(&mut self.front, point, |point| (point.time_ms.0, point.energy_j));
+        }
+        if let Some(output_error) = timing.output_error {
+            let point = ErrorFrontPoint { config: config.clone(), time_ms, output_error };
+            add_to_front(&mut self.error_front, point, |point| (point.time_ms.0, point.output_error));
         }
     }
 
@@ -224,6 +245,7 @@ impl Tally {
                 self.disturbed -= u64::from(timing.disturbed.is_some());
                 self.best.take_if(|best| best.config == *config);
                 self.front.retain(|point| point.config != *config);
+                self.error_front.retain(|point| point.config != *config);
             }
         }
     }

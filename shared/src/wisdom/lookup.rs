@@ -23,10 +23,18 @@ pub enum Match {
 
 impl Listing {
     /// How far its size is from this one.
-    pub fn distance(&self, size: ProblemSize) -> u32 {
-        // Kernel Launcher multiplies in 32 bits, so the products of huge sizes wrap.
-        let volume = |size: ProblemSize| size.0.into_iter().fold(1, u32::wrapping_mul);
-        volume(self.problem_size).abs_diff(volume(size))
+    pub fn distance(&self, size: ProblemSize) -> u64 {
+        match self.problem_size.narrow().zip(size.narrow()) {
+            // Kernel Launcher multiplies in 32 bits, so the products of huge sizes wrap.
+            Some((own, other)) => {
+                let volume = |axes: [u32; 3]| axes.into_iter().fold(1, u32::wrapping_mul);
+                volume(own).abs_diff(volume(other)).into()
+            }
+            None => {
+                let volume = |size: ProblemSize| size.0.into_iter().fold(1, u64::saturating_mul);
+                volume(self.problem_size).abs_diff(volume(size))
+            }
+        }
     }
 }
 

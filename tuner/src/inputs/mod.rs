@@ -63,6 +63,8 @@ pub struct ReadOptions {
     pub checking: Checking,
     /// Parameters that keep one value. Each entry is `NAME=VALUE,...`.
     pub pins: Vec<String>,
+    /// Whether outputs that have no reference are compared with those of the default configuration.
+    pub default_is_reference: bool,
     /// By default the winner takes the least time.
     pub goal: Option<Goal>,
     /// Whether nothing will be compiled, so that a T1 file need not come with its kernel.
@@ -106,6 +108,13 @@ impl ReadOptions {
         }
         for Input { problem, path, .. } in &mut inputs {
             self.apply_pins_and_objective(problem).map_err(|cause| FileError::new(path, cause))?;
+            if self.default_is_reference {
+                take_default_as_reference(problem, path, events)
+                    .map_err(|cause| FileError::new(path, cause))?;
+            }
+            if problem.size.narrow().is_none() {
+                events.warn(format_args!("{}: Kernel Launcher's C++ library keeps 32 bits of a size, and would take the record of {} for another size's", path.display(), problem.size));
+            }
             self.checking.apply(problem).map_err(|cause| FileError::new(path, cause))?;
         }
         Ok(inputs)
@@ -118,6 +127,30 @@ impl ReadOptions {
         }
         Ok(())
     }
+}
+
+/// A default that is not valid may compute anything, so a valid configuration takes its place.
+fn take_default_as_reference(problem: &mut Problem, path: &Path, events: &Events) -> Result<(), Invalid> {
+    let domain = problem.domain(&Attributes::typical())?;
+    let default = problem.space.default_config();
+    let config = match domain.why_invalid(&default) {
+        None => default.clone(),
+        Some(_) => domain.config(
+            &domain
+                .start()
+                .ok_or_else(|| Invalid("no valid configuration was found for --reference".into()))?,
+        ),
+    };
+    let file = path.display();
+    let name = config.describe(&problem.space.names());
+    let is_default = config == default;
+    if !problem.take_reference_from(config) {
+        events.note(format_args!("{file}: --reference changes nothing, since no output lacks a reference"));
+    } else if !is_default {
+        events
+            .warn(format_args!("{file}: the default configuration is not valid, so the reference is {name}"));
+    }
+    Ok(())
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {
@@ -188,6 +221,17 @@ pub(crate) fn count(input: &Input, device: &Attributes, events: &Events) -> Resu
     if let Some(reason) = domain.why_invalid(&input.problem.space.default_config()) {
         events
             .warn(format_args!("{}: the default configuration is not valid: {reason}", input.path.display()));
+    }
+    if let Some(count) = domain.count_over_limits() {
+        events.note(format_args!(
+            "{}: {count} configurations are left out, since their blocks exceed the device's limits",
+            input.path.display()
+        ));
+    }
+    if let Some(count) = input.problem.count_over_plain_shared_memory(&domain, device) {
+        events.warn(format_args!(
+        "{}: {count} configurations cannot run, since Kernel Launcher gives a block only 48 KiB of shared memory; \
+         `tunefleet init --from` makes a problem file, which has no such limit", input.path.display()));
     }
     Ok((domain.count(), warn_of_uncomputable(input, &domain, events)))
 }

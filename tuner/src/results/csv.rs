@@ -11,14 +11,17 @@ use tunefleet_shared::trial::Trial;
 use tunefleet_shared::wire::StudyStatus;
 
 use super::for_each_trial;
-use super::json::{DETAILS, detail_values};
+use super::json::{DETAILS, OUTPUT_ERROR, detail_values};
 
-/// The columns are the parameters of all studies, then [`COLUMNS`] and [`DETAILS`], and then the metrics.
+/// The columns are the parameters of all studies, then [`COLUMNS`] and [`DETAILS`], the error if any study
+/// records one, and then the metrics.
 pub(super) async fn write(out: impl Write, client: &Client, studies: &[StudyStatus]) -> anyhow::Result<()> {
     let parameters = distinct(studies.iter().flat_map(|study| &study.parameters));
     let metrics = distinct(studies.iter().flat_map(|study| &study.metrics).map(|metric| &metric.name));
     let mut csv = csv::Writer::from_writer(out);
-    let fixed = COLUMNS.into_iter().chain(DETAILS).map(String::from);
+    let has_errors = studies.iter().any(|study| !study.tally.error_front.is_empty());
+    let fixed =
+        COLUMNS.into_iter().chain(DETAILS).chain(has_errors.then_some(OUTPUT_ERROR)).map(String::from);
     let title = |name: &&String| text_cell(name);
     csv.write_record(parameters.iter().map(title).chain(fixed).chain(metrics.iter().map(title)))?;
     let write_row = |study: &StudyStatus, trial: &Trial| {
@@ -27,7 +30,11 @@ pub(super) async fn write(out: impl Write, client: &Client, studies: &[StudyStat
         let parameter_cells =
             parameters.iter().map(|name| parameter_cell(study, trial, name).unwrap_or_default());
         let metric_cells = metrics.iter().map(|name| metric(name).unwrap_or_default());
-        Ok(csv.write_record(parameter_cells.chain(outcome_cells(study, trial)).chain(metric_cells))?)
+        let error = trial.outcome.timing().and_then(|timing| timing.output_error);
+        let error_cell = has_errors.then(|| error.map(|error| format!("{error:e}")).unwrap_or_default());
+        Ok(csv.write_record(
+            parameter_cells.chain(outcome_cells(study, trial)).chain(error_cell).chain(metric_cells),
+        )?)
     };
     for_each_trial(client, studies, write_row).await?;
     Ok(csv.flush()?)

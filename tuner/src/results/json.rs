@@ -9,6 +9,9 @@ use tunefleet_shared::wire::StudyStatus;
 pub(super) const DETAILS: [&str; 7] =
     ["energy_j", "registers", "spill_bytes", "shared_bytes", "occupancy", "compile_ms", "disturbed"];
 
+/// The name of a trial's error against the reference, which only some problems record.
+pub(super) const OUTPUT_ERROR: &str = "output_error";
+
 /// In the order of [`DETAILS`]. What was not recorded is null.
 pub(super) fn detail_values(timing: &Timing) -> [Json; 7] {
     let resources = timing.resources;
@@ -40,6 +43,9 @@ pub fn outcome(outcome: &Outcome) -> Json {
     for (name, value) in DETAILS.into_iter().zip(detail_values(timing)).filter(|(_, value)| !value.is_null())
     {
         document[name] = value;
+    }
+    if let Some(error) = timing.output_error {
+        document[OUTPUT_ERROR] = json!(error);
     }
     document
 }

@@ -4,6 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use tunefleet_measure::Fault;
+use tunefleet_shared::sources::without_header_folder;
 use tunefleet_shared::trial::FailureKind;
 
 use super::Sources;
@@ -46,6 +47,7 @@ pub(crate) fn death_of_executor(status: ExitStatus) -> Fault {
 
 /// A compiler's log as a fault, under the line that names its cause.
 pub(super) fn compile_error(log: &str, sources: &Sources) -> Fault {
+    let log = without_header_folder(log);
     let blames_machine = |line: &&str| {
         let lower = line.to_lowercase();
         // A compiler quotes the user's lines behind a bar, and those may say anything.

@@ -55,7 +55,11 @@ impl ToolUse {
             language: launch.language,
             compilers: words(launch.compiler.as_slice()),
             generators: words(launch.generator.get(..1).unwrap_or_default()),
-            flags: if launch.language.is_host_code() { words(&launch.flags) } else { Vec::new() },
+            flags: if launch.language.is_host_code() || launch.uses_nvcc() {
+                words(&launch.flags)
+            } else {
+                Vec::new()
+            },
         };
         let mut all: Vec<_> = problem.all_launches().map(of_launch).collect();
         all.dedup();
@@ -64,7 +68,7 @@ impl ToolUse {
 
     /// Whether it runs programs of this machine, which must be surveyed in a child process.
     pub(crate) fn runs_programs(&self) -> bool {
-        self.language.is_host_code() || !self.generators.is_empty()
+        self.language.is_host_code() || !self.generators.is_empty() || !self.compilers.is_empty()
     }
 }
 

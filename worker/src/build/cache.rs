@@ -18,7 +18,7 @@ use tunefleet_shared::trial::Failure;
 use crate::eviction::{PARTIAL, evict};
 
 /// Part of every key. It rises when the same key would no longer stand for the same entry.
-pub(super) const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
 
 /// What a compiler has answered. This is the stored form of an entry.
 pub(super) type Compiled = Result<Arc<Binary>, Failure>;

@@ -28,6 +28,7 @@ use tunefleet_shared::trial::{FailureKind, Millis};
 
 use self::cache::{Cache, Compiled};
 use self::environment::Survey;
+use self::fit::Fit;
 use self::history::{COMPILE_LIMIT, History};
 pub use self::listing::Listing;
 use crate::backends::{OwnCode, Sources, TargetDevice, registry};
@@ -130,7 +131,7 @@ impl CompilePool {
         for launch in &problem.launches {
             binaries.push(self.build(task, launch, config, device).await?);
         }
-        let mut mismatches = fit::of_kernels(problem, &binaries);
+        let mut mismatches = Fit::new(problem, config, attributes)?.of_kernels(&binaries);
         let of_reference = problem
             .reference
             .iter()
@@ -138,7 +139,7 @@ impl CompilePool {
         let others: Vec<_> = problem.checker.iter().zip(repeat(config)).chain(of_reference).collect();
         for (launch, config) in others {
             let binary = self.build(task, launch, config, device).await?;
-            let found = fit::of_call(problem, launch, &binary);
+            let found = Fit::new(problem, config, attributes)?.of_call(launch, &binary);
             mismatches.extend(Vec::from_iter(found.into_iter().filter(|one| !mismatches.contains(one))));
         }
         Ok(mismatches)
@@ -263,7 +264,7 @@ impl CompilePool {
         (self.turns.acquire().await.ok(), self.processor.read().await)
     }
 
-    /// None if the binary cannot be cached. Host code never is: it links libraries that no key accounts for.
+    /// None if the binary cannot be cached. What the system's compilers build never is, since no key covers all they read.
     async fn cache_key(
         &self,
         sources: SourceSet<'_>,
@@ -273,7 +274,8 @@ impl CompilePool {
     ) -> anyhow::Result<Option<Digest>> {
         let kind = build.language.backend();
         let backend = registry::get(kind)?;
-        let is_cacheable = self.cache.get().is_some() && !build.language.is_host_code();
+        let is_cacheable =
+            self.cache.get().is_some() && !build.language.is_host_code() && build.compiler.is_none();
         let Some(keys) = backend.cache_keys().filter(|_| is_cacheable) else { return Ok(None) };
         let read_headers = async {
             let files = sources.files.clone();

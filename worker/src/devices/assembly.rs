@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use tunefleet_measure::{Candidate, Fault, Step};
 use tunefleet_shared::Invalid;
-use tunefleet_shared::expr::Scope;
 use tunefleet_shared::problem::{Argument, Binary, Launch};
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{FailureKind, Stage};
 
 use crate::backends::{FinalsCode, FoundDevice, TargetDevice, registry};
-use crate::build::{CompilePool, fit};
+use crate::build::CompilePool;
+use crate::build::fit::Fit;
 use crate::task::Task;
 
 /// It fails if what has been compiled is certain not to be what the problem asks for.
@@ -27,32 +27,20 @@ pub(super) async fn assemble(
         binaries.push(pool.build(task, launch, config, target_of(found)).await?);
     }
     let (of_kernels, of_checker) = binaries.split_at(problem.launches.len());
-    let mut mismatches = Vec::new();
-    if task.is_reference {
-        mismatches.extend(
-            problem
-                .launches
-                .iter()
-                .zip(of_kernels)
-                .flat_map(|(launch, binary)| fit::of_call(problem, launch, binary)),
-        );
-    } else {
-        mismatches.extend(fit::of_kernels(problem, of_kernels));
-        mismatches.extend(
-            problem
-                .checker
-                .iter()
-                .zip(of_checker)
-                .flat_map(|(launch, binary)| fit::of_call(problem, launch, binary)),
-        );
-    }
+    let fit = Fit::new(problem, config, &found.device.class.attributes)?;
+    let of_call = |(launch, binary): (&Launch, &Arc<Binary>)| fit.of_call(launch, binary);
+    let mut mismatches = match task.is_reference {
+        true => problem.launches.iter().zip(of_kernels).flat_map(of_call).collect(),
+        false => fit.of_kernels(of_kernels),
+    };
+    mismatches.extend(problem.checker.iter().zip(of_checker).flat_map(of_call));
     if let Some(mismatch) = mismatches.into_iter().find(|mismatch| mismatch.is_certain) {
         return Err(Fault::config(FailureKind::CompileError, mismatch.text));
     }
 
     let finals_code =
         registry::get(found.device.class.backend)?.finals_code(problem.language(), &found.device.toolchain);
-    let scope = problem.scope(&found.device.class.attributes);
+
     let mut steps = Vec::new();
     for (launch, mut binary) in problem.launches.iter().chain(&problem.checker).zip(binaries) {
         if stage == Stage::Finals && finals_code == FinalsCode::Portable && !binary.portable_image.is_empty()
@@ -60,23 +48,23 @@ pub(super) async fn assemble(
             binary = Arc::new(Binary { image: binary.portable_image.clone(), ..Binary::clone(&binary) });
         }
         steps.push(
-            step(launch, binary, scope, config)
-                .map_err(|error| Fault::config(FailureKind::LaunchError, error))?,
+            step(launch, binary, &fit).map_err(|error| Fault::config(FailureKind::LaunchError, error))?,
         );
     }
     let checker = problem.checker.as_ref().and_then(|_| steps.pop());
-    Ok(Candidate { steps, checker })
+    Ok(Candidate { steps, checker, precision: fit.precision })
 }
 
-fn step(launch: &Launch, binary: Arc<Binary>, scope: Scope<'_>, config: &Config) -> Result<Step, Invalid> {
-    let pass = |argument: &Argument| argument.pass(scope, config);
+fn step(launch: &Launch, binary: Arc<Binary>, fit: &Fit<'_>) -> Result<Step, Invalid> {
+    let pass = |argument: &Argument| argument.pass(fit.scope, fit.config, &fit.buffers);
     let symbols = launch.symbols.iter().map(|(name, argument)| Ok((name.clone(), pass(argument)?)));
     Ok(Step {
         binary,
-        geometry: launch.geometry(scope, config)?,
+        geometry: launch.geometry(fit.scope, fit.config)?,
         arguments: launch.arguments.iter().map(pass).collect::<Result<_, _>>()?,
         symbols: symbols.collect::<Result<_, Invalid>>()?,
         language: launch.language,
+        is_plain_capture: launch.is_plain_capture(),
         returns: launch.returns,
     })
 }

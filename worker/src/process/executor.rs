@@ -12,7 +12,7 @@ use tunefleet_measure::device::{Device, Restore};
 use tunefleet_measure::{Abort, Bench, Candidate, Entrant, Fault, LoadedProblem, Rounds, Rules};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::BackendKind;
-use tunefleet_shared::problem::{Binary, Problem};
+use tunefleet_shared::problem::{Binary, Precision, Problem};
 use tunefleet_shared::trial::Outcome;
 
 use super::journal::Journal;
@@ -21,6 +21,8 @@ use crate::backends::{load_checker, registry};
 
 /// This many problems stay on the device, since one study's finals often come after the next study's first shards.
 const LOADED_PROBLEMS: usize = 3;
+/// A problem whose precision is tuned stays in up to this many, so that trials in a row need not load their data anew.
+const LOADED_PRECISIONS: usize = 9;
 /// An array may be on the device three times: live, as its initial contents, and as its reference.
 const COPIES_OF_AN_ARRAY: u64 = 3;
 
@@ -43,6 +45,8 @@ pub(super) enum Request {
         digest: Digest,
         problem: Arc<Problem>,
         data: BTreeMap<Digest, PathBuf>,
+        /// Those that must all be loaded at once.
+        precisions: Vec<Precision>,
     },
     Measure {
         problem: Digest,
@@ -60,6 +64,24 @@ pub(super) enum Request {
     },
 }
 
+impl Request {
+    /// The precisions in which it needs its problem, each once.
+    pub(super) fn precisions(&self) -> Vec<Precision> {
+        let candidates = match self {
+            Self::Measure { candidates, .. } => &candidates[..],
+            Self::Save { candidate, .. } => std::slice::from_ref(candidate),
+            _ => return vec![Precision::default()],
+        };
+        let mut distinct = Vec::new();
+        for Candidate { precision, .. } in candidates {
+            if !distinct.contains(precision) {
+                distinct.push(precision.clone());
+            }
+        }
+        distinct
+    }
+}
+
 /// The answer to a request is one of these, or a [`Fault`].
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
@@ -75,7 +97,7 @@ pub(super) enum Reply {
 struct Executor {
     device: Option<Box<dyn Device>>,
     /// The newest comes first.
-    loaded: Vec<(Digest, LoadedProblem)>,
+    loaded: Vec<(Digest, Precision, LoadedProblem)>,
 }
 
 pub(super) fn serve(parent: Parent) -> anyhow::Result<()> {
@@ -85,6 +107,7 @@ pub(super) fn serve(parent: Parent) -> anyhow::Result<()> {
 
 impl Executor {
     fn answer(&mut self, request: Request) -> Result<Reply, Fault> {
+        let needed = request.precisions();
         match request {
             Request::StartDriver { backend, address } => {
                 registry::get(backend)?.start_driver(address.as_deref())?
@@ -95,29 +118,40 @@ impl Executor {
                     device.leave_out_guards();
                 }
             }
-            Request::Load { digest, problem, data } => self.load(digest, &problem, &data)?,
-            Request::Has(problem) => return self.with_problem(problem, |_| Ok(Reply::Done)),
+            Request::Load { digest, problem, data, precisions } => {
+                self.load(digest, &problem, &data, &precisions)?
+            }
+            Request::Has(problem) => return self.with_problem(problem, &needed, |_| Ok(Reply::Done)),
             Request::Measure { problem, candidates, rules, journal } => {
-                return self.with_problem(problem, |loaded| {
+                return self.with_problem(problem, &needed, |loaded| {
                     measure(loaded, &candidates, rules, &Journal::create(&journal)?)
                 });
             }
             Request::Save { problem, candidate, files, limit } => {
-                return self.with_problem(problem, |loaded| save(loaded, candidate, &files, limit));
+                return self
+                    .with_problem(problem, &needed, |loaded| save(loaded[0].1, candidate, &files, limit));
             }
         }
         Ok(Reply::Done)
     }
 
+    fn find(&self, digest: Digest, precision: &Precision) -> Option<&LoadedProblem> {
+        self.loaded
+            .iter()
+            .find(|(problem, loaded_in, _)| *problem == digest && loaded_in == precision)
+            .map(|(.., loaded)| loaded)
+    }
+
+    /// `work` gets the problem in each of these precisions.
     fn with_problem(
         &self,
         digest: Digest,
-        work: impl FnOnce(&LoadedProblem) -> Result<Reply, Fault>,
+        precisions: &[Precision],
+        work: impl FnOnce(&[(&Precision, &LoadedProblem)]) -> Result<Reply, Fault>,
     ) -> Result<Reply, Fault> {
-        match self.loaded.iter().find(|(loaded, _)| *loaded == digest) {
-            Some((_, problem)) => work(problem),
-            None => Ok(Reply::NotLoaded),
-        }
+        let all: Option<Vec<_>> =
+            precisions.iter().map(|precision| Some((precision, self.find(digest, precision)?))).collect();
+        all.map_or(Ok(Reply::NotLoaded), |all| work(&all))
     }
 
     fn load(
@@ -125,29 +159,57 @@ impl Executor {
         digest: Digest,
         problem: &Problem,
         data: &BTreeMap<Digest, PathBuf>,
+        precisions: &[Precision],
     ) -> anyhow::Result<()> {
         let device = self.device.as_deref().context("no device is open")?;
         let bytes = problem.buffers.iter().map(|buffer| COPIES_OF_AN_ARRAY * buffer.initial.bytes()).sum();
-        self.loaded.truncate(if device.has_room_to_spare(bytes) { LOADED_PROBLEMS - 1 } else { 0 });
-        self.loaded.insert(0, (digest, LoadedProblem::load(device, problem, data)?));
+        let most = if problem.has_tuned_precision() { LOADED_PRECISIONS } else { LOADED_PROBLEMS };
+        for precision in precisions {
+            if self.find(digest, precision).is_some() {
+                continue;
+            }
+            let room = if device.has_room_to_spare(bytes) { most - 1 } else { 0 };
+            let mut seen = 0;
+            self.loaded.retain(|(other, loaded_in, _)| {
+                seen += 1;
+                seen <= room || (*other == digest && precisions.contains(loaded_in))
+            });
+            self.loaded.insert(
+                0,
+                (digest, precision.clone(), LoadedProblem::load(device, problem, precision, data)?),
+            );
+        }
         Ok(())
     }
 }
 
+/// `problems` has the arrays for each of the candidates' precisions.
 fn measure(
-    problem: &LoadedProblem,
+    problems: &[(&Precision, &LoadedProblem)],
     candidates: &[Candidate],
     rules: Rules,
     journal: &Journal,
 ) -> Result<Reply, Fault> {
-    let mut entrants = Vec::new();
-    for (kernels, candidate) in problem.on_device().load(candidates).into_iter().zip(candidates) {
-        entrants.push(match kernels {
-            Ok(kernels) => Ok(Entrant { kernels, checker: candidate.checker.as_ref().map(load_checker) }),
-            Err(fault) => Err(fault.into_failure()?),
-        });
+    let Some((_, first)) = problems.first() else { return Ok(Reply::Measured(Vec::new())) };
+    let mut numbered = Vec::new();
+    for (precision, problem) in problems {
+        let (positions, group): (Vec<_>, Vec<_>) = candidates
+            .iter()
+            .cloned()
+            .enumerate()
+            .filter(|(_, candidate)| candidate.precision == **precision)
+            .unzip();
+        for (position, kernels) in positions.into_iter().zip(problem.on_device().load(&group)) {
+            let checker = candidates[position].checker.as_ref().map(load_checker);
+            numbered.push(match kernels {
+                Ok(kernels) => (position, Ok(Entrant { kernels, checker, bench: Some(problem.bench()) })),
+                Err(fault) => (position, Err(fault.into_failure()?)),
+            });
+        }
     }
-    match Rounds::run(Bench { witness: Some(journal), ..problem.bench() }, &entrants, rules) {
+    numbered.sort_by_key(|(position, _)| *position);
+    let entrants: Vec<_> = numbered.into_iter().map(|(_, entrant)| entrant).collect();
+    match Rounds::run(Bench { witness: Some(journal), ..first.bench() }, &entrants, rules) {
         Ok(outcomes) => Ok(Reply::Measured(outcomes)),
         Err(abort) => {
             // Unloading a module would wait for a kernel that hangs.
@@ -170,7 +232,8 @@ fn save(
     kernels.queue(limit)?;
     on_device.finish()?;
     for (buffer, path) in files {
-        std::fs::write(path, on_device.read(*buffer)?).with_context(|| path.display().to_string())?;
+        std::fs::write(path, problem.read_as_declared(*buffer)?)
+            .with_context(|| path.display().to_string())?;
     }
     drop(ManuallyDrop::into_inner(kernels));
     Ok(Reply::Done)

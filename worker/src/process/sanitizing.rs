@@ -68,7 +68,12 @@ impl SanitizedRun<'_> {
         set_up(&mut executor, &open).await?;
         set_up(
             &mut executor,
-            &Request::Load { digest: *digest, problem: problem.clone(), data: data.clone() },
+            &Request::Load {
+                digest: *digest,
+                problem: problem.clone(),
+                data: data.clone(),
+                precisions: vec![self.candidate.precision.clone()],
+            },
         )
         .await?;
         let launch = Request::Save {

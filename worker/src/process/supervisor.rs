@@ -111,8 +111,11 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Has the executor load the task's data, unless it has.
+    /// Has the executor load the task's data, unless it has. Data whose precision is tuned waits for its candidates.
     pub(crate) async fn load(&mut self, task: &Task) -> anyhow::Result<()> {
+        if task.problem.has_tuned_precision() {
+            return Ok(());
+        }
         // An executor that has died meanwhile is replaced by the next request.
         let _answer_or_lost = self.send(task, &Request::Has(task.digest), SET_UP_LIMIT).await?;
         Ok(())
@@ -244,8 +247,12 @@ impl Supervisor {
         };
         let mut answer: Result<Result<Reply, Fault>, Lost> = executor.ask(request, limit).await;
         if let Ok(Ok(Reply::NotLoaded)) = answer {
-            let load =
-                Request::Load { digest: task.digest, problem: task.problem.clone(), data: task.data.clone() };
+            let load = Request::Load {
+                digest: task.digest,
+                problem: task.problem.clone(),
+                data: task.data.clone(),
+                precisions: request.precisions(),
+            };
             set_up(&mut executor, &load).await.context("cannot load the problem's data")?;
             answer = executor.ask(request, limit).await;
         }

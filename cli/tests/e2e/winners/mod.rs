@@ -1,7 +1,6 @@
 //! No wrong winner is published, and no application is made slower.
 
 mod baselines;
-mod cases;
 mod evidence;
 mod fidelity;
 mod random_faults;

@@ -2,16 +2,15 @@
 
 use maud::{Markup, html};
 use tunefleet_shared::trial::Millis;
-use tunefleet_shared::wire::FrontPoint;
 
 use super::super::chart::{Axis, Chart, Mark};
-use super::super::widgets::{self, config, figure, table};
+use super::super::widgets;
 use super::{View, effects};
 
 pub(super) const SIZE: (u32, u32) = (440, 240);
 const BINS: usize = 48;
 /// More would only cover each other.
-const MAX_POINTS: usize = 400;
+pub(super) const MAX_POINTS: usize = 400;
 /// Of names along an axis.
 const MAX_CHARS: usize = 16;
 
@@ -128,35 +127,6 @@ impl View {
                             (chart(&effect.levels).figure(&self.study.parameters[effect.parameter], &format!("importance {:.0}%", 100.0 * effect.importance)))
                         }
                     }
-                }
-            }
-        }
-    }
-
-    pub(super) fn front(&self) -> Markup {
-        let front: Vec<_> =
-            self.study.tally.front.iter().map(|point| (point.time_ms.0, point.energy_j)).collect();
-        if front.is_empty() {
-            return html! {};
-        }
-        let all: Vec<_> = self.trials.rows.iter().filter_map(|row| row.time.zip(row.energy)).collect();
-        let some: Vec<_> = all.iter().step_by(all.len().div_ceil(MAX_POINTS).max(1)).copied().collect();
-        let chart = Chart {
-            x: Axis::of_times(some.iter().chain(&front).map(|point| point.0)),
-            y: Axis::around("energy (J)", some.iter().chain(&front).map(|point| point.1)),
-            size: SIZE,
-            marks: vec![Mark::Dots(some), Mark::Line(front.clone()), Mark::Triangles(front)],
-        };
-        html! {
-            section {
-                h2 { "Time and energy" }
-                div.charts {
-                    (chart.figure("The front", "triangles are the trials that none beats in both"))
-                    (table("The front", &["#Time", "#Energy", "Configuration"], html! {
-                        @for FrontPoint { config: values, time_ms, energy_j } in &self.study.tally.front {
-                            tr { td.n { (widgets::time(*time_ms)) } td.n { (figure(*energy_j)) " J" } td.wide { (config(&self.study.parameters, values)) } }
-                        }
-                    }))
                 }
             }
         }

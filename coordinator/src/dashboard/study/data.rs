@@ -34,6 +34,7 @@ pub(super) struct Row {
     /// The value of the objective, of which lower is better.
     pub cost: Option<f64>,
     pub energy: Option<f64>,
+    pub output_error: Option<f64>,
     pub failure: Option<FailureKind>,
 }
 
@@ -107,6 +108,7 @@ impl Trials {
                 continue;
             }
             self.columns.iter_mut().zip(config).try_for_each(|(column, value)| column.add(value.get()))?;
+            let output_error = outcome.ok.as_ref().and_then(|timing| timing.output_error);
             let (time, energy, failure) = match outcome.ok {
                 Some(timing) => (Some(timing.median().0), timing.energy(), None),
                 None => (None, None, self.add_failure(serde_json::from_str(json)?)),
@@ -115,6 +117,7 @@ impl Trials {
                 time,
                 cost: if has_objective { cost.parse().ok() } else { time },
                 energy,
+                output_error,
                 failure,
             });
         }

@@ -5,6 +5,7 @@ mod data;
 mod effects;
 mod failures;
 mod finals;
+mod fronts;
 mod parallel;
 mod table;
 
@@ -100,7 +101,7 @@ impl View {
     }
 
     fn findings(&self) -> Markup {
-        html! { (self.summary()) (self.search_charts()) (self.parameters()) (self.parallel_coordinates()) (self.front()) (self.finals()) (self.failures()) }
+        html! { (self.summary()) (self.search_charts()) (self.parameters()) (self.parallel_coordinates()) (self.fronts()) (self.finals()) (self.failures()) }
     }
 
     fn summary(&self) -> Markup {

@@ -4,6 +4,7 @@ mod calls;
 #[cfg(test)]
 mod tests;
 mod translate;
+mod wide;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -29,6 +30,8 @@ pub(crate) enum Term {
     Parameter(String, Vec<Value>),
     /// An array that can be read as `name[i]`.
     Array(String),
+    /// An integer that does not fit in 64 bits with a sign.
+    Wide(i128),
 }
 
 impl Term {
@@ -38,6 +41,17 @@ impl Term {
             Self::Parameter(name, _) => Ok(Expr::Parameter(name)),
             Self::Array(name) => invalid!("`{name}` is an array; write `{name}[i]`"),
             Self::List(_) => invalid!("one value is needed here, not a list"),
+            Self::Wide(number) => {
+                invalid!("cannot compute with {number}, which does not fit in 64 bits with a sign")
+            }
+        }
+    }
+
+    /// Like [`Term::one`], for what is stored in an argument. A wide integer becomes its digits.
+    pub(crate) fn stored(self) -> Result<Expr, Invalid> {
+        match self {
+            Self::Wide(number) => Ok(number.to_string().as_str().into()),
+            other => other.one(),
         }
     }
 
@@ -48,7 +62,7 @@ impl Term {
                 matches!(expr, Expr::Literal(Value::Text(_)) | Expr::Call(Function::Str | Function::Item, _))
             }
             Self::Parameter(_, values) => values.iter().any(|value| matches!(value, Value::Text(_))),
-            Self::List(_) | Self::Array(_) => false,
+            Self::List(_) | Self::Array(_) | Self::Wide(_) => false,
         }
     }
 
@@ -61,7 +75,7 @@ impl Term {
             Self::Parameter(_, values) => {
                 Ok(values.into_iter().map(|value| Self::One(value.into())).collect())
             }
-            Self::One(_) | Self::Array(_) => {
+            Self::One(_) | Self::Array(_) | Self::Wide(_) => {
                 invalid!("a list is needed here, such as [1, 2, 4] or range(1, 9)")
             }
         }
@@ -99,7 +113,7 @@ impl Names {
 
     /// A list of values that depend on no parameter.
     pub(crate) fn values(&self, text: &str) -> Result<Vec<Value>, Invalid> {
-        self.term(text)?.list()?.into_iter().map(|item| self.constant(&item.one()?)).collect()
+        self.term(text)?.list()?.into_iter().map(|item| self.finite_constant(&item.one()?)).collect()
     }
 
     /// Text in which `{expression}` stands for its value, and `{{` and `}}` for braces.
@@ -154,6 +168,16 @@ impl Names {
                 operands.iter().any(|operand| self.may_be_bool(operand))
             }
             _ => false,
+        }
+    }
+
+    /// Like [`Names::constant`], for a value that is stored as it is.
+    pub(crate) fn finite_constant(&self, expr: &Expr) -> Result<Value, Invalid> {
+        match self.constant(expr)? {
+            Value::Float(number) if !number.is_finite() => {
+                invalid!("a finite number is needed here, not {number}")
+            }
+            value => Ok(value),
         }
     }
 

@@ -3,13 +3,11 @@
 use ruff_python_ast::{self as ast, BoolOp, CmpOp, Expr as Python, Number, Operator, UnaryOp};
 use strum::IntoEnumIterator;
 
-use super::{Names, Term};
+use super::{Names, Term, wide};
 use crate::device::Attribute;
-use crate::expr::{Binary, Expr, Function, Unary};
+use crate::expr::{Binary, Expr, Function, MAX_TEXT_DEPTH, Unary, extent_above};
 use crate::{Invalid, Value, invalid, unknown};
 
-/// Each level takes three of the 128 that a stored problem's JSON may have.
-const MAX_DEPTH: usize = 36;
 /// Bounds the time and memory that one expression takes to unroll.
 const MAX_STEPS: usize = 2_000_000;
 
@@ -28,11 +26,11 @@ impl<'a> Translator<'a> {
 
     pub(super) fn translate(&mut self, python: &Python) -> Result<Term, Invalid> {
         self.depth += 1;
-        let term = if self.depth > MAX_DEPTH { Err(too_deep()) } else { self.node(python) }?;
+        let term = if self.depth > MAX_TEXT_DEPTH { Err(too_deep()) } else { self.node(python) }?;
         self.depth -= 1;
         let (nodes, depth) = measure(&term);
         self.spend(nodes)?;
-        if depth > MAX_DEPTH { Err(too_deep()) } else { Ok(term) }
+        if depth > MAX_TEXT_DEPTH { Err(too_deep()) } else { Ok(term) }
     }
 
     pub(super) fn spend(&mut self, steps: usize) -> Result<(), Invalid> {
@@ -64,7 +62,13 @@ impl<'a> Translator<'a> {
             Python::BinOp(operation) => return self.arithmetic(operation),
             Python::Call(call) => return self.call(call),
             Python::Subscript(subscript) => return self.subscript(subscript),
-            Python::NumberLiteral(literal) => number(&literal.value)?.into(),
+            Python::NumberLiteral(literal) => return number(&literal.value),
+            Python::UnaryOp(ast::ExprUnaryOp { op: UnaryOp::USub, operand, .. }) => {
+                return negated(self.translate(operand)?);
+            }
+            Python::Attribute(ast::ExprAttribute { value, attr, .. }) if is_name(value, "math") => {
+                math_constant(attr).ok_or_else(|| unknown("constant", attr, ["inf", "nan", "pi", "e"]))?
+            }
             Python::BooleanLiteral(literal) => Value::Bool(literal.value).into(),
             Python::StringLiteral(literal) => literal.value.to_str().into(),
             Python::Compare(comparison) => self.compare(comparison)?,
@@ -75,8 +79,7 @@ impl<'a> Translator<'a> {
             Python::UnaryOp(ast::ExprUnaryOp { op, operand, .. }) => match (op, self.one(operand)?) {
                 (UnaryOp::Not, operand) => not(operand),
                 (UnaryOp::UAdd, operand) => operand,
-                (UnaryOp::USub, operand) => Expr::Call(Function::Subtract, vec![0.into(), operand]),
-                (UnaryOp::Invert, operand) => Expr::Call(Function::BitXor, vec![(-1).into(), operand]),
+                (_, operand) => Expr::Call(Function::BitXor, vec![(-1).into(), operand]),
             },
             Python::If(ast::ExprIf { test, body, orelse, .. }) => {
                 Expr::Select(vec![not(self.one(test)?), self.one(body)?, self.one(orelse)?])
@@ -96,7 +99,10 @@ impl<'a> Translator<'a> {
         match (local.or_else(|| self.names.terms.get(name)), Value::parse(name)) {
             (Some(term), _) => Ok(term.clone()),
             (None, truth @ Value::Bool(_)) => Ok(Term::One(truth.into())),
-            _ => Err(unknown("name", name, self.names.terms.keys())),
+            _ => {
+                let constant = math_constant(name).filter(|_| matches!(name, "inf" | "nan"));
+                constant.map(Term::One).ok_or_else(|| unknown("name", name, self.names.terms.keys()))
+            }
         }
     }
 
@@ -129,6 +135,9 @@ impl<'a> Translator<'a> {
             Operator::BitXor => Function::BitXor,
             Operator::MatMult => invalid!("there is no operator `@`"),
         };
+        if let Some(term) = wide::fold(function, &operands) {
+            return Ok(term);
+        }
         Ok(Term::One(Expr::Call(function, operands.into_iter().map(Term::one).collect::<Result<_, _>>()?)))
     }
 
@@ -138,7 +147,7 @@ impl<'a> Translator<'a> {
             let has_text = left.may_be_text() || right.may_be_text();
             let subject = std::mem::replace(&mut left, right.clone()).one()?;
             let mut test = |op, other: Term| {
-                self.spend(extent(&subject).0)?;
+                self.spend(subject.extent().0)?;
                 let other = other.one()?;
                 // Kernel Launcher's operators put every number before every text, and Python refuses to.
                 if has_text && !matches!(op, Binary::Equal | Binary::NotEqual) {
@@ -199,8 +208,9 @@ impl<'a> Translator<'a> {
 
     fn unroll(&mut self, item: &Python, loops: &[ast::Comprehension]) -> Result<Vec<Term>, Invalid> {
         let Some((outer, inner)) = loops.split_first() else { return Ok(vec![self.translate(item)?]) };
-        let Some(variable) = outer.target.as_name_expr().filter(|_| self.locals.len() < MAX_DEPTH) else {
-            invalid!("a `for` takes one name, and at most {MAX_DEPTH} of them nest");
+        let Some(variable) = outer.target.as_name_expr().filter(|_| self.locals.len() < MAX_TEXT_DEPTH)
+        else {
+            invalid!("a `for` takes one name, and at most {MAX_TEXT_DEPTH} of them nest");
         };
         let mut items = Vec::new();
         for value in self.translate(&outer.iter)?.list()? {
@@ -226,37 +236,43 @@ pub(super) fn is_name(python: &Python, name: &str) -> bool {
     python.as_name_expr().is_some_and(|found| found.id == name)
 }
 
-fn number(number: &Number) -> Result<Value, Invalid> {
-    let value = match number {
-        Number::Int(whole) => whole.as_i64().map(Value::Int),
-        Number::Float(real) => real.is_finite().then_some(Value::Float(*real)),
+fn number(number: &Number) -> Result<Term, Invalid> {
+    let term = match number {
+        Number::Int(whole) => whole.as_u64().map(|whole| wide::term(whole.into())),
+        Number::Float(real) => real.is_finite().then_some(Term::One(Value::Float(*real).into())),
         Number::Complex { .. } => None,
     };
-    value.ok_or_else(|| Invalid("a number must be real, and fit in 64 bits".into()))
+    term.ok_or_else(|| Invalid("a number must be real, and fit in 64 bits".into()))
+}
+
+fn negated(operand: Term) -> Result<Term, Invalid> {
+    Ok(match operand {
+        Term::Wide(number) => wide::term(number.saturating_neg()),
+        // Subtracting it from 0 would lose the sign.
+        Term::One(Expr::Literal(Value::Float(zero))) if zero == 0.0 => Term::One(Value::Float(-zero).into()),
+        other => Term::One(Expr::Call(Function::Subtract, vec![0.into(), other.one()?])),
+    })
+}
+
+/// JSON has no infinity and no NaN, so those are stored as conversions from text.
+fn math_constant(name: &str) -> Option<Expr> {
+    match name {
+        "inf" | "nan" => Some(Expr::Call(Function::Float, vec![name.into()])),
+        "pi" => Some(Value::Float(std::f64::consts::PI).into()),
+        "e" => Some(Value::Float(std::f64::consts::E).into()),
+        _ => None,
+    }
 }
 
 fn too_deep() -> Invalid {
-    Invalid(format!("the expression nests deeper than the limit of {MAX_DEPTH}"))
+    Invalid(format!("the expression nests deeper than the limit of {MAX_TEXT_DEPTH}"))
 }
 
 /// How many nodes it has, and how deep they nest.
 fn measure(term: &Term) -> (usize, usize) {
     match term {
-        Term::One(expr) => extent(expr),
-        Term::List(items) => above(items.iter().map(measure)),
-        Term::Parameter(..) | Term::Array(_) => (1, 1),
+        Term::One(expr) => expr.extent(),
+        Term::List(items) => extent_above(items.iter().map(measure)),
+        Term::Parameter(..) | Term::Array(_) | Term::Wide(_) => (1, 1),
     }
-}
-
-fn extent(expr: &Expr) -> (usize, usize) {
-    match expr {
-        Expr::Unary(_, operand) => above([extent(operand)]),
-        Expr::Binary(_, left, right) => above([extent(left), extent(right)]),
-        Expr::Select(operands) | Expr::Call(_, operands) => above(operands.iter().map(extent)),
-        _ => (1, 1),
-    }
-}
-
-fn above(children: impl IntoIterator<Item = (usize, usize)>) -> (usize, usize) {
-    children.into_iter().fold((1, 1), |(nodes, depth), child| (nodes + child.0, depth.max(child.1 + 1)))
 }

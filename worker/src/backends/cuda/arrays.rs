@@ -9,7 +9,7 @@ use tunefleet_cuda::driver::{Address, Context, DriverError, Memory};
 use tunefleet_measure::device::{Comparison, DeviceBuffers, DeviceProblem, Expected, Loaded, Restore};
 use tunefleet_measure::guards::{GUARD_BYTES, describe_overrun, pattern};
 use tunefleet_measure::{Candidate, Fault};
-use tunefleet_shared::problem::{Buffer, Check, Method, Problem, Tolerance};
+use tunefleet_shared::problem::{Buffer, Check, Element, Method, Tolerance};
 
 use super::gpu::Gpu;
 use super::{energy, loading};
@@ -45,18 +45,13 @@ pub(super) struct Arrays {
 
 impl Arrays {
     /// The live arrays must be on the device, so they get their memory before any copy.
-    pub(super) fn allocate(gpu: Gpu, problem: &Problem) -> anyhow::Result<Self> {
+    pub(super) fn allocate(gpu: Gpu, buffers: &[Buffer]) -> anyhow::Result<Self> {
         let allocate = |buffer: &Buffer| {
             let place = if buffer.on_host { Memory::on_host } else { Memory::on_device };
             place(gpu.context, buffer.initial.bytes() as usize + 2 * gpu.guard_bytes)
         };
-        let unfilled: Vec<_> = problem
-            .buffers
-            .iter()
-            .rev()
-            .map(allocate)
-            .collect::<Result<_, _>>()
-            .context("the arrays do not fit")?;
+        let unfilled: Vec<_> =
+            buffers.iter().rev().map(allocate).collect::<Result<_, _>>().context("the arrays do not fit")?;
         let findings =
             Memory::on_device(gpu.context, size_of::<u64>() * (FINDINGS_PER_ARRAY * unfilled.len() + 1))?;
         Ok(Self {
@@ -71,6 +66,10 @@ impl Arrays {
 
     pub(super) fn address(&self, buffer: usize) -> Address {
         self.arrays[buffer].address()
+    }
+
+    pub(super) fn element(&self, buffer: usize) -> Element {
+        self.arrays[buffer].buffer.element
     }
 
     pub(super) fn initial(&self, buffer: usize) -> &Memory {

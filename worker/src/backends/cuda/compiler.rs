@@ -1,4 +1,4 @@
-//! Compiles kernels with NVRTC, and host code that launches its own kernels with nvcc.
+//! Compiles kernels with NVRTC, and hands to nvcc what needs it.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -9,13 +9,10 @@ use tunefleet_shared::Digest;
 use tunefleet_shared::device::Toolchain;
 use tunefleet_shared::problem::{Binary, Build};
 
-use crate::backends::host::library::{self, Dialect, Entry};
+use super::nvcc;
 use crate::backends::{CacheKeys, CompileJob, Compiler, FinalsCode, Sources};
 
 static TOOLKIT: LazyLock<Result<Toolkit, Unavailable>> = LazyLock::new(Toolkit::find);
-
-/// The options of nvcc that name a GPU architecture.
-const ARCHITECTURE_OPTIONS: [&str; 4] = ["-arch", "-gencode", "--gpu-architecture", "--generate-code"];
 
 pub(super) fn versions() -> anyhow::Result<Toolchain> {
     static VERSIONS: LazyLock<Result<Toolchain, Unavailable>> = LazyLock::new(|| {
@@ -59,10 +56,16 @@ impl CudaCompiler {
 impl Compiler for CudaCompiler {
     fn compile(&mut self, job: &CompileJob<'_>) -> Result<Binary, Fault> {
         if job.build.language.is_host_code() {
-            return library::compile(job, &nvcc_dialect(job));
+            return nvcc::compile_host_code(job);
+        } else if job.build.compiler.is_some() {
+            return nvcc::compile_kernel(job);
         }
         Ok(self.nvrtc(job)?.compile(job.sources, job.build, machine_code(job.target)?)?)
     }
+}
+
+pub(super) fn device_runtime() -> Result<PathBuf, Unavailable> {
+    TOOLKIT.clone()?.device_runtime()
 }
 
 /// A program of the toolkit that NVRTC belongs to.
@@ -73,14 +76,6 @@ pub(super) fn toolkit_program(name: &str) -> Option<PathBuf> {
 /// The toolkit's own nvcc goes before one on `PATH`.
 pub(super) fn nvcc() -> String {
     toolkit_program("nvcc").map_or("nvcc".into(), |path| path.to_string_lossy().into_owned())
-}
-
-fn nvcc_dialect(job: &CompileJob<'_>) -> Dialect {
-    let mut options = vec!["-Xcompiler".to_owned(), "-fPIC".to_owned()];
-    if !library::has_flag(job.build, &ARCHITECTURE_OPTIONS) {
-        options.push(format!("-arch=sm_{}", job.target));
-    }
-    Dialect { compiler: nvcc(), options, entry: Entry::Cpp { extension: "cu" } }
 }
 
 /// Kernel Launcher hands PTX to the driver, which takes none from a newer CUDA than its own. Machine code

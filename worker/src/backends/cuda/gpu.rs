@@ -9,7 +9,7 @@ use tunefleet_cuda::driver::{self, Context, DriverError, Memory};
 use tunefleet_measure::Fault;
 use tunefleet_measure::device::{Device, DeviceProblem};
 use tunefleet_measure::guards::GUARD_BYTES;
-use tunefleet_shared::problem::{Binary, Problem};
+use tunefleet_shared::problem::{Binary, Buffer};
 
 use super::arrays::Arrays;
 use super::helpers::Helpers;
@@ -89,7 +89,7 @@ impl Device for Gpu {
         self.guard_bytes = 0;
     }
 
-    fn allocate(&self, problem: &Problem) -> anyhow::Result<Box<dyn DeviceProblem>> {
-        Ok(Box::new(Arrays::allocate(self.clone(), problem)?))
+    fn allocate(&self, buffers: &[Buffer]) -> anyhow::Result<Box<dyn DeviceProblem>> {
+        Ok(Box::new(Arrays::allocate(self.clone(), buffers)?))
     }
 }

@@ -7,7 +7,7 @@ typedef unsigned long long u64;
     for (u64 i = blockIdx.x * (u64)blockDim.x + threadIdx.x; i < (count); i += gridDim.x * (u64)blockDim.x)
 
 // The codes of `element_code` in helpers.rs.
-enum Kind { UNSIGNED, SIGNED, HALF, BFLOAT, FLOAT, DOUBLE };
+enum Kind { UNSIGNED, SIGNED, HALF, BFLOAT, FLOAT, DOUBLE, E4M3, E5M2 };
 
 __device__ u64 nanoseconds() {
     u64 now;
@@ -66,10 +66,13 @@ __device__ u64 element(const void* data, u64 i, unsigned width) {
 
 __device__ double as_float(u64 bits, unsigned kind) {
     if (kind == DOUBLE) return __longlong_as_double(bits);
-    if (kind != HALF) return __uint_as_float(kind == BFLOAT ? bits << 16 : bits);
+    if (kind == FLOAT || kind == BFLOAT) return __uint_as_float(kind == BFLOAT ? bits << 16 : bits);
+    // E5M2 is the upper byte of a half. E4M3 is a half with one bit of exponent less, and so 256 times smaller.
+    if (kind == E5M2) bits <<= 8;
+    if (kind == E4M3) bits = (bits & 0x7f) == 0x7f ? 0x7e00 : (bits & 0x80) << 8 | (bits & 0x7f) << 7;
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((unsigned short)bits));
-    return value;
+    return kind == E4M3 ? 256 * value : value;
 }
 
 // A negative atol asks for equal bits. Otherwise NaN matches only NaN, and an infinity only itself.

@@ -88,9 +88,7 @@ fn launch(kernel: &Kernel, threads: usize, arguments: &[u64]) -> Queued {
     let arguments: Vec<_> = arguments.iter().map(|argument| argument.to_le_bytes()).collect();
     // SAFETY: each caller above lists its kernel's parameters, none of which is over eight bytes.
     // A narrower one reads the low bytes.
-    unsafe {
-        kernel.launch(Geometry { grid: [blocks, 1, 1], block: [block, 1, 1], shared_memory: 0 }, &arguments)
-    }
+    unsafe { kernel.launch(Geometry::plain([blocks, 1, 1], [block, 1, 1]), &arguments) }
 }
 
 fn element_code(element: Element) -> u64 {
@@ -102,5 +100,7 @@ fn element_code(element: Element) -> u64 {
         Bf16 => 3,
         F32 => 4,
         F64 => 5,
+        E4m3 => 6,
+        E5m2 => 7,
     }
 }

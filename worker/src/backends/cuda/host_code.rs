@@ -8,6 +8,7 @@ use tunefleet_measure::device::Loaded;
 use tunefleet_measure::{Candidate, Fault};
 use tunefleet_shared::trial::Millis;
 
+use super::arguments::Binder;
 use super::arrays::Arrays;
 use crate::backends::OrCrashed;
 use crate::backends::host::function::{Function, STACK_BYTES};
@@ -29,13 +30,15 @@ static THREAD: LazyLock<Sender<Work>> = LazyLock::new(|| {
 pub(super) struct Calls<'a> {
     arrays: &'a Arrays,
     functions: Vec<Function>,
+    _binder: Binder<'a>,
 }
 
 impl<'a> Calls<'a> {
     pub(super) fn load(arrays: &'a Arrays, candidate: &Candidate) -> Result<Self, Fault> {
+        let mut binder = Binder::new(arrays);
         let functions =
-            candidate.steps.iter().map(|step| Function::load(step, |_, buffer| arrays.address(buffer)));
-        Ok(Self { arrays, functions: functions.collect::<Result<_, _>>()? })
+            candidate.steps.iter().map(|step| Function::load(step, |_, argument| binder.bytes(argument)));
+        Ok(Self { arrays, functions: functions.collect::<Result<_, _>>()?, _binder: binder })
     }
 }
 

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tunefleet_cuda::driver::{Context, DriverError, Kernel, Module};
+use tunefleet_cuda::driver::{Context, DriverError, Kernel, Module, link_device_runtime};
 use tunefleet_measure::device::Loaded;
 use tunefleet_measure::{Candidate, Fault, Step};
 use tunefleet_shared::device::Attribute;
-use tunefleet_shared::problem::{Geometry, Passed};
+use tunefleet_shared::problem::{Binary, Geometry, PLAIN_SHARED_BYTES};
 use tunefleet_shared::trial::{FailureKind, Millis, Resources};
 
+use super::arguments::Binder;
 use super::arrays::Arrays;
+use super::compiler::device_runtime;
 use super::host_code::Calls;
 use super::variables::Variables;
 use crate::backends::OrCrashed;
@@ -34,44 +36,61 @@ pub(super) fn load<'a>(
                 candidates.iter().map(|candidate| scope.spawn(move || load(candidate))).collect();
             threads
                 .into_iter()
-                .map(|thread| thread.join().unwrap_or_else(|_| Err("loading failed".into())))
+                .map(|thread| thread.join().unwrap_or_else(|_| Err(Fault::machine("loading failed"))))
                 .collect()
         }),
     };
-    let bind = |(candidate, modules): (&Candidate, Result<Vec<_>, String>)| {
-        let modules = modules.map_err(|log| {
-            if is_nearly_full(context) {
-                Fault::machine(log)
-            } else {
-                Fault::config(FailureKind::CompileError, log)
-            }
-        })?;
+    let bind = |(candidate, modules): (&Candidate, Result<Vec<_>, Fault>)| {
+        let modules = modules?;
         if modules.is_empty() {
             return Ok(Box::new(Calls::load(arrays, candidate)?) as _);
         }
         let refused = |reason: String| Fault::config(FailureKind::LaunchError, reason);
-        let launches =
-            candidate.steps.iter().zip(&modules).map(|(step, module)| Launch::bind(arrays, step, module));
+        let mut binder = Binder::new(arrays);
+        let launches = candidate
+            .steps
+            .iter()
+            .zip(&modules)
+            .map(|(step, module)| Launch::bind(&mut binder, step, module));
         let launches = launches.collect::<Result<_, _>>().map_err(refused)?;
-        let variables = Variables::bind(arrays, &candidate.steps, &modules)
+        let variables = Variables::bind(&mut binder, &candidate.steps, &modules)
             .map_err(|error| refused(error.to_string()))?;
-        Ok(Box::new(Kernels { arrays, launches, variables }) as _)
+        Ok(Box::new(Kernels { arrays, launches, variables, _binder: binder }) as _)
     };
     candidates.iter().zip(modules).map(bind).collect()
 }
 
-/// A module for each step that is a kernel. Steps with equal code share one, and with it their variables.
-fn load_modules(context: Context, candidate: &Candidate) -> Result<Vec<Arc<Module>>, String> {
+/// A module for each step that is a kernel. Steps with equal code share one, and with it their variables. A
+/// carve-out belongs to the loaded code, so it must be equal too.
+fn load_modules(context: Context, candidate: &Candidate) -> Result<Vec<Arc<Module>>, Fault> {
     let mut modules: Vec<Arc<Module>> = Vec::new();
     for step in candidate.steps.iter().filter(|step| !step.language.is_host_code()) {
-        let earlier =
-            modules.iter().zip(&candidate.steps).find(|(_, other)| other.binary.image == step.binary.image);
+        let earlier = modules.iter().zip(&candidate.steps).find(|(_, other)| {
+            other.binary.image == step.binary.image && other.geometry.carveout == step.geometry.carveout
+        });
         modules.push(match earlier {
             Some((module, _)) => module.clone(),
-            None => Module::load(context, &step.binary.image)?,
+            None => load_module(context, &step.binary)?,
         });
     }
     Ok(modules)
+}
+
+fn load_module(context: Context, binary: &Binary) -> Result<Arc<Module>, Fault> {
+    let loaded = if binary.is_relocatable {
+        let runtime = device_runtime().map_err(Fault::machine)?;
+        context.enter().map_err(Fault::machine)?;
+        link_device_runtime(&binary.image, &runtime).and_then(|linked| Module::load(context, &linked))
+    } else {
+        Module::load(context, &binary.image)
+    };
+    loaded.map_err(|log| {
+        if is_nearly_full(context) {
+            Fault::machine(log)
+        } else {
+            Fault::config(FailureKind::CompileError, log)
+        }
+    })
 }
 
 struct Launch {
@@ -81,17 +100,25 @@ struct Launch {
 }
 
 impl Launch {
-    fn bind(arrays: &Arrays, step: &Step, module: &Arc<Module>) -> Result<Self, String> {
+    fn bind(binder: &mut Binder<'_>, step: &Step, module: &Arc<Module>) -> Result<Self, String> {
         let kernel = module.kernel(&step.binary.symbol).map_err(|error| error.to_string())?;
+        let mut geometry = step.geometry;
+        if !step.is_plain_capture {
+            geometry.cooperative = geometry.cooperative.or(step.binary.synchronizes_grid.then_some(true));
+            kernel
+                .configure(geometry)
+                .map_err(|error| format!("the device cannot give the kernel {geometry}: {error}"))?;
+        } else if let Some(bytes) =
+            kernel.shared_bytes(geometry).ok().filter(|&bytes| bytes > PLAIN_SHARED_BYTES)
+        {
+            return Err(format!(
+                "it needs {bytes} bytes of shared memory, and Kernel Launcher can give a block only 48 KiB"
+            ));
+        }
         let mut arguments = Vec::new();
         for (position, argument) in step.arguments.iter().enumerate() {
-            let mut bytes = match argument {
-                Passed::Bytes(bytes) => bytes.clone(),
-                Passed::Buffer(at) => arrays.address(*at).to_le_bytes().into(),
-                Passed::Local(_) | Passed::Expected(_) => {
-                    return Err(format!("argument {position} is no number or array"));
-                }
-            };
+            let mut bytes =
+                binder.bytes(argument).map_err(|error| format!("argument {position}: {error}"))?;
             match kernel.parameter_bytes(position) {
                 Some(size) if size != bytes.len() => {
                     return Err(format!(
@@ -113,7 +140,7 @@ impl Launch {
         if kernel.parameter_bytes(arguments.len()).is_some() {
             return Err(format!("the kernel takes more than the {} arguments that it gets", arguments.len()));
         }
-        Ok(Self { kernel, geometry: step.geometry, arguments })
+        Ok(Self { kernel, geometry, arguments })
     }
 }
 
@@ -121,6 +148,7 @@ struct Kernels<'a> {
     arrays: &'a Arrays,
     launches: Vec<Launch>,
     variables: Variables<'a>,
+    _binder: Binder<'a>,
 }
 
 impl Loaded for Kernels<'_> {

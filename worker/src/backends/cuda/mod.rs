@@ -1,5 +1,6 @@
 //! NVIDIA GPUs, through the CUDA driver. A device's address is its UUID, and its target is its compute capability.
 
+mod arguments;
 mod arrays;
 mod compiler;
 mod energy;
@@ -9,6 +10,7 @@ mod helpers;
 mod host_code;
 #[allow(unsafe_code)]
 mod loading;
+mod nvcc;
 pub(super) mod nvml;
 mod sanitizers;
 mod stopwatch;
@@ -75,10 +77,8 @@ impl Backend for Cuda {
     }
 
     fn survey(&self, tool_use: &ToolUse, sources: &Sources) -> anyhow::Result<Option<Digest>> {
-        let with_nvcc = tool_use
-            .language
-            .is_host_code()
-            .then(|| installation::survey(tool_use, sources, &compiler::nvcc()));
+        let with_nvcc = (tool_use.language.is_host_code() || !tool_use.compilers.is_empty())
+            .then(|| installation::survey(&nvcc::with_real_programs(tool_use), sources, &compiler::nvcc()));
         Ok(Some(Digest::of(&(compiler::NvrtcKeys.fingerprint(sources)?, with_nvcc))))
     }
 

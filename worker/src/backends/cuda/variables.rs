@@ -10,17 +10,17 @@ use tunefleet_cuda::driver::{DeviceVariable, DriverError, Memory, Module};
 use tunefleet_measure::Step;
 use tunefleet_shared::problem::Passed;
 
-use super::arrays::Arrays;
+use super::arguments::Binder;
 
 enum Contents<'a> {
-    Number(Memory),
+    Value(Memory),
     Array(&'a Memory),
 }
 
 impl Contents<'_> {
     fn memory(&self) -> &Memory {
         match self {
-            Self::Number(memory) => memory,
+            Self::Value(memory) => memory,
             Self::Array(memory) => memory,
         }
     }
@@ -36,14 +36,18 @@ pub(super) struct Variables<'a> {
 
 impl<'a> Variables<'a> {
     /// Sets the constant ones. There is a module for each step, and steps with equal code have the same.
-    pub(super) fn bind(arrays: &'a Arrays, steps: &[Step], modules: &[Arc<Module>]) -> anyhow::Result<Self> {
+    pub(super) fn bind(
+        binder: &mut Binder<'a>,
+        steps: &[Step],
+        modules: &[Arc<Module>],
+    ) -> anyhow::Result<Self> {
         let mut variables = Self::default();
         let mut last_users: HashMap<&str, &Arc<Module>> = HashMap::new();
         for (step, module) in steps.iter().zip(modules) {
             for (name, passed) in &step.symbols {
                 for declared in step.binary.variables_called(name) {
                     let variable = module.variable(&declared.symbol)?;
-                    let contents = contents_of(arrays, name, passed)?;
+                    let contents = contents_of(binder, passed)?;
                     let (given, room) = (contents.memory().bytes(), variable.bytes());
                     anyhow::ensure!(
                         given <= room,
@@ -83,14 +87,12 @@ impl<'a> Variables<'a> {
     }
 }
 
-fn contents_of<'a>(arrays: &'a Arrays, name: &str, passed: &Passed) -> anyhow::Result<Contents<'a>> {
-    match passed {
-        Passed::Buffer(at) => Ok(Contents::Array(arrays.initial(*at))),
-        Passed::Bytes(bytes) => {
-            let memory = Memory::on_device(arrays.gpu.context, bytes.len())?;
-            memory.write(bytes)?;
-            Ok(Contents::Number(memory))
-        }
-        Passed::Local(_) | Passed::Expected(_) => anyhow::bail!("`{name}` is no number or array"),
+fn contents_of<'a>(binder: &mut Binder<'a>, passed: &Passed) -> anyhow::Result<Contents<'a>> {
+    if let Passed::Buffer(at) = passed {
+        return Ok(Contents::Array(binder.arrays.initial(*at)));
     }
+    let bytes = binder.bytes(passed)?;
+    let memory = Memory::on_device(binder.arrays.gpu.context, bytes.len())?;
+    memory.write(&bytes)?;
+    Ok(Contents::Value(memory))
 }

@@ -13,10 +13,10 @@ use tunefleet_measure::device::{
 };
 use tunefleet_measure::guards::{GUARD_BYTES, describe_overrun, first_change, pattern};
 use tunefleet_measure::{Candidate, Fault};
-use tunefleet_shared::problem::{Buffer, Problem};
+use tunefleet_shared::problem::Buffer;
 use tunefleet_shared::trial::Millis;
 
-use super::function::Function;
+use super::function::{Function, bytes_on_processor};
 use super::runner::Runner;
 use super::sanitizers::poison;
 
@@ -36,7 +36,7 @@ impl Device for Processor {
         bytes < SMALL_PROBLEM_BYTES
     }
 
-    fn allocate(&self, _: &Problem) -> anyhow::Result<Box<dyn DeviceProblem>> {
+    fn allocate(&self, _: &[Buffer]) -> anyhow::Result<Box<dyn DeviceProblem>> {
         Ok(Box::new(Arrays::default()))
     }
 }
@@ -153,7 +153,8 @@ fn load_steps(
         poison(address - GUARD_BYTES, GUARD_BYTES);
         poison(address + bytes, GUARD_BYTES);
     }
-    let load = |step| Function::load(step, |_, buffer| extents[buffer].0 as u64);
+    let load =
+        |step| Function::load(step, |_, argument| bytes_on_processor(argument, |buffer| extents[buffer].0));
     let functions: Vec<_> = candidate.steps.iter().map(load).collect::<Result<_, _>>()?;
     Ok(move || functions.iter().map(|function| Ok(function.time(|| Ok(()))?.0)).sum())
 }

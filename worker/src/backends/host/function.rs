@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use tunefleet_measure::{Fault, Step};
+use tunefleet_shared::Invalid;
 use tunefleet_shared::problem::{Language, Passed};
 use tunefleet_shared::trial::{FailureKind, Millis};
 
@@ -49,24 +50,44 @@ pub(in crate::backends) struct Function {
     is_fortran: bool,
     returns: bool,
     environment: Environment,
-    /// For each argument, its value or its array's address, and whether it is an array.
-    arguments: Vec<(u64, bool)>,
+    arguments: Vec<Value>,
+}
+
+/// The bytes of an argument, aligned for any type.
+#[derive(Clone)]
+struct Value {
+    blocks: Vec<Block>,
+    /// Present for a pointer.
+    address: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, align(128))]
+struct Block([u8; 128]);
+
+impl Value {
+    fn new(bytes: &[u8], is_pointer: bool) -> Self {
+        let block = |chunk: &[u8]| Block(std::array::from_fn(|at| chunk.get(at).copied().unwrap_or(0)));
+        Self {
+            blocks: bytes.chunks(size_of::<Block>()).map(block).collect(),
+            address: bytes.first_chunk().filter(|_| is_pointer).map(|word| usize::from_le_bytes(*word)),
+        }
+    }
 }
 
 impl Function {
-    /// `address` gives an array's address, from the argument's position and its buffer.
+    /// `bytes_of` gives the bytes of the argument at a position.
     pub(in crate::backends) fn load(
         step: &Step,
-        address: impl Fn(usize, usize) -> u64,
+        mut bytes_of: impl FnMut(usize, &Passed) -> Result<Vec<u8>, Invalid>,
     ) -> Result<Self, Fault> {
-        let word = |(position, argument): (usize, &Passed)| match argument {
-            Passed::Buffer(buffer) | Passed::Expected(buffer) => (address(position, *buffer), true),
-            Passed::Bytes(bytes) => {
-                (bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)), false)
+        let value = |(position, argument): (usize, &Passed)| match bytes_of(position, argument) {
+            Ok(bytes) => Ok(Value::new(&bytes, argument.is_pointer())),
+            Err(error) => {
+                Err(Fault::config(FailureKind::LaunchError, format!("argument {position}: {error}")))
             }
-            Passed::Local(_) => (0, false),
         };
-        let arguments = step.arguments.iter().enumerate().map(word).collect();
+        let arguments = step.arguments.iter().enumerate().map(value).collect::<Result<_, _>>()?;
         let is_fortran = step.language == Language::Fortran;
         let name = &step.binary.symbol;
         let lower = name.to_lowercase();
@@ -129,8 +150,8 @@ impl Function {
     ) -> Result<(f64, Millis), Fault> {
         // A Fortran procedure may change the numbers that it gets, so each call has its own.
         let mut arguments = self.arguments.clone();
-        let pointer = |(word, is_array): &mut (u64, bool)| {
-            if *is_array && self.is_fortran { *word as usize } else { &raw mut *word as usize }
+        let pointer = |value: &mut Value| {
+            value.address.filter(|_| self.is_fortran).unwrap_or(value.blocks.as_mut_ptr() as usize)
         };
         let mut pointers: Vec<usize> = arguments.iter_mut().map(pointer).collect();
         pointers.resize(pointers.len().max(FORTRAN_ARGUMENTS), 0);
@@ -169,4 +190,15 @@ impl Function {
             ))
         }
     }
+}
+
+/// The bytes of an argument on the processor, where `address_of` gives an array's address from its buffer.
+pub(super) fn bytes_on_processor(
+    argument: &Passed,
+    address_of: impl Fn(usize) -> usize,
+) -> Result<Vec<u8>, Invalid> {
+    argument.to_bytes(&mut |part| match part {
+        Passed::Buffer(buffer) | Passed::Expected(buffer) => Ok(address_of(*buffer).to_le_bytes().into()),
+        _ => Err(Invalid("it cannot be passed to code on the processor".into())),
+    })
 }

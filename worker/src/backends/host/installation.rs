@@ -36,7 +36,8 @@ pub(in crate::backends) fn survey(tool_use: &ToolUse, sources: &Sources, usual_c
 /// A compiler that is missing, or that does not know GCC's options, gives an empty description.
 fn describe(compiler: &str, language: Language) -> Description {
     let dialect = if matches!(language, Language::C | Language::Fortran) { "c" } else { "c++" };
-    let verbose: &[&str] = if language == Language::CudaHost { &["-Xcompiler", "-v"] } else { &["-v"] };
+    let verbose: &[&str] =
+        if matches!(language, Language::CudaHost | Language::Cuda) { &["-Xcompiler", "-v"] } else { &["-v"] };
     let options = ["-E", "-x", dialect, "/dev/null"].into_iter().chain(verbose.iter().copied());
     let words: Vec<String> = [compiler].into_iter().chain(options).map(String::from).collect();
     let Ok(printed) = command::run(&mut command::command(&words, &std::env::temp_dir()), &Sources::new())

@@ -1,7 +1,7 @@
 //! Builds host code into a shared library, with the system's compilers.
 
 use tunefleet_measure::Fault;
-use tunefleet_shared::problem::{Binary, Build, Element};
+use tunefleet_shared::problem::{Binary, Build, Element, Passing};
 
 use super::signature;
 use crate::backends::faults::compile_error;
@@ -95,15 +95,26 @@ fn entry_source(build: &Build, is_c: bool) -> String {
     let macros = build.macro_lines();
     let includes =
         build.pre_includes.iter().chain([&build.source]).map(|name| format!("#include \"{name}\"\n"));
-    let pass = |(position, number): (usize, &Option<Element>)| match number {
-        Some(element) => format!("*({}*)tunefleet_arguments[{position}]", c_type(*element)),
-        None if is_c => format!("*(void**)tunefleet_arguments[{position}]"),
-        None => format!("tunefleet_array(tunefleet_arguments[{position}])"),
+    let pass = |(position, passing): (usize, &Passing)| match passing {
+        Passing::Number(element) => format!("*({}*)tunefleet_arguments[{position}]", c_type(*element)),
+        Passing::Zero(Element::I64) => "0LL".into(),
+        Passing::Zero(_) => "0ULL".into(),
+        Passing::Struct { type_name, .. } => format!("*({type_name}*)tunefleet_arguments[{position}]"),
+        Passing::Pointer if is_c => format!("*(void**)tunefleet_arguments[{position}]"),
+        Passing::Pointer => format!("tunefleet_array(tunefleet_arguments[{position}])"),
     };
+    let size_check = |(position, passing): (usize, &Passing)| match passing {
+        Passing::Struct { type_name, bytes } => Some(format!(
+            "{}(sizeof({type_name}) == {bytes}, \"the fields of argument {position} take {bytes} bytes, and its type does not\");\n",
+            if is_c { "_Static_assert" } else { "static_assert" }
+        )),
+        _ => None,
+    };
+    let size_checks = build.passing.iter().enumerate().filter_map(size_check);
     let call = format!(
         "{}({})",
         build.name_expression,
-        build.numbers.iter().enumerate().map(pass).collect::<Vec<_>>().join(", ")
+        build.passing.iter().enumerate().map(pass).collect::<Vec<_>>().join(", ")
     );
     let body = if build.returns { format!("return {call};") } else { format!("{call}; return 0;") };
     let any_pointer = "struct tunefleet_array { void* tunefleet_at; tunefleet_array(void* tunefleet_from) \
@@ -111,7 +122,7 @@ fn entry_source(build: &Build, is_c: bool) -> String {
         { return (tunefleet_type*)tunefleet_at; } };\nextern \"C\" ";
     format!(
         "{}{}__attribute__((visibility(\"default\"))) double {ENTRY}(void** tunefleet_arguments) {{ {body} }}\n",
-        macros.chain(includes).collect::<String>(),
+        macros.chain(includes).chain(size_checks).collect::<String>(),
         if is_c { "" } else { any_pointer },
     )
 }
@@ -119,7 +130,7 @@ fn entry_source(build: &Build, is_c: bool) -> String {
 fn c_type(element: Element) -> &'static str {
     match element {
         Element::I8 => "signed char",
-        Element::Byte | Element::U8 => "unsigned char",
+        Element::Byte | Element::U8 | Element::E4m3 | Element::E5m2 => "unsigned char",
         Element::I16 => "short",
         Element::U16 => "unsigned short",
         Element::I32 => "int",

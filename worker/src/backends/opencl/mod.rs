@@ -4,6 +4,8 @@
 
 mod compiler;
 #[allow(unsafe_code)]
+mod image;
+#[allow(unsafe_code)]
 mod queue;
 
 use std::collections::BTreeMap;

@@ -20,9 +20,11 @@ use tunefleet_measure::device::{
 };
 use tunefleet_measure::guards::{GUARD_BYTES, describe_overrun, first_change, pattern};
 use tunefleet_measure::{Candidate, Fault, Step};
-use tunefleet_shared::problem::{Buffer, Geometry, Passed, Problem};
+use tunefleet_shared::Invalid;
+use tunefleet_shared::problem::{Buffer, Geometry, Passed};
 use tunefleet_shared::trial::{FailureKind, Millis};
 
+use super::image::Image;
 use crate::backends::OrCrashed;
 
 /// Some drivers finish compiling a kernel at its first launch.
@@ -58,7 +60,7 @@ impl Device for Queue {
             .is_ok_and(|total| bytes < total / SMALL_PROBLEM_SHARE)
     }
 
-    fn allocate(&self, _: &Problem) -> anyhow::Result<Box<dyn DeviceProblem>> {
+    fn allocate(&self, _: &[Buffer]) -> anyhow::Result<Box<dyn DeviceProblem>> {
         Ok(Box::new(Arrays { queue: self.clone(), arrays: Vec::new() }))
     }
 }
@@ -96,7 +98,52 @@ impl Arrays {
         Ok(contents)
     }
 
-    fn bind(&self, step: &Step) -> Result<(Kernel, Geometry), String> {
+    fn set_argument(&self, bound: &mut Bound, position: u32, argument: &Passed) -> anyhow::Result<()> {
+        let memory = match argument {
+            Passed::Buffer(at) | Passed::Expected(at) => self.arrays[*at].inner.get(),
+            Passed::View { buffer, offset } => {
+                let array = &self.arrays[*buffer];
+                // SAFETY: the part lies inside its buffer, since a guard follows the array.
+                let part = unsafe {
+                    array.live.borrow().create_sub_buffer(
+                        CL_MEM_READ_WRITE,
+                        GUARD_BYTES + offset,
+                        (array.bytes - offset).max(1),
+                    )
+                };
+                let part = part.map_err(|error| {
+                    anyhow::anyhow!("no view can start at byte {offset} on this device: {error}")
+                })?;
+                let memory = part.get();
+                bound.views.push(part);
+                memory
+            }
+            Passed::Texture(texture) => {
+                let array = &self.arrays[texture.buffer];
+                let image =
+                    Image::new(&self.queue.context, texture, &array.buffer, array.live.borrow().get())?;
+                let memory = image.memory();
+                bound.images.push(image);
+                memory
+            }
+            Passed::Local(bytes) => {
+                // SAFETY: the driver checks the size against the device's.
+                return Ok(unsafe { bound.kernel.set_arg_local_buffer(position, *bytes) }?);
+            }
+            value => {
+                let bytes = value.to_bytes(&mut |_| Err(Invalid("it cannot be passed in OpenCL".into())))?;
+                // SAFETY: the value has the stated size, and the driver checks it against the kernel's.
+                return Ok(unsafe {
+                    set_kernel_arg(bound.kernel.get(), position, bytes.len(), bytes.as_ptr().cast())
+                }
+                .map_err(ClError)?);
+            }
+        };
+        // SAFETY: the memory lives as long as the bound kernel.
+        Ok(unsafe { bound.kernel.set_arg(position, &memory) }?)
+    }
+
+    fn bind(&self, step: &Step) -> Result<Bound, String> {
         let context = &self.queue.context;
         // SAFETY: this device's compiler made the binary.
         let mut program =
@@ -110,29 +157,18 @@ impl Arrays {
                 step.arguments.len()
             ));
         }
+        let mut bound = Bound { kernel, geometry: step.geometry, views: Vec::new(), images: Vec::new() };
         for (position, argument) in (0..).zip(&step.arguments) {
-            // SAFETY: each value has the stated size, and the driver checks it against the kernel's.
-            let set = unsafe {
-                match argument {
-                    Passed::Bytes(bytes) => {
-                        set_kernel_arg(kernel.get(), position, bytes.len(), bytes.as_ptr().cast())
-                            .map_err(ClError)
-                    }
-                    Passed::Local(bytes) => kernel.set_arg_local_buffer(position, *bytes),
-                    Passed::Buffer(at) | Passed::Expected(at) => {
-                        kernel.set_arg(position, &self.arrays[*at].inner.get())
-                    }
-                }
-            };
-            set.map_err(|error| format!("argument {position}: {error}"))?;
+            self.set_argument(&mut bound, position, argument)
+                .map_err(|error| format!("argument {position}: {error}"))?;
         }
         // Not every driver refuses this in time.
         let available = Handle::new(context.default_device()).local_mem_size()?;
-        match kernel.get_local_mem_size(context.default_device())? {
+        match bound.kernel.get_local_mem_size(context.default_device())? {
             needed if needed > available => {
                 Err(format!("it needs {needed} bytes of local memory, of {available}"))
             }
-            _ => Ok((kernel, step.geometry)),
+            _ => Ok(bound),
         }
     }
 }
@@ -201,9 +237,17 @@ impl DeviceBuffers for Arrays {
     }
 }
 
+/// A kernel whose arguments are set, with the memory objects that were made for them.
+struct Bound {
+    kernel: Kernel,
+    geometry: Geometry,
+    views: Vec<Memory<u8>>,
+    images: Vec<Image>,
+}
+
 struct Kernels<'a> {
     queue: &'a Queue,
-    kernels: Vec<(Kernel, Geometry)>,
+    kernels: Vec<Bound>,
     grace: Cell<Duration>,
 }
 
@@ -214,7 +258,8 @@ impl Loaded for Kernels<'_> {
         let gate = (self.kernels.len() > 1).then(|| create_user_event(context.get()).map(Event::new));
         let gate = gate.transpose().map_err(ClError).or_crashed()?;
         let after = Vec::from_iter(gate.iter().map(Event::get));
-        let launch = |(kernel, geometry): &(Kernel, Geometry)| {
+        let launch = |Bound { kernel, geometry, images, .. }: &Bound| {
+            images.iter().try_for_each(|image| image.load(queue)).or_crashed()?;
             let local = geometry.block.map(|size| size as usize);
             let global = [0, 1, 2].map(|axis| local[axis] * geometry.grid[axis] as usize);
             let axes = global.iter().rposition(|&size| size != 1).map_or(1, |last| last as u32 + 1);
@@ -229,7 +274,11 @@ impl Loaded for Kernels<'_> {
                     &after,
                 )
             };
-            queued.map_err(|error| Fault::config(FailureKind::LaunchError, format!("{error} for {geometry}")))
+            let event = queued.map_err(|error| {
+                Fault::config(FailureKind::LaunchError, format!("{error} for {geometry}"))
+            })?;
+            images.iter().try_for_each(|image| image.store(queue)).or_crashed()?;
+            Ok(event)
         };
         let events: Result<Vec<Event>, Fault> = self.kernels.iter().map(launch).collect();
         gate.iter()

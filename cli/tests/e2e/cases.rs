@@ -52,6 +52,21 @@ mod anywhere {
         verify_skips_with_groups,
         wide_tolerance_one_array,
         worker_keeps_old_binaries,
+        angle_include_shadowed,
+        complex_types,
+        #[ignore = "needs NVRTC"]
+        infinity_macro,
+        #[ignore = "needs NVRTC"]
+        moved_capture_absolute_include,
+        null_pointer_host,
+        #[ignore = "needs OpenCL"]
+        opencl_image,
+        oversized_blocks,
+        size_over_2_32,
+        struct_by_value,
+        #[ignore = "needs OpenCL"]
+        t1_size_and_reference,
+        tuned_precision,
     }
 }
 
@@ -63,5 +78,19 @@ mod gpu {
         device_counter,
         #[ignore = "needs a GPU"]
         wrong_argument_type,
+        #[ignore = "needs an H100"]
+        big_shared_memory,
+        #[ignore = "needs an H100"]
+        cluster_16,
+        #[ignore = "needs a GPU"]
+        cooperative_launch,
+        #[ignore = "needs a GPU and cuRAND"]
+        curand_example,
+        #[ignore = "needs a GPU and the whole toolkit"]
+        dynamic_parallelism,
+        #[ignore = "needs a GPU"]
+        fp8_types,
+        #[ignore = "needs a GPU"]
+        texture,
     }
 }
