@@ -161,6 +161,9 @@ impl Compiler {
         let missing: Vec<_> =
             missing_header(log).into_iter().chain(self.empty_headers.iter().map(String::as_str)).collect();
         let hint = match missing.as_slice() {
+            [] if first_error.contains("JIT mode") => {
+                " [NVRTC compiles no host code; in a problem file, set compiler = \"nvcc\"]".into()
+            }
             [] => String::new(),
             names => format!(
                 " [{} not found: use -I for your headers, CUDA_HOME for the toolkit's]",

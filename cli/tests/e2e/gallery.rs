@@ -65,11 +65,10 @@ fn the_opencl_examples_tune() {
 }
 
 #[test]
-#[ignore = "needs NVRTC and Python"]
+#[ignore = "needs NVRTC, nvcc and Python"]
 fn the_cuda_examples_compile() {
-    let mut kernels = examples("cuda");
-    kernels.retain(|path| !path.ends_with("streams_cuda.toml"));
+    let kernels = examples("cuda");
     let checked =
         Ran::from(Scratch::new().command("check --json").args(kernels).output().unwrap()).exits(0).json();
-    assert_eq!(checked.as_array().unwrap().iter().filter(|one| one["compiles"] == true).count(), 19);
+    assert_eq!(checked.as_array().unwrap().iter().filter(|one| one["compiles"] == true).count(), 20);
 }

@@ -27,17 +27,21 @@ pub(crate) const STAND_INS: &[(&str, &str)] = stand_ins![
     "limits",
     "type_traits",
     "utility",
-"tunefleet_constants.h",
+"cub/cub.cuh", "tunefleet_constants.h",
 ];
 
 /// What comes before the sources of a problem file: what nvcc gives every source, and what CUDA has dropped.
 pub fn prelude(sources: &BTreeMap<String, String>) -> String {
-    static TEXTURE_REFERENCE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?m)^\s*(static\s+)?texture\s*<").expect("a valid pattern"));
-    let has_references = sources.values().any(|text| TEXTURE_REFERENCE.is_match(text));
-    [
-        include_str!("tunefleet_constants.h"),
-        if has_references { include_str!("tunefleet_texture_references.h") } else { "" },
-    ]
-    .concat()
+    static PARTS: LazyLock<[(Regex, &str); 2]> = LazyLock::new(|| {
+        let pattern = |text| Regex::new(text).expect("a valid pattern");
+        [
+            (pattern("INFINITY|NAN|HUGE_VAL"), include_str!("tunefleet_constants.h")),
+            (pattern(r"(?m)^\s*(static\s+)?texture\s*<"), include_str!("tunefleet_texture_references.h")),
+        ]
+    });
+    PARTS
+        .iter()
+        .filter(|(need, _)| sources.values().any(|text| need.is_match(text)))
+        .map(|(_, text)| *text)
+        .collect()
 }

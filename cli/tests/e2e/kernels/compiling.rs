@@ -24,7 +24,7 @@ void k(float* y) { for (int i = 0; i < 256; i++) y[i] = OWN * BESIDE * floor(M_S
 #[ignore = "needs NVRTC"]
 fn modern_headers_compile_without_a_flag() {
     let source = "#include <complex>\n#include <cooperative_groups.h>\n#include <cooperative_groups/reduce.h>\n#include <cuda/std/complex>
-#include <cuda/std/tuple>\n#include <cuda/barrier>\n#include <cuda_fp8.h>\n#include <limits>\n#include <beside.h>
+#include <cuda/std/tuple>\n#include <cub/cub.cuh>\n#include <cuda/barrier>\n#include <cuda_fp8.h>\n#include <limits>\n#include <beside.h>
 __global__ void k(float* y) {
     const auto [low, z] = cuda::std::make_tuple(-INFINITY, std::complex<float>(NAN, BESIDE));
     if constexpr (std::numeric_limits<float>::has_infinity) *y = fmaxf(low, std::abs(z / z));

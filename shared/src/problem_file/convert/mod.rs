@@ -115,8 +115,9 @@ fn to_toml(root: &Node) -> Result<String, Invalid> {
         matches!(&node.kind, Kind::List(items) if items.is_empty())
             || node.entries().is_ok_and(<[_]>::is_empty)
     };
-    let (tables, values): (Vec<_>, Vec<_>) =
+    let (tables, mut values): (Vec<_>, Vec<_>) =
         root.entries()?.iter().filter(|(_, node)| !is_empty(node)).partition(|(_, node)| node.is_table());
+    values.sort_by_key(|(name, _)| name != "key");
     let mut text = values.into_iter().map(line).collect::<Result<String, _>>()?;
     for (name, table) in tables {
         let entries = table.entries()?.iter().filter(|(name, node)| name == "arguments" || !is_empty(node));

@@ -1,5 +1,6 @@
 //! Compiles with nvcc: host code that launches its own kernels, and kernels that NVRTC refuses.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -7,7 +8,7 @@ use tunefleet_cuda::{interface, is_relocatable, prelude};
 use tunefleet_measure::Fault;
 use tunefleet_shared::problem::{Binary, Build};
 
-use super::compiler::nvcc;
+use super::compiler::{device_runtime, nvcc};
 use crate::backends::faults::compile_error;
 use crate::backends::host::library::{self, Dialect, Entry, has_flag};
 use crate::backends::survey::ToolUse;
@@ -36,7 +37,11 @@ fn default_options(job: &CompileJob<'_>) -> Vec<String> {
 }
 
 pub(super) fn compile_host_code(job: &CompileJob<'_>) -> Result<Binary, Fault> {
-    let options = [vec!["-Xcompiler".into(), "-fPIC".into()], default_options(job)].concat();
+    let mut options = [vec!["-Xcompiler".into(), "-fPIC".into()], default_options(job)].concat();
+    // The nvcc of NVIDIA's Python packages does not look where they keep their libraries.
+    let libraries = device_runtime().ok().filter(|_| job.build.compiler.is_none());
+    options
+        .extend(libraries.as_deref().and_then(Path::parent).map(|folder| format!("-L{}", folder.display())));
     let build = &Build { compiler: job.build.compiler.as_deref().map(program), ..job.build.clone() };
     library::compile(
         &CompileJob { build, ..*job },
