@@ -170,7 +170,7 @@ mod gpu {
         if (blockIdx.x == 0 && threadIdx.x < n) data[threadIdx.x] += staged[30000];
     }";
         let mut builder = KernelBuilder::from_pragmas("k", Source::text("k.cu", source), &[]).unwrap();
-        builder.shared_memory(128 << 10);
+        builder.compiler_flag("-std=c++17").shared_memory(128 << 10);
         let mut data = stream.alloc_zeros::<i32>(4).unwrap();
         assert!(matches!(
             builder.compile(&Config::default(), &stream, (4, &mut data)),
