@@ -100,7 +100,7 @@ async fn racy_finalists_do_not_discredit_a_device_that_has_run_only_the_finals(s
     let witness = FakeWorker::join(&fleet, "two", "G", "1").await;
     let peer = FakeWorker::join(&fleet, "three", "G", "1").await;
     let finals = witness.lease().await;
-    witness.answer(&finals, |a| if (1..=4).contains(&a) { failed(WrongOutput) } else { ok(9 - a) }).await;
+    witness.answer(&finals, |a| if (1..=4).contains(&a) { failed(WrongOutput) } else { ok(30 - a) }).await;
     play(&fleet, job, &[&peer], |_, _, a| ok(if a == 0 { 9 } else { a })).await;
     assert_eq!((fleet.winners("k").await, quarantined(&fleet).await), (vec!["G 1 [5,0]".into()], vec![]));
 }
