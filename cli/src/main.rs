@@ -23,7 +23,11 @@ fn main() -> ExitCode {
         Command::Child { role } => tunefleet_tuner::run_child(role).map_err(Exit::from),
         _ => run(cli, output),
     };
-    result.map_or_else(|exit| exit.report(output), |()| ExitCode::SUCCESS)
+    let printed = match view::output_failure() {
+        Some(error) => Err(Exit::Failed(anyhow::anyhow!("cannot write to standard output: {error}"))),
+        None => Ok(()),
+    };
+    result.and(printed).map_or_else(|exit| exit.report(output), |()| ExitCode::SUCCESS)
 }
 
 fn run(cli: Cli, output: Output) -> Result<(), Exit> {

@@ -19,7 +19,7 @@ pub enum ClientError {
     Refused { status: u16, message: String },
     #[error("the download of {0} has stalled")]
     Stalled(Digest),
-    #[error("the download of {0} arrived damaged")]
+    #[error("the store's blobs/{0} arrived damaged; submit its problem again")]
     Damaged(Digest),
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: std::io::Error },

@@ -1,7 +1,7 @@
 //! The routes for devices, pools and tokens.
 
 use tunefleet_shared::wire::{
-    CreatedToken, FleetDevice, NewToken, PoolStatus, TokenId, TokenInfo, TokenLimits,
+    CreatedToken, FleetDevice, NewToken, OwnToken, PoolStatus, TokenId, TokenInfo, TokenLimits,
 };
 
 use crate::{Client, ClientError, TIMEOUT, segment};
@@ -23,6 +23,10 @@ impl Client {
     /// Gives a quarantined or drained device work again.
     pub async fn release(&self, uuid: &str) -> Result<(), ClientError> {
         self.delete(&format!("/quarantine/{}", segment(uuid))).await
+    }
+
+    pub async fn own_token(&self) -> Result<OwnToken, ClientError> {
+        self.get("/token").await
     }
 
     pub async fn tokens(&self) -> Result<Vec<TokenInfo>, ClientError> {

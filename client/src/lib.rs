@@ -4,6 +4,7 @@ mod blobs;
 mod error;
 mod fleet;
 mod jobs;
+mod proxy;
 mod releases;
 mod schedules;
 mod shards;
@@ -20,9 +21,17 @@ use tokio::sync::OnceCell;
 use tunefleet_shared::wire::{API, Channel, ErrorBody, PROTOCOL, PROTOCOL_HEADER};
 
 pub use crate::error::{ClientError, persist};
+pub use crate::proxy::proxy_variable_for;
 
 /// How long a request may take, unless it says otherwise.
 const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Which certificates may vouch for a coordinator. They are given in PEM.
+enum Trust<'a> {
+    System,
+    SystemAnd(&'a [u8]),
+    Only(&'a [u8]),
+}
 
 #[derive(Clone)]
 pub struct Client {
@@ -40,6 +49,19 @@ pub struct Client {
 impl Client {
     /// `servers` are separated by commas. `authority` is a PEM certificate to trust besides the system's.
     pub fn new(servers: &str, token: &str, authority: Option<&[u8]>) -> Result<Self, ClientError> {
+        Self::trusting(servers, token, authority.map_or(Trust::System, Trust::SystemAnd))
+    }
+
+    /// Like [`Client::new`], but it trusts no other certificate than this one.
+    pub fn pinned(servers: &str, token: &str, certificate: &[u8]) -> Result<Self, ClientError> {
+        let client = Self::trusting(servers, token, Trust::Only(certificate))?;
+        match client.servers.iter().all(|server| server.scheme() == "https") {
+            true => Ok(client),
+            false => Err(ClientError::Setup("a pinned certificate needs an https:// address".into())),
+        }
+    }
+
+    fn trusting(servers: &str, token: &str, trust: Trust<'_>) -> Result<Self, ClientError> {
         let parse = |server: &str| {
             let url = Url::parse(server.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
             url.ok_or_else(|| {
@@ -55,17 +77,14 @@ impl Client {
 
         let mut builder =
             reqwest::Client::builder().default_headers(headers).connect_timeout(Duration::from_secs(5));
-        // Clusters often set a proxy for the internet, and it cannot reach this machine's loopback.
-        if servers.iter().all(|server| matches!(server.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")))
-        {
+        if servers.iter().all(proxy::is_loopback) {
             builder = builder.no_proxy();
         }
-        if let Some(pem) = authority {
-            let certificates = Certificate::from_pem_bundle(pem).ok().filter(|found| !found.is_empty());
-            builder = builder.tls_certs_merge(
-                certificates.ok_or(ClientError::Setup("the CA file holds no PEM certificate".into()))?,
-            );
-        }
+        builder = match trust {
+            Trust::System => builder,
+            Trust::SystemAnd(pem) => builder.tls_certs_merge(certificates(pem)?),
+            Trust::Only(pem) => builder.tls_certs_only(certificates(pem)?),
+        };
         // Loading the system's certificates fails on a machine that has none.
         if servers.iter().all(|server| server.scheme() == "http") {
             builder = builder.tls_certs_only([]);
@@ -146,6 +165,11 @@ impl Client {
     async fn delete(&self, route: &str) -> Result<(), ClientError> {
         self.send(Method::DELETE, route, |request| request.timeout(TIMEOUT)).await.map(drop)
     }
+}
+
+fn certificates(pem: &[u8]) -> Result<Vec<Certificate>, ClientError> {
+    let found = Certificate::from_pem_bundle(pem).ok().filter(|found| !found.is_empty());
+    found.ok_or(ClientError::Setup("the CA file holds no PEM certificate".into()))
 }
 
 /// Keeps a user's text one part of a path.

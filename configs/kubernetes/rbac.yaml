@@ -10,7 +10,7 @@ rules:
   # A worker's token. It is deleted with the Job that owns it.
   - { apiGroups: [""], resources: [secrets], verbs: [create] }
   # To tell why a worker does not start.
-  - { apiGroups: [""], resources: [pods], verbs: [list] }
+  - { apiGroups: [""], resources: [pods, events], verbs: [list] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -21,7 +21,7 @@ mod store;
 
 use std::collections::BTreeMap;
 use std::net::TcpListener;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -37,6 +37,7 @@ use crate::binaries::Binaries;
 pub use crate::bucket::Bucket;
 use crate::catalog::Catalog;
 use crate::db::Database;
+use crate::error::StorageFailure;
 use crate::metrics::Metrics;
 pub use crate::pools::{Kubernetes, Pool, Slurm};
 use crate::release::Webhook;
@@ -61,6 +62,7 @@ pub struct Coordinator {
     public_wisdom: bool,
     webhook: Option<Webhook>,
     pools: BTreeMap<String, Pool>,
+    first_storage_failure: OnceLock<StorageFailure>,
     /// Wakes waiting lease requests.
     new_work: Notify,
     /// Brings the next settling of jobs forward.
@@ -103,10 +105,15 @@ impl Coordinator {
             public_wisdom: settings.public_wisdom,
             webhook: settings.webhook.map(Webhook::new).transpose()?,
             pools,
+            first_storage_failure: OnceLock::new(),
             new_work: Notify::new(),
             sweep_now: Notify::new(),
             stopping: CancellationToken::new(),
         };
+        // Only with SQLite is it certain that no other coordinator is writing.
+        if matches!(settings.database, Location::Path(_)) {
+            coordinator.store.remove_unfinished(Duration::ZERO, false);
+        }
         coordinator.register_pools().await?;
         coordinator.count_old_jobs().await?;
         if coordinator.publishes {
@@ -140,6 +147,18 @@ impl Coordinator {
         let (served, (), ()) = tokio::join!(serve, drain, self.keep_sweeping());
         self.db.close().await;
         Ok(served?)
+    }
+
+    /// How the database or the store first failed, if either has. A service waits for them to recover, but a
+    /// process with a coordinator of its own gives up.
+    pub fn storage_failure(&self) -> Option<&str> {
+        self.first_storage_failure.get().map(|failure| failure.0.as_str())
+    }
+
+    fn note_storage_failure(&self, failure: Option<StorageFailure>) {
+        if let Some(failure) = failure {
+            self.first_storage_failure.get_or_init(|| failure);
+        }
     }
 
     pub fn stop(&self) {

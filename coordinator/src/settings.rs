@@ -57,6 +57,8 @@ pub struct Tls {
 pub enum Location {
     Path(PathBuf),
     Url(Url),
+    /// A URL for each server: the primary and its standbys, in any order.
+    Postgres(Vec<Url>),
 }
 
 impl FromStr for Location {
@@ -66,7 +68,17 @@ impl FromStr for Location {
         Ok(match text.split_once("://") {
             None => Self::Path(text.into()),
             Some(("file" | "sqlite", path)) => Self::Path(path.into()),
+            Some(("postgres" | "postgresql", _)) => Self::Postgres(url_of_each_host(text)?),
             Some(_) => Self::Url(text.parse()?),
         })
     }
+}
+
+/// Takes `postgres://user@first:5432,second:5432/name` apart, as libpq does.
+fn url_of_each_host(text: &str) -> Result<Vec<Url>, url::ParseError> {
+    let authority_start = text.find("://").map_or(0, |at| at + "://".len());
+    let hosts_end = text[authority_start..].find(['/', '?']).map_or(text.len(), |at| authority_start + at);
+    let hosts_start = text[..hosts_end].rfind('@').map_or(authority_start, |at| at + 1);
+    let with_host = |host: &str| format!("{}{host}{}", &text[..hosts_start], &text[hosts_end..]).parse();
+    text[hosts_start..hosts_end].split(',').map(with_host).collect()
 }

@@ -10,7 +10,7 @@ use tunefleet_shared::trial::{Failure, FailureKind, Millis};
 use crate::headers::Preamble;
 use crate::interface;
 use crate::nvrtc::{Nvrtc, Output, Request};
-use crate::stand_ins::{STAND_INS, prelude};
+use crate::stand_ins::{HOST_HEADERS, STAND_INS, prelude};
 use crate::{Toolkit, Unavailable};
 
 /// Kernel Launcher gives up after as many missing headers.
@@ -102,6 +102,11 @@ impl Compiler {
         &self.nvrtc.version
     }
 
+    /// The compute capabilities that it compiles for, such as 90, in rising order. It is empty if NVRTC does not tell.
+    pub fn architectures(&self) -> Vec<i64> {
+        self.nvrtc.architectures.iter().map(|&number| number.into()).collect()
+    }
+
     pub fn compile(
         &mut self,
         sources: &BTreeMap<String, String>,
@@ -117,6 +122,7 @@ impl Compiler {
         options.extend(self.toolkit.include_dirs().map(|dir| format!("-I{}", dir.display())));
         // A header that was missing from another problem must not be taken as empty in this one.
         self.empty_headers.retain(|name| is_system_header(name, sources));
+        let hides_host_headers = self.toolkit.shares_folder_with_libc();
         let is_captured = build.language == Language::Captured;
         let may_be_unmangled = !is_captured && sources.values().any(|text| text.contains("\"C\""));
         let probe = may_be_unmangled.then(|| interface::probe_expression(&build.name_expression));
@@ -124,7 +130,8 @@ impl Compiler {
         let macros: String =
             declaration.chain((!is_captured).then(|| prelude(sources))).chain(build.macro_lines()).collect();
         loop {
-            let empty = self.empty_headers.iter().map(|name| (name.as_str(), ""));
+            let hidden = HOST_HEADERS.iter().copied().filter(|_| hides_host_headers);
+            let empty = self.empty_headers.iter().map(String::as_str).chain(hidden).map(|name| (name, ""));
             let mut headers: BTreeMap<&str, &str> = STAND_INS.iter().copied().chain(empty).collect();
             headers.insert(MACROS, &macros);
             headers.extend(sources.iter().map(|(name, text)| (name.as_str(), text.as_str())));

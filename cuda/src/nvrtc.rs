@@ -21,6 +21,8 @@ struct Getter {
 
 pub(crate) struct Nvrtc {
     pub version: String,
+    /// The compute capabilities that it compiles for, such as 90, in rising order. Before CUDA 11.2 it does not tell.
+    pub architectures: Vec<c_int>,
     numbers: (c_int, c_int),
     create: unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts) -> c_int,
     destroy: unsafe extern "C" fn(*mut Program) -> c_int,
@@ -79,6 +81,7 @@ impl Nvrtc {
             );
             Ok(Self {
                 version: format!("{major}.{minor}"),
+                architectures: architectures(library),
                 numbers: (major, minor),
                 create: *library.get("nvrtcCreateProgram")?,
                 destroy: *library.get("nvrtcDestroyProgram")?,
@@ -163,8 +166,29 @@ impl Nvrtc {
     }
 }
 
+/// # Safety
+/// The library must be NVRTC.
+unsafe fn architectures(library: &Library) -> Vec<c_int> {
+    type Query = unsafe extern "C" fn(*mut c_int) -> c_int;
+    // SAFETY: both have this type in nvrtc.h, and the list is as long as NVRTC has asked for.
+    unsafe {
+        let (Ok(count), Ok(list)) = (
+            library.get::<Query>("nvrtcGetNumSupportedArchs"),
+            library.get::<Query>("nvrtcGetSupportedArchs"),
+        ) else {
+            return Vec::new();
+        };
+        let mut length = 0;
+        count(&mut length);
+        let mut all = vec![0; length as usize];
+        list(all.as_mut_ptr());
+        all
+    }
+}
+
 fn c_string(text: &str) -> Result<CString, String> {
-    CString::new(text).map_err(|_| "error: a source, name or option holds a NUL character".into())
+    CString::new(tunefleet_shared::original_bytes(text))
+        .map_err(|_| "error: a source, name or option holds a NUL character".into())
 }
 
 struct CStrings {

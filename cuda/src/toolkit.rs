@@ -95,6 +95,16 @@ impl Toolkit {
         self.include.iter().flat_map(|dir| [dir.clone(), dir.join("cccl")]).filter(|dir| dir.is_dir())
     }
 
+    /// Debian and Ubuntu put the toolkit's headers in `/usr/include`.
+    pub(crate) fn shares_folder_with_libc(&self) -> bool {
+        self.include.as_ref().is_some_and(|dir| dir.join("features.h").exists())
+    }
+
+    /// Where NVRTC is.
+    pub fn library(&self) -> &Path {
+        &self.library
+    }
+
     /// Such as `13.0`, or `none`.
     pub fn header_version(&self) -> String {
         let read = |dir: &PathBuf| {

@@ -13,6 +13,7 @@ pub mod duration;
 mod error;
 mod estimate;
 pub mod expr;
+pub mod files;
 pub mod metric;
 pub mod npy;
 pub mod problem;
@@ -30,7 +31,7 @@ pub mod wisdom;
 pub use digest::{Digest, Digester};
 pub use error::{FileError, Invalid, unknown};
 pub use estimate::Estimate;
-pub use text::{counted, read_file as read_text};
+pub use text::{counted, has_raw_bytes, lossless_text, original_bytes, read_file as read_text};
 pub use value::Value;
 
 /// A field that was added to a stored type is left out while it has its default, so that what

@@ -7,7 +7,7 @@ use std::path::Path;
 use npyz::{DType, NpyHeader, Order, WriteOptions, WriterBuilder};
 
 use crate::problem::{Buffer, Element};
-use crate::{Invalid, invalid};
+use crate::{Invalid, files, invalid};
 
 /// NumPy has no bfloat16 and no 8-bit floats, so their bits are saved as integers.
 const TYPES: [(Element, &str); 16] = [
@@ -66,5 +66,5 @@ pub fn write(path: &Path, buffer: &Buffer, contents: &[u8]) -> io::Result<()> {
     let shape = if fits { buffer.shape.clone() } else { vec![buffer.elements()] };
     let options =
         WriteOptions::new_header_only().dtype(DType::Plain(name.parse().map_err(io::Error::other)?));
-    options.shape(&shape).writer(File::create(path)?).write_header_only()?.write_all(contents)
+    files::replace(path, |file| options.shape(&shape).writer(file).write_header_only()?.write_all(contents))
 }

@@ -20,6 +20,8 @@ pub struct Connection {
     pub token_file: Option<PathBuf>,
     /// A PEM certificate to trust besides the system's.
     pub ca_cert: Option<PathBuf>,
+    /// A PEM certificate to trust, and no other.
+    pub pinned_cert: Option<PathBuf>,
     /// The channel whose releases and schedules are meant.
     pub channel: Channel,
 }
@@ -37,7 +39,11 @@ impl Connection {
         let default = format!("http://{DEFAULT_ADDRESS}");
         let server = self.server.as_deref().unwrap_or(&default);
         let token = self.token(server.trim_end_matches('/') == default).or_bad_input()?;
-        Ok(Client::new(server, &token, authority.as_deref()).or_bad_input()?.in_channel(self.channel.clone()))
+        let client = match self.pinned_cert.as_ref().map(read).transpose().or_bad_input()? {
+            Some(certificate) => Client::pinned(server, &token, &certificate),
+            None => Client::new(server, &token, authority.as_deref()),
+        };
+        Ok(client.or_bad_input()?.in_channel(self.channel.clone()))
     }
 
     fn token(&self, is_default_server: bool) -> anyhow::Result<String> {

@@ -13,7 +13,7 @@ impl Tuner {
     /// The devices of every back end, in the order that positions count. It notes why a back end has none.
     pub async fn local_devices(&self) -> Vec<Device> {
         let (found, missing) = self.machine.discover_all().await;
-        missing.iter().for_each(|reason| self.events.note(reason));
+        missing.iter().for_each(|finding| self.events.note(&finding.message));
         for backend in backends_of(&found) {
             if let Err(error) = self.machine.require_compiler(backend) {
                 self.events.warn(error);

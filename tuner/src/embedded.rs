@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tunefleet_client::Client;
-use tunefleet_coordinator::{Coordinator, Location, Pool, Settings};
+use tunefleet_coordinator::{Coordinator, Location, Pool, Settings, Tls};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::Device;
 use tunefleet_shared::wire::{JobId, JobSettings, JobStatus, Submission};
@@ -22,6 +23,9 @@ use crate::state::{self, State};
 
 /// How much of what the workers of pools compile is kept for other workers.
 const SHARED_CACHE_BYTES: u64 = 2 << 30;
+
+/// How soon a failure of the state folder ends a run.
+const STORAGE_LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(crate) struct Devices {
@@ -79,12 +83,13 @@ impl Embedded {
     pub(crate) async fn start(port: u16, state: State, wisdom: Option<Folder>) -> anyhow::Result<Self> {
         let listener = TcpListener::bind(("127.0.0.1", port))
             .with_context(|| format!("cannot listen on port {port}"))?;
-        Self::start_on(listener, state, wisdom, BTreeMap::new()).await
+        Self::start_on(listener, None, state, wisdom, BTreeMap::new()).await
     }
 
-    /// The listener must take connections from loopback.
+    /// The listener must take connections from loopback, and a certificate must name 127.0.0.1.
     pub(crate) async fn start_on(
         listener: TcpListener,
+        tls: Option<Tls>,
         state: State,
         wisdom: Option<Folder>,
         pools: BTreeMap<String, Pool>,
@@ -92,13 +97,23 @@ impl Embedded {
         // Whoever can submit can run code, and other users of this machine can reach the port.
         let token = tunefleet_coordinator::new_secret();
         let address = SocketAddr::from(([127, 0, 0, 1], listener.local_addr()?.port()));
-        let client = Client::new(&format!("http://{address}"), &token, None)?;
+        let client = match &tls {
+            Some(tls) => {
+                Client::pinned(&format!("https://{address}"), &token, &std::fs::read(&tls.certificate)?)?
+            }
+            None => Client::new(&format!("http://{address}"), &token, None)?,
+        };
         let database = Location::Path(state::database(&state.folder));
         let store = Location::Path(state::store(&state.folder));
         let cache_bytes = if pools.is_empty() { 0 } else { SHARED_CACHE_BYTES };
-        let settings =
-            Settings { cache_bytes, private_wisdom: wisdom, ..Settings::private(database, store, token) };
-        let coordinator = Coordinator::open_with_pools(settings, pools).await?;
+        let settings = Settings {
+            cache_bytes,
+            tls,
+            private_wisdom: wisdom,
+            ..Settings::private(database, store, token)
+        };
+        let opened = Coordinator::open_with_pools(settings, pools).await;
+        let coordinator = opened.map_err(|error| state::damaged(&state.folder, format_args!("{error:#}")))?;
         let server = tokio::spawn(coordinator.clone().serve(listener));
         Ok(Self { client, coordinator, address, server, state })
     }
@@ -132,6 +147,38 @@ impl Embedded {
         stop: &CancellationToken,
         events: &Events,
     ) -> anyhow::Result<Ended> {
+        self.unless_storage_fails(self.run_job(job, stop, events)).await
+    }
+
+    /// Ends the work as soon as the state folder fails. Workers would otherwise wait for it to recover, for ever.
+    pub(crate) async fn unless_storage_fails<T>(
+        &self,
+        work: impl Future<Output = anyhow::Result<T>>,
+    ) -> anyhow::Result<T> {
+        let failure = async {
+            while self.coordinator.storage_failure().is_none() {
+                tokio::time::sleep(STORAGE_LOOK_INTERVAL).await;
+            }
+        };
+        let error = tokio::select! {
+            result = work => match result {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            },
+            () = failure => anyhow!("the state folder has failed"),
+        };
+        Err(self
+            .coordinator
+            .storage_failure()
+            .map_or(error, |cause| state::damaged(&self.state.folder, cause)))
+    }
+
+    async fn run_job(
+        &self,
+        job: LocalJob<'_>,
+        stop: &CancellationToken,
+        events: &Events,
+    ) -> anyhow::Result<Ended> {
         let LocalJob { devices, items, settings, wisdom } = job;
         let tasks: Vec<Arc<Task>> = items.iter().map(|item| Arc::new(item.input.clone().into())).collect();
         let scope = devices.scope(&tasks).await;
@@ -144,6 +191,7 @@ impl Embedded {
 
         // The end of the worker, which is an error unless it was told to stop, also ends the following.
         let stop = stop.child_token();
+        let _stops_worker = stop.clone().drop_guard();
         let working = tokio::spawn({
             let stop = stop.clone();
             async move {

@@ -7,11 +7,13 @@
 pub mod check;
 pub mod connection;
 mod devices;
+pub mod doctor;
 mod embedded;
 mod error;
 mod event;
 pub mod inputs;
 pub mod job;
+mod outputs;
 pub mod results;
 pub mod run;
 pub mod serve;
@@ -25,7 +27,7 @@ pub mod work;
 
 pub use tokio_util::sync::CancellationToken;
 use tunefleet_worker::Machine;
-pub use tunefleet_worker::{CHILD_COMMAND, ChildProgram, run_child};
+pub use tunefleet_worker::{CHILD_COMMAND, ChildProgram, PassedVariables, run_child};
 
 pub use crate::error::{Error, Result};
 pub use crate::event::Event;
@@ -34,6 +36,7 @@ use crate::event::Events;
 /// The entry to all that the library does.
 #[derive(Clone)]
 pub struct Tuner {
+    child_program: ChildProgram,
     machine: Machine,
     events: Events,
 }
@@ -41,6 +44,10 @@ pub struct Tuner {
 impl Tuner {
     /// Compilers and kernels run in processes of `child_program`. `on_event` may be called from any thread.
     pub fn new(child_program: ChildProgram, on_event: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
-        Self { machine: Machine::new(child_program), events: Events::new(on_event) }
+        Self {
+            machine: Machine::new(child_program.clone(), None),
+            child_program,
+            events: Events::new(on_event),
+        }
     }
 }

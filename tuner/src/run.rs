@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use tunefleet_shared::device::{Attributes, DeviceClass};
 use tunefleet_shared::metric::Setting;
-use tunefleet_shared::problem::{Binary, Geometry, Input, Problem, ProblemSize};
+use tunefleet_shared::problem::{Binary, Buffer, Geometry, Input, Problem, ProblemSize};
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{FailureKind, Protocol, Trial};
-use tunefleet_shared::{FileError, npy, wisdom};
+use tunefleet_shared::{FileError, files, npy, wisdom};
 pub use tunefleet_worker::Listing;
 use tunefleet_worker::{Inspection, LocalDevice, Task};
 
@@ -17,6 +17,7 @@ use crate::Tuner;
 use crate::error::{Error, OrBadInput, Result};
 use crate::inputs::{ReadOptions, Source};
 use crate::job::with_needed_energy;
+use crate::outputs::refuse_to_replace;
 
 #[derive(Clone)]
 pub struct RunOptions {
@@ -61,6 +62,12 @@ impl Tuner {
         let mut inputs = [input];
         let device = self.open_devices_for(&inputs, &options.devices, true).await.or_bad_input()?.remove(0);
         let _references = self.machine.compute_foreign_references(&mut inputs).await.or_bad_input()?;
+        if let Some(folder) = &options.save {
+            let mut written = inputs[0].problem.buffers.iter().filter(|buffer| buffer.is_written());
+            written
+                .try_for_each(|buffer| refuse_to_replace(&saved_path(folder, buffer), &inputs, []))
+                .or_bad_input()?;
+        }
         let [input] = inputs;
         let class = device.device().class.clone();
         let domain =
@@ -111,18 +118,22 @@ impl Tuner {
         folder: &Path,
     ) -> anyhow::Result<()> {
         std::fs::create_dir_all(folder)?;
-        let raw = tempfile::tempdir_in(folder)?;
+        files::remove_abandoned(folder);
+        let raw = files::scratch_folder_in(folder)?;
         let buffers = &task.problem().buffers;
         let written = (0..buffers.len()).filter(|&at| buffers[at].is_written());
         let files: Vec<_> = written.map(|at| (at, raw.path().join(at.to_string()))).collect();
         device.save(task, config, files.clone()).await?;
         for (at, file) in files {
-            // A capture's arrays are called `argument 1 (float*)`.
-            let name = &buffers[at].name;
-            let path = folder.join(wisdom::sanitize(name.split(" (").next().unwrap_or(name)) + ".npy");
+            let path = saved_path(folder, &buffers[at]);
             npy::write(&path, &buffers[at], &std::fs::read(file)?)?;
             self.events.note(format_args!("wrote {}", path.display()));
         }
         Ok(())
     }
+}
+
+fn saved_path(folder: &Path, Buffer { name, .. }: &Buffer) -> PathBuf {
+    // A capture's arrays are called `argument 1 (float*)`.
+    folder.join(wisdom::sanitize(name.split(" (").next().unwrap_or(name)) + ".npy")
 }

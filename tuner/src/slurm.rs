@@ -1,6 +1,7 @@
 //! Tunes on a Slurm cluster, with a coordinator on the login node for the length of one job.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
@@ -8,13 +9,13 @@ use anyhow::Context;
 use tempfile::TempDir;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
-use tunefleet_coordinator::{Pool, Slurm};
-use tunefleet_shared::Digest;
+use tunefleet_coordinator::{Pool, Slurm, Tls};
 use tunefleet_shared::device::{BackendKind, Reach};
 use tunefleet_shared::problem::Input;
 use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::{JobId, JobState, Selector, Submission};
 use tunefleet_shared::wisdom::Folder;
+use tunefleet_shared::{Digest, files};
 use tunefleet_worker::host_name;
 
 use crate::Tuner;
@@ -95,8 +96,8 @@ impl Tuner {
         let inputs = options.job.reading.read(&sources, &self.events).or_bad_input()?;
         let state_folder = state::named_or_default(options.state.as_deref(), "slurm").or_bad_input()?;
         let listener = TcpListener::bind("0.0.0.0:0").context("cannot listen for workers")?;
-        let host = options.cluster.host.clone().unwrap_or_else(host_name);
-        let server = format!("http://{host}:{}", listener.local_addr()?.port());
+        let server =
+            format!("https://{}:{}", options.cluster.coordinator_host(), listener.local_addr()?.port());
         let pools = options.cluster.pools(&inputs, &server, &state_folder).or_bad_input()?;
         Ok(SlurmPlan { tuner: self.clone(), options, inputs, state_folder, listener, pools })
     }
@@ -108,7 +109,11 @@ impl SlurmPlan {
         let Self { tuner, options, mut inputs, state_folder, listener, pools } = self;
         let folder = Folder(options.wisdom.clone());
         folder.check_writable().or_bad_input()?;
-        options.results.iter().try_for_each(|file| file.check_writable()).or_bad_input()?;
+        options
+            .results
+            .iter()
+            .try_for_each(|file| file.check_writable(&inputs, &options.job.priors))
+            .or_bad_input()?;
         let references = tuner.machine.compute_foreign_references(&mut inputs).await.or_bad_input()?;
         let state = block_in_place(|| State::take(Some(&state_folder), &tuner.events)).or_bad_input()?;
         let items =
@@ -125,11 +130,26 @@ impl SlurmRun {
     /// Tunes until the job is done, cannot go on, or `stop` is cancelled. Then it withdraws every request for workers.
     pub async fn run(self, stop: &CancellationToken) -> Result<Tuned> {
         let rivals = Some(Folder(self.options.wisdom.clone()));
-        let embedded = Embedded::start_on(self.listener, self.state, rivals, self.pools).await?;
-        let tuned = tune(&self.tuner, &embedded, &self.items, &self.options, stop).await;
+        let key_folder = files::scratch_folder()?;
+        let tls =
+            Tls { certificate: state::certificate(&self.state.folder), key: key_folder.path().join("key") };
+        write_certificate(&self.options.cluster.coordinator_host(), &tls)
+            .context("cannot make a certificate")?;
+        let embedded = Embedded::start_on(self.listener, Some(tls), self.state, rivals, self.pools).await?;
+        drop(key_folder);
+        let tuned = embedded
+            .unless_storage_fails(tune(&self.tuner, &embedded, &self.items, &self.options, stop))
+            .await;
         embedded.stop().await?;
         Ok(tuned?)
     }
+}
+
+/// Makes a certificate for this run alone, which vouches for itself.
+fn write_certificate(host: &str, tls: &Tls) -> anyhow::Result<()> {
+    let made = rcgen::generate_simple_self_signed([host.to_lowercase(), "127.0.0.1".into()])?;
+    std::fs::write(&tls.key, made.signing_key.serialize_pem())?;
+    Ok(files::replace(&tls.certificate, |mut file| file.write_all(made.cert.pem().as_bytes()))?)
 }
 
 async fn tune(
@@ -181,6 +201,10 @@ async fn cancel_other_jobs(embedded: &Embedded, job: JobId) -> anyhow::Result<()
 }
 
 impl Cluster {
+    fn coordinator_host(&self) -> String {
+        self.host.clone().unwrap_or_else(host_name)
+    }
+
     /// A pool for each partition.
     fn pools(
         &self,
@@ -194,6 +218,8 @@ impl Cluster {
         // It is the user's own code, under the user's own account.
         let permission =
             needs.iter().any(|need| need.reach == Reach::HostCode).then(|| "--allow-host-code".to_owned());
+        let certificate = std::path::absolute(state::certificate(state_folder))?;
+        let own_options = [format!("--pinned-cert={}", certificate.display()), "--pass-env=*".into()];
         let pool = |partition: Option<&String>| {
             let slurm = Slurm {
                 partition: partition.cloned(),
@@ -209,7 +235,12 @@ impl Cluster {
                 time_limit: self.time_limit,
                 idle_exit: Millis(IDLE_POLLS * self.poll.0.max(MIN_IDLE_POLL.0)),
                 poll: self.poll,
-                worker_options: permission.iter().chain(&self.worker_options).cloned().collect(),
+                worker_options: own_options
+                    .iter()
+                    .chain(&permission)
+                    .chain(&self.worker_options)
+                    .cloned()
+                    .collect(),
                 slurm: Some(slurm),
                 ..Pool::default()
             };

@@ -1,10 +1,12 @@
 //! Writes a problem file to start from: an example, or that of another tool's file.
 
 use std::fs;
+use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use tunefleet_shared::capture::SearchPaths;
+use tunefleet_shared::original_bytes;
 use tunefleet_shared::problem_file::{self, SCHEMA};
 
 use crate::Tuner;
@@ -73,7 +75,7 @@ fn write_new<'a>(
     for (name, text) in sources {
         let path = folder.join(name);
         let is_inside = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
-        if is_inside && !fs::read(&path).is_ok_and(|existing| existing == text.as_bytes()) {
+        if is_inside && !fs::read(&path).is_ok_and(|existing| existing == *original_bytes(text)) {
             files.push((path, text));
         }
     }
@@ -82,7 +84,9 @@ fn write_new<'a>(
     }
     files.push((folder.join(SCHEMA_FILE), SCHEMA));
     for (path, text) in &files {
-        let write = fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| fs::write(path, text));
+        let write = fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| {
+            tunefleet_shared::files::replace(path, |mut file| file.write_all(&original_bytes(text)))
+        });
         write.with_context(|| format!("cannot write {}", path.display())).or_bad_input()?;
     }
     Ok(files.into_iter().map(|(path, _)| path).collect())

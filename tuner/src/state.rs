@@ -72,6 +72,20 @@ fn lock_file(folder: &Path) -> anyhow::Result<File> {
     fs::create_dir_all(folder).and_then(|()| open()).with_context(|| unusable(folder))
 }
 
+/// The error for a state folder that is full, or whose contents cannot be read.
+pub(crate) fn damaged(folder: &Path, cause: impl std::fmt::Display) -> anyhow::Error {
+    anyhow::anyhow!(
+        "the state folder {} is full or damaged ({cause}); free some space there, delete the folder (its trials are \
+         then measured again), or name another with --state",
+        folder.display()
+    )
+}
+
+/// The certificate that the workers of `tunefleet slurm` pin.
+pub(crate) fn certificate(folder: &Path) -> PathBuf {
+    folder.join("coordinator.crt")
+}
+
 fn unusable(folder: &Path) -> String {
     format!("cannot use the state folder {}; name another with --state", folder.display())
 }

@@ -88,7 +88,7 @@ impl Tuner {
 impl Verification {
     /// It stores no trials and writes no wisdom.
     pub async fn run(self, stop: &CancellationToken) -> Result<Verified> {
-        let state = tempfile::tempdir()?;
+        let state = tunefleet_shared::files::scratch_folder()?;
         let embedded = Embedded::start(0, State::take_now(state.path())?, None).await?;
         let job =
             LocalJob { devices: self.devices, items: &self.items, settings: self.settings, wisdom: None };

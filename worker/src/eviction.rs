@@ -5,27 +5,29 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
-use tunefleet_shared::Digest;
+use tunefleet_shared::{Digest, files};
 
-/// How the name of a file starts while it is written.
-pub(crate) const PARTIAL: &str = "partial-";
-/// A partial file that has not grown for this long was left by a worker that was killed.
+/// How the names of partial files start: those of this release, and those of earlier ones.
+const PARTIAL: [&str; 2] = [".tunefleet-", "partial-"];
+/// A partial file that has not grown for this long was left by a killed worker, of whichever host.
 const ABANDONED: Duration = Duration::from_secs(3600);
 
 /// Removes the files that were used longest ago until the rest fits.
 pub(crate) fn evict(folder: &Path, limit: u64, kept: &HashSet<PathBuf>) -> io::Result<()> {
+    files::remove_abandoned(folder);
     let is_ours = |entry: &fs::DirEntry| {
         let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
         let name = entry.file_name().to_string_lossy().into_owned();
-        name.parse::<Digest>().is_ok() || (name.starts_with(PARTIAL) && age() > Some(ABANDONED))
+        name.parse::<Digest>().is_ok()
+            || (PARTIAL.iter().any(|start| name.starts_with(start)) && age() > Some(ABANDONED))
     };
     let ours = fs::read_dir(folder)?.flatten().filter(is_ours);
     let describe =
         |entry: fs::DirEntry| entry.metadata().and_then(|m| Ok((m.modified()?, m.len(), entry.path())));
-    let mut files: Vec<_> = ours.flat_map(describe).collect();
-    files.sort();
-    let mut total: u64 = files.iter().map(|(_, bytes, _)| bytes).sum();
-    for (_, bytes, path) in files.iter().filter(|(_, _, path)| !kept.contains(path)) {
+    let mut found: Vec<_> = ours.flat_map(describe).collect();
+    found.sort();
+    let mut total: u64 = found.iter().map(|(_, bytes, _)| bytes).sum();
+    for (_, bytes, path) in found.iter().filter(|(_, _, path)| !kept.contains(path)) {
         if total > limit && fs::remove_file(path).is_ok() {
             total -= bytes;
         }

@@ -26,6 +26,6 @@ pub use crate::agent::{Activity, ExitPolicy, Ledger, Worker};
 pub use crate::backends::{ReplayDevice, compiles_without_device, host_name};
 pub use crate::build::{CompilePool, Listing, Usage};
 pub use crate::devices::{DeviceList, Estimate, Inspection, LocalDevice, Machine, estimate};
-pub use crate::process::{CHILD_COMMAND, ChildProgram, run_child};
+pub use crate::process::{CHILD_COMMAND, ChildProgram, PassedVariables, run_child};
 pub use crate::task::Task;
 pub use crate::worker_device::WorkerDevice;

@@ -19,6 +19,9 @@ pub(crate) struct ConnectionArgs {
     /// A PEM certificate to trust besides the system's
     #[arg(long, global = true, value_name = "FILE", env = "TUNEFLEET_CA_CERT")]
     ca_cert: Option<PathBuf>,
+    /// A PEM certificate to trust, and no other; it overrides --ca-cert
+    #[arg(long, global = true, value_name = "FILE", env = "TUNEFLEET_PINNED_CERT")]
+    pinned_cert: Option<PathBuf>,
 }
 
 impl ConnectionArgs {
@@ -27,6 +30,7 @@ impl ConnectionArgs {
             server: self.server.clone(),
             token_file: self.token_file.clone(),
             ca_cert: self.ca_cert.clone(),
+            pinned_cert: self.pinned_cert.clone(),
             channel: Channel::default(),
         }
     }

@@ -73,6 +73,12 @@ pub(crate) struct Work {
     /// Also run what executes on this machine's processor: C, C++, Fortran, OpenCL on the CPU, checkers and generators
     #[arg(long, env = "TUNEFLEET_ALLOW_HOST_CODE", value_parser = clap::builder::BoolishValueParser::new())]
     pub allow_host_code: bool,
+    /// Also give compilers and kernels this environment variable; `NAME*` stands for all that start so, but for secrets
+    #[arg(long, value_name = "NAME", env = "TUNEFLEET_PASS_ENV", value_delimiter = ',')]
+    pub pass_env: Vec<String>,
+    /// The most compilers to run at once [default: one for each core]
+    #[arg(long, value_name = "N", env = "TUNEFLEET_COMPILERS")]
+    pub compilers: Option<std::num::NonZero<usize>>,
     /// The folder of downloads and compiled kernels [default: under ~/.local/state/tunefleet]
     #[arg(long, value_name = "DIR", env = "TUNEFLEET_STATE")]
     pub state: Option<PathBuf>,

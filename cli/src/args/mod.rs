@@ -60,6 +60,8 @@ pub(crate) enum Command {
     Init(Init),
     /// Read and validate problems, count their spaces and compile their defaults; needs no GPU
     Check(Check),
+    /// Check whether this machine can tune, and say what to do where it cannot
+    Doctor(Doctor),
     /// Tune on this machine and merge the winners into a folder of wisdom files
     Tune(Box<Tune>),
     /// Build, check and time one configuration, with its full log
@@ -136,6 +138,15 @@ pub(crate) struct Check {
     pub pin: Vec<String>,
     #[command(flatten)]
     pub paths: PathArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct Doctor {
+    /// The state folder to check [default: the one of `tune`]
+    #[arg(long, value_name = "DIR", env = "TUNEFLEET_STATE")]
+    pub state: Option<PathBuf>,
+    #[command(flatten)]
+    pub connection: ConnectionArgs,
 }
 
 #[derive(Args)]

@@ -1,5 +1,7 @@
 //! `tunefleet devices`.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value as Json, json};
 use tunefleet_shared::device::Device;
 use tunefleet_shared::wire::FleetDevice;
@@ -28,9 +30,10 @@ pub(super) async fn run(tuner: &Tuner, args: Devices, output: Output) -> Result<
         document["job"] = json!(known.job);
         document["quarantine"] = json!(known.quarantine);
         document["drained"] = json!(known.drained);
+        document["findings"] = json!(known.findings);
         document
     };
-    let row = |FleetDevice { host, device, job, quarantine, drained }: &FleetDevice| {
+    let row = |FleetDevice { host, device, job, quarantine, drained, .. }: &FleetDevice| {
         let doing = job.map_or("idle".into(), |job| format!("job {job}"));
         let state = match quarantine {
             Some(reason) if *drained => format!("{doing}, {reason}"),
@@ -45,6 +48,10 @@ pub(super) async fn run(tuner: &Tuner, args: Devices, output: Output) -> Result<
     output.print(&fleet.iter().map(document).collect::<Json>(), || {
         view::table(["device", "host", "uuid", "toolchain", "state"], fleet.iter().map(row))
     });
+    let findings = fleet
+        .iter()
+        .flat_map(|known| known.findings.iter().map(|finding| view::finding_text(&known.host, finding)));
+    BTreeSet::from_iter(findings).into_iter().for_each(view::say);
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 mod check;
 mod devices;
+mod doctor;
 mod explain;
 mod init;
 mod jobs;
@@ -42,6 +43,7 @@ pub(crate) async fn run(command: Command, output: Output) -> Result<(), Exit> {
         Command::Init(args) => init::run(tuner, &args, output),
         Command::Verify(args) => verify::run(tuner, args, output).await,
         Command::Check(args) => check::run(tuner, args, output).await,
+        Command::Doctor(args) => doctor::run(tuner, args, output).await,
         Command::Tune(args) => tune::run(tuner, *args, output).await,
         Command::Run(args) => run::run(tuner, args, output).await,
         Command::Serve(args) => serve::run(*args, output).await,

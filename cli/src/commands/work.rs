@@ -1,8 +1,8 @@
 //! `tunefleet work`.
 
 use tunefleet_shared::trial::Millis;
-use tunefleet_tuner::Tuner;
 use tunefleet_tuner::work::WorkOptions;
+use tunefleet_tuner::{PassedVariables, Tuner};
 
 use crate::args::Work;
 use crate::exit::Exit;
@@ -12,6 +12,8 @@ pub(super) async fn run(tuner: &Tuner, args: Work) -> Result<(), Exit> {
         connection: args.connection.options(),
         devices: args.device,
         allow_host_code: args.allow_host_code,
+        passed_variables: PassedVariables(args.pass_env),
+        max_compilers: args.compilers,
         replay: args.replay.options(),
         state: args.state,
         uses_scratch: args.scratch,

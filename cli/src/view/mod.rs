@@ -7,10 +7,13 @@ pub(crate) mod timings;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::OnceLock;
 
 use comfy_table::{Table, presets};
 use serde::Serialize;
-use tunefleet_shared::wire::StudyStatus;
+use tunefleet_shared::wire::{Finding, StudyStatus};
+
+static OUTPUT_FAILURE: OnceLock<io::Error> = OnceLock::new();
 
 #[derive(Clone, Copy)]
 pub(crate) struct Output {
@@ -25,10 +28,22 @@ impl Output {
         } else {
             plain(&text())
         };
-        if !text.is_empty() {
-            let _ = writeln!(io::stdout(), "{text}");
+        if !text.is_empty()
+            && let Err(error) = writeln!(io::stdout(), "{text}")
+            && error.kind() != io::ErrorKind::BrokenPipe
+        {
+            OUTPUT_FAILURE.get_or_init(|| error);
         }
     }
+}
+
+/// Why a result could not be printed, if one could not. The command still does its work, and then fails.
+pub(crate) fn output_failure() -> Option<&'static io::Error> {
+    OUTPUT_FAILURE.get()
+}
+
+pub(crate) fn finding_text(host: &str, finding: &Finding) -> String {
+    format!("{} on {host}: {finding}", finding.severity)
 }
 
 pub(crate) fn say(message: impl Display) {

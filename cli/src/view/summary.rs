@@ -48,6 +48,7 @@ pub(crate) fn print_job(output: Output, status: &JobStatus) {
         "release": job.release,
         "withheld": job.withheld,
         "waiting": status.waiting,
+    "findings": status.findings,
         "studies": status.studies.iter().map(|study| document(study, job.withheld.is_none())).collect::<Json>(),
     });
     output.print(&document, || {
@@ -72,7 +73,7 @@ pub(crate) fn print_job(output: Output, status: &JobStatus) {
     }
 }
 
-fn job_header(JobStatus { job, waiting, .. }: &JobStatus) -> String {
+fn job_header(JobStatus { job, waiting, findings, .. }: &JobStatus) -> String {
     let JobSummary { id, name, channel, priority, submitted, .. } = job;
     let owner = job.owner.as_ref().map(|owner| format!(" by {owner}")).unwrap_or_default();
     let published = match (job.withheld, job.release) {
@@ -86,6 +87,7 @@ fn job_header(JobStatus { job, waiting, .. }: &JobStatus) -> String {
         format!("{name}channel {channel}{published}"),
     ];
     lines.extend(waiting.iter().map(|reason| format!("waiting: {reason}")));
+    lines.extend(findings.iter().map(|found| super::finding_text(&found.host, &found.finding)));
     lines.join("\n")
 }
 

@@ -67,6 +67,26 @@ mod anywhere {
         #[ignore = "needs OpenCL"]
         t1_size_and_reference,
         tuned_precision,
+        cache_no_device_name,
+        #[ignore = "needs libfaketime"]
+        clock_step_back_stalls,
+        csv_hash_value,
+        csv_thousands_in_time,
+        damaged_db_hangs,
+        damaged_problem_blob_tune,
+        damaged_state,
+        fork_then_crash,
+        #[ignore = "needs the right to mount a file system"]
+        full_state_disk_hangs,
+        latin1_source,
+        merge_dates_as_text,
+        results_overwrites_input,
+        schedule_dot_names,
+        sigkill_leaks_temp,
+        slow_restrictions,
+        stdout_full_exit_0,
+        t1_conditions_ignored,
+        unroll_memory_abort,
     }
 }
 

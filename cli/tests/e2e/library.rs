@@ -34,8 +34,7 @@ async fn tune(scratch: &Scratch, tuner: &Tuner) -> tunefleet_tuner::Result<Tuned
 #[tokio::test(flavor = "multi_thread")]
 async fn a_problem_built_in_memory_is_tuned_and_its_progress_is_reported() {
     let scratch = Scratch::new();
-    let program =
-        ChildProgram { path: env!("CARGO_BIN_EXE_tunefleet").into(), arguments: vec![CHILD_COMMAND.into()] };
+    let program = ChildProgram::new(env!("CARGO_BIN_EXE_tunefleet"), vec![CHILD_COMMAND.into()]);
     let trials_seen = Arc::new(Mutex::new(0));
     let seen = trials_seen.clone();
     let tuner = Tuner::new(program, move |event| {
@@ -52,7 +51,7 @@ async fn a_problem_built_in_memory_is_tuned_and_its_progress_is_reported() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_child_program_that_is_not_tunefleet_is_named_and_blames_no_configuration() {
-    let tuner = Tuner::new(ChildProgram { path: "/bin/true".into(), arguments: Vec::new() }, |_| ());
+    let tuner = Tuner::new(ChildProgram::new("/bin/true", Vec::new()), |_| ());
     let error = anyhow::Error::from(tune(&Scratch::new(), &tuner).await.err().unwrap());
     assert!(format!("{error:#}").contains("cannot start /bin/true as the compiler process"), "{error:#}");
 }

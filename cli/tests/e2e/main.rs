@@ -1,6 +1,7 @@
 //! The real binary, end to end. A test that needs more than the checkout is ignored, and says what.
 #![allow(clippy::unwrap_used)]
 
+mod bad_days;
 mod bad_input;
 mod cases;
 mod dashboard;
@@ -16,6 +17,7 @@ mod nvrtc;
 mod ports;
 mod publishing;
 mod search;
+mod sites;
 mod stored;
 mod support;
 mod tune;

@@ -13,11 +13,11 @@ use crate::error::{Error, Result};
 pub(super) async fn exists(State(coordinator): App, Path(digest): Path<Digest>) -> Result<()> {
     // The claim comes first, so that no clean-up can remove the file between this answer and the submission.
     coordinator.claim_upload(digest, 1).await?;
-    let found = coordinator.store.size(digest).await;
+    let found = coordinator.store.require_intact(digest).await;
     if found.is_err() {
         coordinator.claim_upload(digest, -1).await?;
     }
-    found.map(drop)
+    found
 }
 
 /// A problem or data file

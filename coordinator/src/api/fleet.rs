@@ -2,7 +2,7 @@
 
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
-use tunefleet_shared::wire::{CreatedToken, FleetDevice, NewToken, PoolStatus, TokenId, TokenInfo};
+use tunefleet_shared::wire::{CreatedToken, FleetDevice, NewToken, OwnToken, PoolStatus, TokenId, TokenInfo};
 
 use super::{App, By};
 use crate::db;
@@ -45,6 +45,12 @@ pub(super) async fn drain(
 pub(super) async fn tokens(State(coordinator): App, Extension(caller): By) -> Result<Json<Vec<TokenInfo>>> {
     caller.may_manage_tokens()?;
     db::tokens::list(&mut *coordinator.db.connection().await?, None).await.map(Json)
+}
+
+/// The name and rights of the token that asks
+#[utoipa::path(get, path = "/token", responses((status = OK, body = OwnToken)))]
+pub(super) async fn own_token(Extension(caller): By) -> Json<OwnToken> {
+    Json(OwnToken { name: caller.name, role: caller.role, limits: caller.limits })
 }
 
 /// Creates a token

@@ -133,6 +133,7 @@ pub(crate) fn router(coordinator: Arc<Coordinator>) -> Router {
         .merge(open_to(&[Submit], submitting))
         .merge(if coordinator.public_wisdom { downloading } else { open_to(&[Read, Submit], downloading) })
         .merge(open_to(&[Work], working))
+        .merge(open_to(&[Read, Submit, Work], Routes::new().routes(routes!(fleet::own_token))))
         .merge(open_to(&[], administering));
 
     let (router, mut document) = Routes::with_openapi(Document::openapi())

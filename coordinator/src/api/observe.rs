@@ -2,16 +2,16 @@
 
 use std::time::Instant;
 
-use axum::Json;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use tunefleet_shared::wire::ErrorBody;
 
 use super::App;
-use crate::error::Error;
+use crate::error::{Error, StorageFailure};
 
 /// Only the route's pattern is logged: a path, query or header may hold a secret.
 pub(super) async fn observe(
@@ -22,6 +22,7 @@ pub(super) async fn observe(
 ) -> Response {
     let (began, route) = (Instant::now(), route.as_ref().map_or("unknown", MatchedPath::as_str));
     let response = next.run(request).await;
+    coordinator.note_storage_failure(response.extensions().get::<StorageFailure>().cloned());
     let (status, seconds) = (response.status(), began.elapsed().as_secs_f64());
     let labels = [("route", route.to_owned()), ("status", status.as_u16().to_string())];
     coordinator.metrics.requests.get_or_create(&labels).observe(seconds);
@@ -60,12 +61,13 @@ impl IntoResponse for Error {
         if status.is_server_error() {
             tracing::error!(error = %self, "a request failed");
         }
+        let failure = self.storage_failure();
         // The details name hosts and buckets, and this caller may have shown no valid token.
         let error = match self {
             Self::Database(_) => "the coordinator cannot use its database".into(),
             Self::Store(_) => "the coordinator cannot use its object store".into(),
             other => other.to_string(),
         };
-        (status, Json(ErrorBody { error })).into_response()
+        (status, failure.map(Extension), Json(ErrorBody { error })).into_response()
     }
 }

@@ -74,7 +74,7 @@ pub(super) async fn file(
         .files
         .remove(&name)
         .ok_or(Error::NotFound(name))?;
-    tagged(&asked, digest, coordinator.store.wisdom(digest)).await
+    tagged(&asked, digest, coordinator.released_wisdom(digest)).await
 }
 
 /// All files of a release

@@ -146,5 +146,5 @@ pub(super) async fn file(
 ) -> Result<Response> {
     let mut manifest = coordinator.manifest(&channel, &ReleaseName::Number(number)).await?;
     let digest = manifest.files.remove(&name).ok_or_else(|| Error::NotFound(name.clone()))?;
-    Ok(attachment(&name, "application/octet-stream", coordinator.store.wisdom(digest).await?))
+    Ok(attachment(&name, "application/octet-stream", coordinator.released_wisdom(digest).await?))
 }

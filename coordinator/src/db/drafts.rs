@@ -44,3 +44,9 @@ pub(crate) async fn hashes(db: &mut Connection, channel: &Channel) -> Result<BTr
     let rows: Vec<(String, String)> = select.fetch_all(db).await?;
     rows.into_iter().map(|(name, hash)| Ok((name, parse(&hash)?))).collect()
 }
+
+/// The text with this digest, if any channel's draft has it.
+pub(crate) async fn with_hash(db: &mut Connection, digest: Digest) -> Result<Option<String>> {
+    let sql = "SELECT content FROM drafts WHERE hash = $1 LIMIT 1";
+    Ok(query_scalar(sql).bind(digest.to_string()).fetch_optional(db).await?)
+}

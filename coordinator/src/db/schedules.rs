@@ -26,11 +26,19 @@ impl Row {
 /// Replaces a schedule of the same name, which stays paused if it was.
 pub(crate) async fn put(db: &mut Connection, schedule: &Schedule, owner: &str) -> Result<()> {
     let sql = "INSERT INTO schedules (channel, name, schedule, owner, paused, last_job, created_ms, added_ms)
-        VALUES ($1, $2, $3, $4, 0, 0, (SELECT now_ms FROM clock), (SELECT now_ms FROM clock))
+        VALUES ($1, $2, $3, $4, 0, 0, (SELECT now_ms FROM clock), $5)
         ON CONFLICT (channel, name) DO UPDATE
         SET schedule = excluded.schedule, owner = excluded.owner, added_ms = excluded.added_ms";
     let channel = schedule.submission.publishing.channel.as_str();
-    query(sql).bind(channel).bind(&schedule.name).bind(json(schedule)?).bind(owner).execute(db).await?;
+    let added_ms = super::clock::next_kernels_ms(db).await?;
+    query(sql)
+        .bind(channel)
+        .bind(&schedule.name)
+        .bind(json(schedule)?)
+        .bind(owner)
+        .bind(added_ms)
+        .execute(db)
+        .await?;
     Ok(())
 }
 

@@ -22,8 +22,8 @@ pub(crate) async fn announce(db: &mut Connection, id: SlotId, heartbeat: &Heartb
     if seen.bind(id.0).execute(&mut *db).await?.rows_affected() > 0 {
         return Ok(false);
     }
-    let sql = "INSERT INTO slots (id, host, platform, device, uuid, reach, seen_ms)
-        VALUES ($1, $2, $3, $4, $5, $6, (SELECT now_ms FROM clock)) ON CONFLICT DO NOTHING";
+    let sql = "INSERT INTO slots (id, host, platform, device, uuid, reach, findings, seen_ms)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, (SELECT now_ms FROM clock)) ON CONFLICT DO NOTHING";
     let platform = platform_of(&heartbeat.device.class, &heartbeat.device.toolchain).to_string();
     query(sql)
         .bind(id.0)
@@ -32,6 +32,7 @@ pub(crate) async fn announce(db: &mut Connection, id: SlotId, heartbeat: &Heartb
         .bind(json(&heartbeat.device)?)
         .bind(&heartbeat.device.uuid)
         .bind(heartbeat.device.reach as i64)
+        .bind(json(&heartbeat.findings)?)
         .execute(db)
         .await?;
     Ok(true)
@@ -109,19 +110,28 @@ pub(crate) async fn some_healthy(db: &mut Connection, study: &Spec, count: usize
 }
 
 pub(crate) async fn fleet(db: &mut Connection) -> Result<Vec<FleetDevice>> {
-    let sql = "SELECT s.host, s.device, q.reason, COALESCE(q.drained, 0),
+    describe_all(db, false).await
+}
+
+pub(crate) async fn with_findings(db: &mut Connection) -> Result<Vec<FleetDevice>> {
+    describe_all(db, true).await
+}
+
+async fn describe_all(db: &mut Connection, only_with_findings: bool) -> Result<Vec<FleetDevice>> {
+    let sql = "SELECT s.host, s.device, s.findings, q.reason, COALESCE(q.drained, 0),
         (SELECT MIN(t.job_id) FROM shards h JOIN studies t ON t.id = h.study_id
         WHERE h.slot_id = s.id AND h.state = 'leased') FROM slots s LEFT JOIN quarantine q ON q.uuid = s.uuid
-        ORDER BY s.host, s.uuid";
-    type Row = (String, String, Option<String>, i64, Option<i64>);
-    let rows = query_as(sql).fetch_all(db).await?;
-    let describe = |(host, device, quarantine, drained, job): Row| {
+        WHERE $1 = 0 OR s.findings <> '[]' ORDER BY s.host, s.uuid";
+    type Row = (String, String, String, Option<String>, i64, Option<i64>);
+    let rows = query_as(sql).bind(i64::from(only_with_findings)).fetch_all(db).await?;
+    let describe = |(host, device, findings, quarantine, drained, job): Row| {
         Ok(FleetDevice {
             host,
             device: serde_json::from_str(&device)?,
             job: job.map(JobId),
             quarantine,
             drained: drained != 0,
+            findings: serde_json::from_str(&findings)?,
         })
     };
     rows.into_iter().map(describe).collect()

@@ -1,12 +1,16 @@
 //! Gets workers from Kubernetes: one Job each, which owns the Secret with its token.
 
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
 use anyhow::{anyhow, ensure};
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{Pod, Secret};
+use k8s_openapi::api::core::v1::{Container, Event, Pod, ResourceRequirements, Secret};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::{DeepMerge, NamespaceResourceScope};
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::{Api, Client, Resource, ResourceExt};
-use serde_json::{from_value, json};
+use serde_json::{Value as Json, from_value, json};
 use tokio::sync::OnceCell;
 
 use super::engine::Listing;
@@ -15,6 +19,10 @@ use super::{Kubernetes, Pool};
 /// Marks the Jobs and their pods. Its value is the request.
 const LABEL: &str = "tunefleet/request";
 const TOKEN_FOLDER: &str = "/run/tunefleet";
+/// What a worker gets unless the pod template says otherwise. A compiler takes up to 200 MB, and the data the rest.
+const CORES: &str = "4";
+const MEMORY_REQUEST: &str = "4Gi";
+const MEMORY_LIMIT: &str = "16Gi";
 
 pub(super) struct Cluster<'a> {
     name: &'a str,
@@ -52,12 +60,26 @@ impl<'a> Cluster<'a> {
         Ok(self.api().await?.list(&ListParams::default().labels(selector)).await.map_err(plain)?.items)
     }
 
+    /// Only an event tells that a quota or a security policy has refused a pod.
+    async fn refusals_of_pods(&self) -> anyhow::Result<Vec<Event>> {
+        let wanted = ListParams::default().fields("reason=FailedCreate,involvedObject.kind=Job");
+        Ok(self.api().await?.list(&wanted).await?.items)
+    }
+
     pub(super) async fn list(&self) -> anyhow::Result<Listing> {
         let jobs =
             self.api::<Job>().await?.list(&ListParams::default().labels(LABEL)).await.map_err(plain)?;
         let open = jobs.iter().filter(|job| ending(job).is_none());
         let mut listing: Listing =
             open.map(|job| (job.name_any(), "its Job has no pod yet".into())).collect();
+        if !listing.is_empty() {
+            // A role from before this was read may lack the right, and then the reason stays unknown.
+            for event in self.refusals_of_pods().await.unwrap_or_default() {
+                if let Some(note) = event.involved_object.name.and_then(|job| listing.get_mut(&job)) {
+                    *note = format!("its Job cannot create a pod: {}", event.message.unwrap_or_default());
+                }
+            }
+        }
         for pod in self.pods(LABEL).await? {
             if let Some(note) = pod.labels().get(LABEL).and_then(|request| listing.get_mut(request)) {
                 *note = describe(&pod);
@@ -109,6 +131,38 @@ fn describe(pod: &Pod) -> String {
     words.join(": ")
 }
 
+/// A worker's requests and limits. Each gives way where it would put a request above a limit of the pod template's.
+fn default_resources(worker: Option<&Container>) -> Json {
+    let ResourceRequirements { requests, limits, .. } =
+        worker.and_then(|own| own.resources.clone()).unwrap_or_default();
+    let choose =
+        |default: &str, stated: &Option<BTreeMap<String, Quantity>>, name: &str, gives_way_to: Ordering| {
+            let stated = stated.as_ref().and_then(|all| all.get(name)).map(|quantity| quantity.0.as_str());
+            let collides = |stated: &&str| amount(stated).partial_cmp(&amount(default)) == Some(gives_way_to);
+            stated.filter(collides).unwrap_or(default).to_owned()
+        };
+    json!({
+        "requests": {
+            "cpu": choose(CORES, &limits, "cpu", Ordering::Less),
+            "memory": choose(MEMORY_REQUEST, &limits, "memory", Ordering::Less),
+        },
+        "limits": {"memory": choose(MEMORY_LIMIT, &requests, "memory", Ordering::Greater)},
+    })
+}
+
+/// The number that a quantity such as `500m` or `16Gi` stands for. It is NaN for what Kubernetes would refuse.
+fn amount(quantity: &str) -> f64 {
+    let digits = quantity.trim_end_matches(char::is_alphabetic);
+    let unit = &quantity[digits.len()..];
+    let base: f64 = if unit.ends_with('i') { 1024.0 } else { 1000.0 };
+    let power = match unit.trim_end_matches('i') {
+        "m" => Some(-1),
+        "" => Some(0),
+        prefix => "KMGTPE".find(&prefix.to_uppercase()).map(|position| position as i32 + 1),
+    };
+    digits.parse::<f64>().ok().zip(power).map_or(f64::NAN, |(number, power)| number * base.powi(power))
+}
+
 /// Defaults, then the pod template, then what the coordinator relies on.
 pub(super) fn job(name: &str, pool: &Pool, settings: &Kubernetes, request: &str) -> anyhow::Result<Job> {
     let own = settings.pod_template.spec.as_ref().and_then(|spec| spec.containers.first());
@@ -122,9 +176,9 @@ pub(super) fn job(name: &str, pool: &Pool, settings: &Kubernetes, request: &str)
     // Kubernetes would expand `$(NAME)`.
     let arguments: Vec<_> = arguments.iter().map(|word| word.replace('$', "$$")).collect();
 
-    let mut limits = json!({"memory": "16Gi"});
+    let mut resources = default_resources(own);
     if !settings.gpu_resource.is_empty() {
-        limits[&settings.gpu_resource] = json!("1");
+        resources["limits"][&settings.gpu_resource] = json!("1");
     }
     let mut template: k8s_openapi::api::core::v1::PodTemplateSpec = from_value(json!({"spec": {
         "automountServiceAccountToken": false,
@@ -133,7 +187,9 @@ pub(super) fn job(name: &str, pool: &Pool, settings: &Kubernetes, request: &str)
         "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [{
             "name": container,
-            "resources": {"requests": {"cpu": "4", "memory": "4Gi"}, "limits": limits},
+            "resources": resources,
+            // A pod sees all of its node's cores, and a compiler on each would pass its limit on memory.
+            "env": [{"name": "TUNEFLEET_COMPILERS", "valueFrom": {"resourceFieldRef": {"resource": "requests.cpu"}}}],
             "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }],

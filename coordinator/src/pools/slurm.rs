@@ -9,6 +9,7 @@ use std::process::Stdio;
 use anyhow::{Context, ensure};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+use url::Url;
 
 use super::engine::Listing;
 use super::{Pool, Slurm};
@@ -52,6 +53,7 @@ impl Queue<'_> {
             // Slurm reads a `%` anywhere in a log's path as a pattern, so the script opens the log.
             "--output=/dev/null".into(),
             "--no-requeue".into(),
+            "--parsable".into(),
         ]);
         all
     }
@@ -67,10 +69,37 @@ impl Queue<'_> {
         // Only a login shell has `module` on some clusters. The set-up's time counts.
         let shell = if self.settings.setup.is_empty() { "/bin/bash" } else { "/bin/bash -l" };
         Ok(format!(
-            "#!{shell}\nset -e\nexec >{} 2>&1\n{}exec {command} --time-limit=$(({seconds} - SECONDS))s\n",
+            "#!{shell}\nset -e\nexec >{} 2>&1\n{}{}exec {command} --time-limit=$(({seconds} - SECONDS))s\n",
             shlex::try_quote(&self.file(request, "log").to_string_lossy())?,
-            setup.collect::<String>()
+            setup.collect::<String>(),
+            self.proxy_exemption()?
         ))
+    }
+
+    /// Lines of shell that keep a site's proxy for the internet out from between a worker and its coordinator.
+    fn proxy_exemption(&self) -> anyhow::Result<String> {
+        let servers = self.pool.server.iter().flat_map(|servers| servers.split(','));
+        let hosts: Vec<_> =
+            servers.filter_map(|server| Some(Url::parse(server.trim()).ok()?.host()?.to_string())).collect();
+        let hosts = hosts.join(",").replace(['[', ']'], "");
+        let with_sites_own = format!("{},\"${{NO_PROXY:-${{no_proxy:-}}}}\"", shlex::try_quote(&hosts)?);
+        Ok(format!("NO_PROXY={with_sites_own}\nexport NO_PROXY no_proxy=\"$NO_PROXY\"\n"))
+    }
+
+    /// The clusters that `sbatch` chooses among, with commas between them. None for the local one.
+    fn clusters(&self) -> Option<String> {
+        let options = &self.settings.options;
+        let value_at = |position: usize| {
+            let mut spellings = ["--clusters", "--cluster", "-M"].into_iter();
+            match spellings
+                .find_map(|name| options[position].strip_prefix(name).filter(|rest| !rest.starts_with('-')))?
+            {
+                "" => options.get(position + 1).cloned(),
+                attached => Some(attached.trim_start_matches(['=', ' ']).to_owned()),
+            }
+        };
+        let named = (0..options.len()).rev().find_map(value_at);
+        named.or_else(|| std::env::var("SBATCH_CLUSTERS").ok()).filter(|names| !names.is_empty())
     }
 
     pub(super) async fn ask(&self, request: &str, token: &str) -> anyhow::Result<()> {
@@ -80,21 +109,34 @@ impl Queue<'_> {
             writeln!(File::options().write(true).create_new(true).mode(0o600).open(&path)?, "{token}")
         };
         write().with_context(|| format!("cannot write {}", path.display()))?;
-        run("sbatch", self.options(request), &self.script(request)?).await.map(drop)
+        let answer = run("sbatch", self.options(request), &self.script(request)?).await?;
+        if let Some((_, cluster)) = answer.trim().rsplit_once(';') {
+            fs::write(self.file(request, "cluster"), cluster)
+                .context("cannot note which cluster has the request")?;
+        }
+        Ok(())
     }
 
     pub(super) async fn list(&self) -> anyhow::Result<Listing> {
         // `--all` shows hidden partitions too.
-        let options = ["--me", "--all", "--noheader", "--format=%j|%i|%T|%R"];
+        let mut options =
+            Vec::from(["--me", "--all", "--noheader", "--format=%j|%i|%T|%R"].map(String::from));
+        options.extend(self.clusters().map(|names| format!("--clusters={names}")));
         let describe = |line: &str| match line.splitn(4, '|').collect::<Vec<_>>()[..] {
             [name, id, state, reason] => Some((name.to_owned(), format!("job {id} is {state} {reason}"))),
             _ => None,
         };
-        Ok(run("squeue", options.map(Into::into).into(), "").await?.lines().filter_map(describe).collect())
+        Ok(run("squeue", options, "").await?.lines().filter_map(describe).collect())
     }
 
     pub(super) async fn withdraw(&self, request: &str) -> anyhow::Result<()> {
-        run("scancel", vec![format!("--name={request}")], "").await.map(drop)
+        let by_name = format!("--name={request}");
+        let Some(asked) = self.clusters() else { return run("scancel", vec![by_name], "").await.map(drop) };
+        // `scancel` takes one cluster at a time.
+        for cluster in fs::read_to_string(self.file(request, "cluster")).unwrap_or(asked).split(',') {
+            run("scancel", vec![by_name.clone(), format!("--clusters={cluster}")], "").await?;
+        }
+        Ok(())
     }
 
     pub(super) fn clean_up(&self, request: &str) -> String {
@@ -103,7 +145,7 @@ impl Queue<'_> {
             file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LAST_BYTES)))?;
             file.take(LAST_BYTES).read_to_end(&mut end)
         });
-        for path in [log, self.file(request, "token")] {
+        for path in [log, self.file(request, "token"), self.file(request, "cluster")] {
             drop(fs::remove_file(path));
         }
         match read {

@@ -18,6 +18,9 @@ use crate::store::paths;
 
 const DAY_MS: i64 = 86_400_000;
 
+/// An upload ends once it has stalled for a minute, so a file that has not grown for this long has no writer.
+const ABANDONED_UPLOAD: std::time::Duration = std::time::Duration::from_secs(600);
+
 /// One run of the clean-up.
 struct Sweep<'a> {
     coordinator: &'a Coordinator,
@@ -65,6 +68,10 @@ impl Coordinator {
                 cleanup.objects.push(object.location.to_string());
                 cleanup.bytes += object.size;
             }
+        }
+        for (path, bytes) in self.store.remove_unfinished(ABANDONED_UPLOAD, rule.dry_run) {
+            cleanup.objects.push(path);
+            cleanup.bytes += bytes;
         }
         if !rule.dry_run {
             let releases =

@@ -1,8 +1,8 @@
 //! Takes wisdom files from elsewhere into a channel.
 
-use tunefleet_shared::counted;
 use tunefleet_shared::wire::{Channel, Import};
 use tunefleet_shared::wisdom::{WisdomFile, file_name};
+use tunefleet_shared::{counted, has_raw_bytes};
 
 use super::Draft;
 use crate::Coordinator;
@@ -21,6 +21,12 @@ impl Coordinator {
             let key = imported.key.clone();
             if file_name(&key).len() > MAX_FILE_NAME_BYTES || text.contains('\0') {
                 return Err(Error::invalid("a wisdom file has a NUL in it, or a key too long to name it"));
+            }
+            if has_raw_bytes(text) {
+                return Err(Error::invalid(format!(
+                    "{} has lines that are not UTF-8, which a release cannot hold; convert or remove them",
+                    file_name(&key)
+                )));
             }
             let merged = match draft.file(&key).await? {
                 Some(mut known) => {

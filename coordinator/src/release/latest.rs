@@ -10,7 +10,7 @@ use tunefleet_shared::wire::{Channel, Manifest};
 use super::step;
 use crate::Coordinator;
 use crate::db::{channels, drafts, releases};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::paths;
 
 impl Coordinator {
@@ -86,6 +86,18 @@ impl Coordinator {
             return Ok(self.store.wisdom(digest).await?.into());
         }
         self.repair(&paths::wisdom(digest), content.clone()).await.map(|()| content)
+    }
+
+    /// A released file. If the store's copy is lost or damaged and the database still has these bytes, it is mended.
+    /// The caller must hold no connection.
+    pub(crate) async fn released_wisdom(&self, digest: Digest) -> Result<String> {
+        let missing = match self.store.wisdom(digest).await {
+            Err(missing @ Error::NotFound(_)) => missing,
+            other => return other,
+        };
+        let original = drafts::with_hash(&mut *self.db.connection().await?, digest).await?.ok_or(missing)?;
+        self.store.put(&paths::wisdom(digest), original.clone().into()).await?;
+        Ok(original)
     }
 
     /// An object that is right keeps its date, so that mirrors do not fetch it again.

@@ -134,8 +134,9 @@ impl Coordinator {
         let channel = &submission.publishing.channel;
         let mut tx = self.db.begin().await?;
         channels::lock(&mut tx, channel).await?;
-        let now_ms = db::now_ms(&mut tx).await?;
-        let submitted = jobs::submit(&mut tx, submission, &caller.name, kernels_ms.unwrap_or(now_ms)).await?;
+        let newest_ms = db::clock::next_kernels_ms(&mut tx).await?;
+        let submitted =
+            jobs::submit(&mut tx, submission, &caller.name, kernels_ms.unwrap_or(newest_ms)).await?;
         let job = submitted.job;
         let verb = if submitted.resumed { "joined" } else { "submitted" };
         let name = submission.name.as_deref().unwrap_or_default();

@@ -18,6 +18,9 @@ impl Coordinator {
         let Publishing { channel, no_publish, fail_if_slower } = &schedule.submission.publishing;
         caller.may_submit(&schedule.submission)?;
         check_name("a schedule's name", &schedule.name)?;
+        if matches!(schedule.name.as_str(), "." | "..") {
+            return Err(Error::invalid("a schedule cannot be called `.` or `..`, since no URL can name it"));
+        }
         if *no_publish || fail_if_slower.is_some() {
             return Err(Error::invalid(
                 "a schedule always publishes; give it a channel of its own, and promote from there",

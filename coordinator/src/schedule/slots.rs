@@ -12,6 +12,9 @@ use crate::db::shards::{self, Held};
 use crate::db::{pools, quarantine, slots};
 use crate::error::{Error, Result, check_name};
 
+/// A machine with every known fault reports a tenth of this.
+const MAX_FINDINGS_BYTES: usize = 64 << 10;
+
 impl Coordinator {
     pub(crate) async fn heartbeat(
         &self,
@@ -25,6 +28,12 @@ impl Coordinator {
             .chain(toolchain.0.iter().flat_map(<[_; 2]>::from))
         {
             check_name("each name of a device, its host and its toolchain", text)?;
+        }
+        if serde_json::to_vec(&heartbeat.findings)?.len() > MAX_FINDINGS_BYTES {
+            return Err(Error::TooLarge(format!(
+                "a device's findings may have {} KiB",
+                MAX_FINDINGS_BYTES >> 10
+            )));
         }
         if class.is_simulated() && !self.allows_replay {
             return Err(Error::Forbidden(

@@ -1,15 +1,21 @@
 //! How a job is doing, and why it waits.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::{BackendKind, Needs, Reach};
-use tunefleet_shared::wire::{JobId, JobState, JobStatus, Phase, StudyStatus, Submission};
+use tunefleet_shared::wire::{
+    FleetDevice, JobId, JobState, JobStatus, Phase, StudyStatus, Submission, WorkerFinding,
+};
 
 use crate::Coordinator;
 use crate::db::{Connection, channels, jobs, pools, shards, slots, studies};
 use crate::error::Result;
 use crate::pools::demand;
+
+/// A job's status shows this many findings. The list of devices has them all.
+const MAX_FINDINGS: usize = 20;
 
 impl Coordinator {
     pub(crate) async fn job_status(&self, id: JobId) -> Result<JobStatus> {
@@ -22,13 +28,34 @@ impl Coordinator {
             settings: submission.settings,
             publishing: submission.publishing.clone(),
             waiting: Vec::new(),
+            findings: Vec::new(),
             studies,
         };
         if status.job.state == JobState::Running {
             status.waiting.extend(reasons(&mut db, &submission, &status).await?);
         }
+        if status.job.state == JobState::Running || StudyStatus::unanswered(&status.studies).next().is_some()
+        {
+            status.findings = findings(&mut db, &submission).await?;
+        }
         Ok(status)
     }
+}
+
+/// The findings of the workers whose devices the job would take, each once, the gravest first.
+async fn findings(db: &mut Connection, submission: &Submission) -> Result<Vec<WorkerFinding>> {
+    let mut all = Vec::new();
+    for FleetDevice { host, device, findings, .. } in slots::with_findings(db).await? {
+        if submission.entries.iter().any(|entry| entry.takes(&device)) {
+            all.extend(findings.into_iter().map(|finding| WorkerFinding { host: host.clone(), finding }));
+        }
+    }
+    all.sort_by_cached_key(|found| {
+        (Reverse(found.finding.severity), found.host.clone(), found.finding.to_string())
+    });
+    all.dedup();
+    all.truncate(MAX_FINDINGS);
+    Ok(all)
 }
 
 async fn reasons(

@@ -6,7 +6,7 @@ use tokio::time::{sleep, timeout};
 
 use super::study::Study;
 use crate::Coordinator;
-use crate::db::{shards, slots};
+use crate::db::{clock, shards, slots};
 use crate::error::Result;
 
 pub(crate) const INTERVAL: Duration = Duration::from_secs(1);
@@ -20,7 +20,8 @@ impl Coordinator {
             self.keep_expiring(),
             self.keep_retuning(),
             self.keep_announcing(),
-            self.keep_tending()
+            self.keep_tending(),
+            self.stopping.run_until_cancelled(self.db.keep_on_primary())
         );
     }
 
@@ -36,6 +37,7 @@ impl Coordinator {
             }
             if let Err(error) = self.settle_all().await {
                 tracing::warn!(%error, "cannot settle jobs");
+                self.note_storage_failure(error.storage_failure());
             }
             // However often it is asked for, settling takes at most a fifth of the time.
             let rest = async {
@@ -51,12 +53,13 @@ impl Coordinator {
     async fn keep_expiring(&self) {
         // Workers cannot renew their leases through an outage. After one they get a whole term.
         let mut reachable_since = Instant::now();
+        let mut last_reading_ms = None;
         loop {
             let began = Instant::now();
             if self.stopping.run_until_cancelled(sleep(INTERVAL.min(self.lease / 4))).await.is_none() {
                 return;
             }
-            let reached = self.db.ping().await;
+            let reached = self.follow_clock(&mut last_reading_ms).await;
             if reached.is_err() || began.elapsed() > self.lease / 2 {
                 reachable_since = Instant::now();
             } else if reachable_since.elapsed() > self.lease
@@ -65,6 +68,22 @@ impl Coordinator {
                 tracing::warn!(%error, "cannot expire leases");
             }
         }
+    }
+
+    /// Reads the database's clock. If that has stepped back, whatever waits for it would wait that much longer.
+    async fn follow_clock(&self, last_reading_ms: &mut Option<i64>) -> Result<()> {
+        let mut db = self.db.connection().await?;
+        let before_ms = match *last_reading_ms {
+            Some(reading) => reading,
+            None => clock::latest_stamp_ms(&mut db).await?,
+        };
+        let now_ms = clock::now_ms(&mut db).await?;
+        if now_ms < before_ms {
+            tracing::warn!(seconds = (before_ms - now_ms) / 1000, "the database's clock has stepped back");
+            clock::bring_deadlines_forward(&mut db, now_ms, self.lease).await?;
+        }
+        *last_reading_ms = Some(now_ms);
+        Ok(())
     }
 
     async fn expire(&self) -> Result<()> {

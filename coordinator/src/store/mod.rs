@@ -2,7 +2,9 @@
 
 pub(crate) mod paths;
 mod releases;
+mod unfinished;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,14 +39,24 @@ const MAX_UPLOAD_BYTES: u64 = 64 << 30;
 const MAX_UPLOADS: usize = 4;
 const UPLOAD_STALL: Duration = Duration::from_secs(60);
 
+/// A stored upload up to this size is read before a client is told that it need not send it. A larger one is
+/// checked when it is downloaded.
+const MAX_RECHECKED_BYTES: u64 = 256 << 20;
+
+const KINDS_OF_STORE: &str = "a store is a folder, or an s3://, gs:// or az:// URL";
+
 pub(crate) struct Store {
     store: Arc<dyn ObjectStore>,
+    /// None for a bucket.
+    folder: Option<PathBuf>,
     uploads: Semaphore,
 }
 
 fn named(digest: Digest) -> impl FnOnce(object_store::Error) -> Error {
     move |error| match error {
-        object_store::Error::NotFound { .. } => Error::NotFound(format!("the upload {digest}")),
+        object_store::Error::NotFound { .. } => {
+            Error::NotFound(format!("the upload {digest} (submit its problem again)"))
+        }
         other => other.into(),
     }
 }
@@ -74,7 +86,7 @@ fn cloud(url: &Url) -> anyhow::Result<Arc<dyn ObjectStore>> {
         ObjectStoreScheme::AmazonS3 => build!(AmazonS3Builder, AmazonS3ConfigKey::Client),
         ObjectStoreScheme::GoogleCloudStorage => build!(GoogleCloudStorageBuilder, GoogleConfigKey::Client),
         ObjectStoreScheme::MicrosoftAzure => build!(MicrosoftAzureBuilder, AzureConfigKey::Client),
-        _ => anyhow::bail!("a store is a folder, or an s3://, gs:// or az:// URL"),
+        _ => anyhow::bail!(KINDS_OF_STORE),
     };
     Ok(Arc::new(PrefixStore::new(store, prefix)))
 }
@@ -83,13 +95,15 @@ impl Store {
     pub(crate) async fn open(location: &Location) -> anyhow::Result<Self> {
         let store = match location {
             Location::Url(url) => cloud(url)?,
+            Location::Postgres(_) => anyhow::bail!(KINDS_OF_STORE),
             Location::Path(folder) => {
                 std::fs::create_dir_all(folder)
                     .with_context(|| format!("cannot create {}", folder.display()))?;
                 Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_fsync(true))
             }
         };
-        let this = Self { store, uploads: Semaphore::new(MAX_UPLOADS) };
+        let folder = if let Location::Path(folder) = location { Some(folder.clone()) } else { None };
+        let this = Self { store, folder, uploads: Semaphore::new(MAX_UPLOADS) };
         this.ping().await?;
         Ok(this)
     }
@@ -115,7 +129,7 @@ impl Store {
         let intact =
             self.fetch(&paths::wisdom(digest)).await?.filter(|bytes| Digest::of_bytes(bytes) == digest);
         let bytes =
-            intact.ok_or_else(|| Error::NotFound(format!("an intact copy of {}", paths::wisdom(digest))))?;
+            intact.ok_or_else(|| Error::NotFound(format!("an intact copy of {} (restore it from a backup, or restart the coordinator if it is of the latest release)", paths::wisdom(digest))))?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
@@ -132,11 +146,35 @@ impl Store {
         self.store.get(&paths::blob(digest)).await.map_err(named(digest))
     }
 
+    /// Fails unless the upload is there and, as far as is quick to tell, intact.
+    pub(crate) async fn require_intact(&self, digest: Digest) -> Result<()> {
+        if self.size(digest).await? <= MAX_RECHECKED_BYTES {
+            self.stream(digest).await?.try_for_each(|_| async { Ok(()) }).await?;
+            self.size(digest).await?;
+        }
+        Ok(())
+    }
+
+    /// An upload that turns out not to match its digest is removed, so that the next submission sends it again.
     pub(crate) async fn stream(
         &self,
         digest: Digest,
     ) -> Result<BoxStream<'static, object_store::Result<Bytes>>> {
-        Ok(self.get(digest).await?.into_stream())
+        let start = (self.get(digest).await?.into_stream(), Digester::default(), self.store.clone());
+        let checked =
+            futures_util::stream::try_unfold(start, move |(mut chunks, mut digester, store)| async move {
+                if let Some(chunk) = chunks.try_next().await? {
+                    digester.update(&chunk);
+                    return Ok(Some((chunk, (chunks, digester, store))));
+                }
+                if digester.finish() != digest {
+                    tracing::warn!("{} does not match its hash, and is removed", paths::blob(digest));
+                    // Another request may have removed it first.
+                    drop(store.delete(&paths::blob(digest)).await);
+                }
+                Ok(None)
+            });
+        Ok(checked.boxed())
     }
 
     /// An upload, checked against its digest.

@@ -30,11 +30,14 @@ pub fn gpus() -> Result<Vec<Gpu>, Unavailable> {
         if sys::culib().get::<unsafe extern "C" fn()>("cuDeviceGetUuid_v2").is_err() {
             return Err(Unavailable("the NVIDIA driver is too old; version 470 or later is needed".into()));
         }
-        let list = || {
+        let list = || -> Result<_, DriverError> {
             check(sys::cuInit(0))?;
             (0..output(|count| sys::cuDeviceGetCount(count))?).map(describe).collect::<Result<_, _>>()
         };
-        list().map_err(|error| Unavailable(format!("the NVIDIA driver offers no GPU: {error}")))
+        list().map_err(|error| match error.0 {
+            CUresult::CUDA_ERROR_STUB_LIBRARY => Unavailable("libcuda.so is the toolkit's stub, and not the driver; take its folder `stubs` off LD_LIBRARY_PATH".into()),
+            _ => Unavailable(format!("the NVIDIA driver offers no GPU: {error}")),
+        })
     }
 }
 
@@ -50,9 +53,15 @@ fn describe(ordinal: i32) -> Result<Gpu, DriverError> {
                 output(|value| sys::cuDeviceGetAttribute(value, driver_attribute(attribute), handle))?;
             Ok((attribute, i64::from(value)))
         };
+        let name = CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned();
+        let mut uuid = uuid_text(bytes.map(|byte| byte as u8));
+        // An instance is called like `NVIDIA A100-SXM4-40GB MIG 1g.5gb`, and has a UUID of its own.
+        if name.contains(" MIG ") {
+            uuid = uuid.replacen("GPU-", "MIG-", 1);
+        }
         Ok(Gpu {
-            name: CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned(),
-            uuid: uuid_text(bytes.map(|byte| byte as u8)),
+            name,
+            uuid,
             attributes: Attributes(Attribute::iter().map(read).collect::<Result<_, _>>()?),
             handle,
         })
@@ -175,7 +184,28 @@ pub fn uuid_text(bytes: [u8; 16]) -> String {
     format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
 }
 
+/// How many processes may have a context on a GPU.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ComputeMode {
+    Shared,
+    ExclusiveProcess,
+    Prohibited,
+}
+
 impl Gpu {
+    pub fn compute_mode(&self) -> Result<ComputeMode, DriverError> {
+        let attribute = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE;
+        // SAFETY: the handle came from the driver, and the call writes its output.
+        let mode = unsafe { output(|value| sys::cuDeviceGetAttribute(value, attribute, self.handle)) }?;
+        Ok(match mode {
+            _ if mode == sys::CUcomputemode::CU_COMPUTEMODE_EXCLUSIVE_PROCESS as i32 => {
+                ComputeMode::ExclusiveProcess
+            }
+            _ if mode == sys::CUcomputemode::CU_COMPUTEMODE_PROHIBITED as i32 => ComputeMode::Prohibited,
+            _ => ComputeMode::Shared,
+        })
+    }
+
     pub fn l2_bytes(&self) -> Result<usize, DriverError> {
         let attribute = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE;
         // SAFETY: the handle came from the driver, and the call writes its output.

@@ -14,7 +14,7 @@ use std::mem::MaybeUninit;
 
 use cudarc::driver::sys::{self, CUresult};
 
-pub use self::context::{Context, Event, Gpu, gpus, uuid_text, version};
+pub use self::context::{ComputeMode, Context, Event, Gpu, gpus, uuid_text, version};
 pub use self::kernel::{DeviceVariable, Kernel, Module};
 pub use self::link::link_device_runtime;
 pub use self::memory::{Address, Memory};

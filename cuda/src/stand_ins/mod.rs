@@ -30,6 +30,34 @@ pub(crate) const STAND_INS: &[(&str, &str)] = stand_ins![
 "cub/cub.cuh", "tunefleet_constants.h",
 ];
 
+/// The C library's other headers, which NVRTC cannot compile. They are taken as empty, as they are where NVRTC does
+/// not find them.
+pub(crate) const HOST_HEADERS: &[&str] = &[
+    "complex.h",
+    "ctype.h",
+    "errno.h",
+    "fcntl.h",
+    "fenv.h",
+    "inttypes.h",
+    "locale.h",
+    "malloc.h",
+    "memory.h",
+    "pthread.h",
+    "setjmp.h",
+    "signal.h",
+    "string.h",
+    "strings.h",
+    "sys/stat.h",
+    "sys/time.h",
+    "sys/types.h",
+    "tgmath.h",
+    "time.h",
+    "uchar.h",
+    "unistd.h",
+    "wchar.h",
+    "wctype.h",
+];
+
 /// What comes before the sources of a problem file: what nvcc gives every source, and what CUDA has dropped.
 pub fn prelude(sources: &BTreeMap<String, String>) -> String {
     static PARTS: LazyLock<[(Regex, &str); 2]> = LazyLock::new(|| {

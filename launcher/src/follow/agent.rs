@@ -84,7 +84,7 @@ impl Agent {
             Message::Submit(feed, recording, device, budget) => {
                 let Some(blueprint) = feed.upgrade().map(|feed| feed.blueprint.clone()) else { return };
                 let write = || {
-                    let folder = tempfile::tempdir().map_err(Error::invalid)?;
+                    let folder = tunefleet_shared::files::scratch_folder().map_err(Error::invalid)?;
                     let path = blueprint.capture(&recording, folder.path())?;
                     let mut input = capture::read(&path, &SearchPaths::default()).map_err(Error::invalid)?;
                     // The files may have changed since the kernel was made.

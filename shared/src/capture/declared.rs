@@ -122,7 +122,7 @@ impl Declaration {
                 "arguments": arguments,
                 "problem_size": size,
             });
-            crate::text::replace_file(&path, |mut file| writeln!(file, "{capture:#}"))
+            crate::files::replace(&path, |mut file| writeln!(file, "{capture:#}"))
         };
         write().map_err(|error| FileError::new(&path, error)).map(|()| path)
     }
@@ -163,7 +163,7 @@ impl Declaration {
         {
             let hash = hex::encode(Sha1::digest(bytes));
             let name = format!("{:.200}_{hash:.16}.bin.gz", sanitize(&self.key));
-            crate::text::replace_file(&folder.join(&name), |file: &File| {
+            crate::files::replace(&folder.join(&name), |file: &File| {
                 let mut packed = GzEncoder::new(file, Compression::fast());
                 packed.write_all(bytes).and_then(|()| packed.try_finish())
             })?;

@@ -218,6 +218,17 @@ impl Bound {
         }
     }
 
+    /// The most nodes that one evaluation visits.
+    pub(crate) fn cost(&self) -> u64 {
+        1 + match self {
+            Self::Literal(_) | Self::Parameter(_) => 0,
+            Self::Unary(_, operand) => operand.cost(),
+            Self::Binary(_, left, right) => left.cost() + right.cost(),
+            Self::Select(index, options) => index.cost() + options.iter().map(Self::cost).max().unwrap_or(0),
+            Self::Call(_, first, rest) => first.cost() + rest.iter().map(Self::cost).sum::<u64>(),
+        }
+    }
+
     /// Whether a restriction holds.
     #[inline]
     pub(crate) fn holds(&self, values: &[Value]) -> Result<bool, Invalid> {
@@ -248,6 +259,9 @@ impl Bound {
             Self::Unary(Unary::Not, operand) => Some((operand.whole(values)? == 0).into()),
             Self::Binary(op, left, right) => {
                 op.compare_whole(left.whole(values)?, right.whole(values)?).map(i64::from)
+            }
+            Self::Select(index, options) => {
+                options.get(usize::try_from(index.whole(values)?).ok()?)?.whole(values)
             }
             Self::Call(function, first, rest) if !rest.is_empty() => {
                 rest.iter().try_fold(first.whole(values)?, |result, operand| match function {

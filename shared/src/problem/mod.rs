@@ -50,7 +50,7 @@ use crate::device::{Attributes, Needs, Reach};
 use crate::expr::{Expr, Scope};
 use crate::metric::{Metric, Objective};
 use crate::space::Space;
-use crate::{Digest, Invalid, invalid, is_default};
+use crate::{Digest, Invalid, has_raw_bytes, invalid, is_default};
 
 /// The newest version of the stored form of a problem. Each is written in the oldest version that can hold
 /// it: 1 for captures and recordings, 2 for problem files, 3 if an expression looks into text, and 4 for all that
@@ -122,6 +122,7 @@ impl Problem {
         };
         self.accuracy.is_some()
             || self.size.narrow().is_none()
+            || self.sources.values().any(|text| has_raw_bytes(text))
             || self.all_launches().any(is_new_launch)
             || self.buffers.iter().any(is_new_buffer)
     }
@@ -170,11 +171,13 @@ impl Problem {
         self.all_launches().try_for_each(|launch| launch.validate(self, self.scope(&device)))
     }
 
-    pub(crate) fn check_size(&self) -> Result<(), Invalid> {
-        if self.encode().len() as u64 > MAX_PROBLEM_BYTES {
+    /// Gives the length of its stored form.
+    pub(crate) fn check_size(&self) -> Result<u64, Invalid> {
+        let bytes = self.encode().len() as u64;
+        if bytes > MAX_PROBLEM_BYTES {
             invalid!("with its sources it is larger than the limit of {} MiB", MAX_PROBLEM_BYTES >> 20);
         }
-        Ok(())
+        Ok(bytes)
     }
 
     /// With those of the reference and the checker.

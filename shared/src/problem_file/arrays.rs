@@ -85,12 +85,12 @@ impl Reader<'_> {
     }
 
     pub(super) fn formula(&self, node: &Node, arrays: &[Buffer]) -> Result<Expr, Invalid> {
-        let mut names = self.names.clone();
+        let mut names = node.blame(self.names.duplicate())?;
         let tunable: Vec<_> =
             names.terms.extract_if(.., |_, term| matches!(term, Term::Parameter(..))).collect();
         names.terms.extend(tunable.into_iter().filter_map(|(name, term)| match term {
-            Term::Parameter(_, values) if values.len() == 1 => {
-                Some((name, Term::One(values[0].clone().into())))
+            Term::Parameter(tunable) if tunable.values.len() == 1 => {
+                Some((name, Term::One(tunable.values[0].clone().into())))
             }
             _ => None,
         }));

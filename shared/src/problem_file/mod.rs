@@ -12,6 +12,7 @@ mod pragmas;
 mod sections;
 mod space;
 mod t1;
+mod t1_shape;
 #[cfg(test)]
 mod tests;
 mod textures;
@@ -27,18 +28,20 @@ use self::node::Node;
 use crate::annotations::kernel_launcher::AnnotatedKernel;
 use crate::capture::SearchPaths;
 use crate::expr::Expr;
-use crate::expr::python::{Names, Term};
+use crate::expr::python::{Budget, Names, Term};
 use crate::metric::{MEASURED, Metric};
-use crate::problem::{Input, Problem, ProblemSize};
+use crate::problem::{Input, Problem};
 use crate::sources::{Locator, Origin};
 use crate::text::{self, MIB};
-use crate::{FileError, Invalid};
+use crate::{FileError, Invalid, invalid};
 
 /// The JSON Schema of a problem file, for editors.
 pub const SCHEMA: &str = include_str!("problem.schema.json");
 
 const MAX_FILE_BYTES: u64 = 4 * MIB;
 const MAX_SIZES: usize = 1000;
+/// Each size of a file is a problem with its own copy of the sources.
+const MAX_TOTAL_BYTES: u64 = 1024 * MIB;
 const SETTINGS: [&str; 11] = [
     "key",
     "size",
@@ -116,8 +119,11 @@ impl File<'_> {
             return Err(size.error(format_args!("a file may have {MAX_SIZES} sizes")));
         }
         let mut declared = Declared { inputs: Vec::new(), warnings: Vec::new() };
+        let budget = Budget::for_sizes(sizes.len());
+        let mut total_bytes = 0;
         for size in sizes {
-            let names = read_constants(root, size)?;
+            budget.spend(root.count_nodes() - root.need("size")?.count_nodes())?;
+            let names = read_constants(root, size, &budget)?;
             let (root, wrappers) = sections::expand(self, root, &names)?;
             let annotations = Annotations { kernel: pragmas::read(self, &root, &names)?, wrappers };
             let (mut input, names) = self.space_only(&root, names, annotations.kernel.as_ref())?;
@@ -127,7 +133,13 @@ impl File<'_> {
                 }
             }
             input.problem.validate()?;
-            input.problem.check_size()?;
+            total_bytes += input.problem.check_size()?;
+            if total_bytes > MAX_TOTAL_BYTES {
+                invalid!(
+                    "its sizes, each with its sources, are together larger than the limit of {} MiB; spread them over several files",
+                    MAX_TOTAL_BYTES / MIB
+                );
+            }
             declared.inputs.push(input);
         }
         Ok(declared)
@@ -150,7 +162,7 @@ impl File<'_> {
             (None, Some(kernel)) => kernel.key.clone(),
             (None, None) => self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
         };
-        let metrics = read_metrics(root, names.clone())?;
+        let metrics = read_metrics(root, names.duplicate()?)?;
         let problem = Problem { key, size: names.size, space, metrics, ..Problem::default() };
         problem.validate()?;
         Ok((Input { path: self.path.to_owned(), problem, data: BTreeMap::new() }, names))
@@ -165,8 +177,8 @@ fn declare(names: &mut Names, name: &str, term: Term, node: &Node) -> Result<(),
 }
 
 /// The names of the size and of the constants.
-fn read_constants(root: &Node, size: &Node) -> Result<Names, Invalid> {
-    let mut names = read_size(size)?;
+fn read_constants(root: &Node, size: &Node, budget: &Budget) -> Result<Names, Invalid> {
+    let mut names = read_size(size, budget)?;
     for (name, node) in root.table("constants")? {
         let term = node.term(&names)?;
         declare(&mut names, name, term, node)?;
@@ -175,8 +187,8 @@ fn read_constants(root: &Node, size: &Node) -> Result<Names, Invalid> {
 }
 
 /// A number, a list of up to three, or a table that names them.
-fn read_size(node: &Node) -> Result<Names, Invalid> {
-    let mut names = Names { size: ProblemSize::default(), terms: BTreeMap::new() };
+fn read_size(node: &Node, budget: &Budget) -> Result<Names, Invalid> {
+    let mut names = Names { budget: budget.clone(), ..Names::default() };
     let named = if node.is_table() { node.entries()? } else { &[] };
     let axes: Vec<_> = if node.is_table() {
         named.iter().map(|(_, axis)| axis).collect()

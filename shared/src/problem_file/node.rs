@@ -9,6 +9,7 @@ use toml::de::{DeTable, DeValue};
 
 use crate::expr::Expr;
 use crate::expr::python::{Names, Term};
+use crate::text::require_utf8;
 use crate::{Invalid, Value, unknown};
 
 #[derive(Clone)]
@@ -45,7 +46,9 @@ impl Node {
                 .ok_or_else(|| Invalid("this is no finite number of 64 bits".into()).within(&here))
         };
         let kind = match toml.get_ref() {
-            DeValue::String(text) => Kind::Value(text.as_ref().into()),
+            DeValue::String(text) => {
+                Kind::Value(require_utf8(text).map_err(|error| error.within(&here))?.into())
+            }
             DeValue::Boolean(truth) => Kind::Value(Value::Bool(*truth)),
             // What a `Value` cannot hold becomes the text of an expression.
             DeValue::Integer(whole) => {
@@ -135,6 +138,15 @@ impl Node {
         match &self.kind {
             Kind::List(items) => items,
             _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// How many nodes it has, with itself.
+    pub(super) fn count_nodes(&self) -> usize {
+        1 + match &self.kind {
+            Kind::Value(_) => 0,
+            Kind::List(items) => items.iter().map(Self::count_nodes).sum(),
+            Kind::Table(entries) => entries.iter().map(|(_, node)| node.count_nodes()).sum(),
         }
     }
 

@@ -53,7 +53,7 @@ pub(super) fn expand(
 
 /// The file's names, and those of the source's macros that are numbers.
 fn with_macros(names: &Names, source: &AnnotatedSource) -> Result<Names, Invalid> {
-    let mut all = names.clone();
+    let mut all = names.duplicate()?;
     for (name, body) in source.macros() {
         let value_of = |text: &str| all.expression(text).and_then(|expr| all.constant(&expr)).ok();
         let Some(value) = value_of(body) else { continue };

@@ -13,12 +13,12 @@ pub(super) fn read(root: &Node, names: &mut Names, of_pragmas: Option<&Space>) -
     let (mut space, mut labels) = (Space::default(), Vec::new());
     for (name, node) in root.table("parameters")? {
         let parameter = read_parameter(name, node, names)?;
-        declare(names, name, Term::Parameter(name.clone(), parameter.values.clone()), node)?;
+        declare(names, name, Term::parameter(&parameter), node)?;
         space.parameters.push(parameter);
         labels.push(node.get("group").map(Node::value).transpose()?);
     }
     for parameter in of_pragmas.iter().flat_map(|space| &space.parameters) {
-        let term = Term::Parameter(parameter.name.clone(), parameter.values.clone());
+        let term = Term::parameter(parameter);
         declare(names, &parameter.name, term, root.need("kernel")?)
             .map_err(|error| Invalid(format!("{error}; a pragma tunes it")))?;
         space.parameters.push(parameter.clone());

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::node::{Kind, Node};
-use super::{Declared, File, code, read_constants};
-use crate::expr::python::{Names, Term};
-use crate::problem::ProblemSize;
+use super::{Declared, File, code, read_constants, t1_shape};
+use crate::expr::python::{Budget, Names, Term};
+
 use crate::{Invalid, Value, invalid};
 
 const AXES: [&str; 3] = ["X", "Y", "Z"];
@@ -34,12 +34,12 @@ pub(super) fn restate(text: &str) -> Result<Restated, Invalid> {
         );
     }
     let mut warnings = Vec::new();
-    if t1.get("Search").or(t1.get("Budget")).is_some() {
-        warnings
-            .push("`Search` and `Budget` are not read; give --strategy, --time and --max-evals".to_owned());
-    }
-    let parameters: Vec<_> =
-        list(space, "TuningParameters").iter().map(parameter).collect::<Result<_, _>>()?;
+    t1_shape::FILE.check("the file", &t1, &mut warnings)?;
+    let code = t1_shape::KERNEL.check("KernelSpecification", spec, &mut warnings).and_then(|()| kernel(spec));
+    let names = Names::default();
+    let parameters =
+        list(space, "TuningParameters").iter().map(|json| parameter(json, &names, &mut warnings));
+    let parameters: Vec<_> = parameters.collect::<Result<_, _>>()?;
     let conditions = list(space, "Conditions").iter().zip(1..).map(|(condition, number): (_, usize)| {
         Ok(node(&format!("condition {number}"), need(condition, "Expression")?))
     });
@@ -53,12 +53,13 @@ pub(super) fn restate(text: &str) -> Result<Restated, Invalid> {
         text.contains("ProblemSize[").then(|| node("ProblemSize", &json!({"ProblemSize": "problem_size"}))),
     );
     root.set("parameters", Some(Node { place: "TuningParameters".into(), kind: Kind::Table(parameters) }));
-    Ok(Restated { root, code: kernel(spec), warnings })
+    Ok(Restated { root, code, warnings })
 }
 
 pub(super) fn read(file: &File<'_>, text: &str, needs_code: bool) -> Result<Declared, Invalid> {
     let Restated { mut root, code, mut warnings } = restate(text)?;
-    let (bare, names) = file.space_only(&root, read_constants(&root, root.need("size")?)?, None)?;
+    let (bare, names) =
+        file.space_only(&root, read_constants(&root, root.need("size")?, &Budget::default())?, None)?;
     let with_code = || {
         let (kernel, arguments) = code?;
         root.set("kernel", Some(kernel));
@@ -66,7 +67,7 @@ pub(super) fn read(file: &File<'_>, text: &str, needs_code: bool) -> Result<Decl
         let mut input = bare.clone();
         let warnings = code::read(file, &root, &names, &code::Annotations::default(), &mut input)?;
         input.problem.validate()?;
-        input.problem.check_size().map(|()| (input, warnings))
+        input.problem.check_size().map(|_| (input, warnings))
     };
     let input = match with_code() {
         Err(error) if !needs_code => {
@@ -107,26 +108,30 @@ pub(super) fn node(place: &str, json: &Json) -> Node {
     Node { place: place.into(), kind }
 }
 
-fn no_names() -> Names {
-    Names { size: ProblemSize::default(), terms: Default::default() }
-}
-
-fn parameter(json: &Json) -> Result<(String, Node), Invalid> {
+fn parameter(json: &Json, names: &Names, warnings: &mut Vec<String>) -> Result<(String, Node), Invalid> {
     let name = need(json, "Name")?.as_str().unwrap_or_default();
     let (place, values) = (format!("parameter `{name}`"), need(json, "Values")?);
     let values = match values.as_str() {
-        Some(text) => no_names().values(text).map_err(|error| error.within(&place))?,
+        Some(text) => names.values(text).map_err(|error| error.within(&place))?,
         None => Vec::deserialize(values).map_err(|error| Invalid(error.to_string()).within(&place))?,
     };
     // The format has no defaults. Files that add them also name some that are not among the values.
     let default = Value::deserialize(json["Default"].get(0).unwrap_or(&json["Default"])).ok();
-    let default = default.filter(|default| values.iter().any(|value| value.equals(default)));
+    let default = match default {
+        Some(default) if !values.iter().any(|value| value.equals(&default)) => {
+            warnings.push(format!(
+                "{place}: its default, {default}, is not among its values, so the first is taken"
+            ));
+            None
+        }
+        listed => listed,
+    };
     Ok((name.to_owned(), node(&place, &json!({"values": values, "default": default, "macro": true}))))
 }
 
 /// As stated, or else the global size with every parameter at 1. KTT's files divide the real size by their tiles.
 fn problem_size(spec: &Json, parameters: &[(String, Node)]) -> Json {
-    let mut names = no_names();
+    let mut names = Names::default();
     names.terms.extend(parameters.iter().map(|(name, _)| (name.clone(), Term::One(1.into()))));
     let extent = |axis: &str| {
         let extent = spec["GlobalSize"].get(axis).and_then(|size| node("", size).count(&names).ok());

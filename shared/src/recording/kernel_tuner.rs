@@ -7,7 +7,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
-use super::{Contents, timed};
+use super::{Contents, FAILED_TIME, python, timed};
 use crate::problem::ProblemSize;
 use crate::trial::{Failure, FailureKind, Outcome};
 use crate::{Invalid, Value, invalid};
@@ -17,7 +17,7 @@ const FAILURES: [&str; 4] =
 
 #[derive(Deserialize)]
 struct Cache {
-    device_name: String,
+    device_name: Option<String>,
     kernel_name: String,
     #[serde(default)]
     problem_size: Json,
@@ -39,9 +39,8 @@ fn entries<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<HashMap<Str
         fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
             let mut entries = Vec::new();
             while let Some((IgnoredAny, entry)) = map.next_entry::<_, HashMap<String, Json>>()? {
-                let plain =
-                    entry.into_iter().filter_map(|(name, json)| Some((name, Value::deserialize(json).ok()?)));
-                entries.push(plain.collect());
+                let kept = entry.into_iter().filter(|(name, json)| name != "times" || !json.is_array());
+                entries.push(kept.map(|(name, json)| (name, python::parameter_value(&json))).collect());
             }
             Ok(entries)
         }
@@ -79,7 +78,7 @@ pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
             }
             Some(Value::Text(name)) if FAILURES.contains(&&**name) => failed(FailureKind::LaunchError, name),
             time => match time.and_then(|time| time.to_float().ok()) {
-                Some(1e20..) => failed(FailureKind::LaunchError, "a failure"),
+                Some(FAILED_TIME..) => failed(FailureKind::LaunchError, "a failure"),
                 time => timed(time).map_err(|error| error.within(format_args!("result {number}")))?,
             },
         };
@@ -93,10 +92,11 @@ pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
     Ok(Contents {
         key: Some(cache.kernel_name),
         size: size(axes),
-        device: Some(cache.device_name),
+        device: cache.device_name,
         names: cache.tune_params_keys,
         rows,
-        may_repeat: false,
+        // Two runs that share a cache file may both append a configuration, and Python keeps the last.
+        may_repeat: true,
     })
 }
 

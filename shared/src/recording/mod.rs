@@ -4,6 +4,7 @@ mod contents;
 mod kernel_tuner;
 mod ktt;
 mod prior;
+mod python;
 mod t4;
 pub mod table;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use regex::Regex;
 
 use self::contents::{Contents, milliseconds, timed};
 pub use self::prior::Prior;
+pub use self::python::spell as spell_as_python;
 use crate::problem::{Compression, Input, Problem, ProblemSize};
 use crate::space::{Config, Parameter, Point, Space};
 use crate::text::{self, MIB};
@@ -25,6 +27,8 @@ use crate::trial::Outcome;
 use crate::{Digest, FileError, Invalid, Value, invalid, wisdom};
 
 const MAX_RECORDING_BYTES: u64 = 2048 * MIB;
+/// Kernel Tuner writes a time of this or more for a configuration that has failed.
+const FAILED_TIME: f64 = 1e20;
 
 /// How well a recording suits a problem that has its parameters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,9 +66,11 @@ impl Recording {
     fn parse(path: &Path, text: &str) -> Result<Self, Invalid> {
         let contents = match text.trim_start().starts_with('{') {
             false => table::read(text)?,
-            true if text.contains("\"tune_params_keys\"") => kernel_tuner::read(text)?,
+            true if text.contains("\"tune_params_keys\"") => {
+                kernel_tuner::read(&python::to_plain_json(text))?
+            }
             true if text.contains("\"Results\"") => ktt::read(text)?,
-            true if text.contains("\"results\"") => t4::read(text)?,
+            true if text.contains("\"results\"") => t4::read(&python::to_plain_json(text))?,
             true => invalid!(
                 "this JSON is not a Kernel Tuner cache file, and has no `results` of T4 or `Results` of KTT"
             ),
@@ -97,9 +103,9 @@ impl Recording {
         let (named_key, named_size) = name_as_capture(path).unzip();
         Ok(Self {
             path: path.to_owned(),
-            device: contents.device,
+            device: contents.device.filter(|name| !name.trim().is_empty()),
             digest: Digest::of_bytes(text.as_bytes()),
-            key: contents.key.or(named_key),
+            key: contents.key.filter(|key| !key.trim().is_empty()).or(named_key),
             size: contents.size.or(named_size),
             size_is_a_guess: contents.size.is_none() && named_size.is_some_and(|size| size.0[1..] == [1, 1]),
             parameters,

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
-use super::{Contents, milliseconds, timed};
+use super::{Contents, FAILED_TIME, milliseconds, python, timed};
 use crate::problem::ProblemSize;
 use crate::trial::{Failure, FailureKind, Outcome};
 use crate::{Invalid, Value, invalid};
@@ -50,6 +50,7 @@ pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
         add(&mut contents, entry, metadata["timeunit"].as_str())
             .map_err(|error| error.within(format_args!("result {number}")))?;
     }
+    read_quoted_values(&mut contents);
     Ok(contents)
 }
 
@@ -72,14 +73,25 @@ fn add(contents: &mut Contents, entry: Entry, unit: Option<&str>) -> Result<(), 
                 .or(unit)
                 .map_or(Ok(1.0), milliseconds)?;
             let mean = entry.times.runtimes.iter().sum::<f64>() / entry.times.runtimes.len() as f64;
-            timed(stated.map_or(Some(mean), |own| own.value.as_f64()).map(|time| time * unit))?
+            match stated.map_or(Some(mean), |own| own.value.as_f64()) {
+                Some(FAILED_TIME..) => {
+                    Outcome::Failed(Failure::new(FailureKind::LaunchError, "recorded as a failure"))
+                }
+                time => timed(time.map(|time| time * unit))?,
+            }
         }
         "correct" | "correctness" => failed(FailureKind::WrongOutput),
         other => invalid!("unknown invalidity `{other}`"),
     };
     contents.agree(entry.key, entry.problem_size, entry.device)?;
-    let pair = |(name, json): (String, Json)| {
-        Ok((name, Value::deserialize(json).map_err(|error| Invalid(error.to_string()))?))
-    };
-    contents.add(entry.configuration.into_iter().map(pair).collect::<Result<_, Invalid>>()?, outcome)
+    let pair = |(name, json): (String, Json)| (name, python::parameter_value(&json));
+    contents.add(entry.configuration.into_iter().map(pair).collect(), outcome)
+}
+
+/// Some versions of KTT write every value as a string. Those that read as a number or a bool become one.
+fn read_quoted_values(contents: &mut Contents) {
+    let mut values: Vec<&mut Value> = contents.rows.iter_mut().flat_map(|(values, _)| values).collect();
+    if values.iter().all(|value| matches!(value, Value::Text(_))) {
+        values.iter_mut().for_each(|value| **value = Value::parse(&value.to_string()));
+    }
 }

@@ -32,6 +32,10 @@ fn unclear_files_name_the_cause() {
         ("a,time_ms\n\"1,024\",0.5\n", "line 2: write `1,024` without thousands"),
         ("a;time_ms\n1.024;0,5\n", "`1.024` without thousands"),
         ("a;time_ms\n1 024;0,5\n", "`1 024` without thousands"),
+        ("a,time_ms\n1,980\n2,\"1,250\"\n", "`1,250` may have a decimal mark or a thousands"),
+        ("a;time_ms\n1;980\n2;1.250\n", "`1.250` may have"),
+        ("a,time_ms\nx,1\n#y,2\n", "line 3: `#y` may be a value or start a comment"),
+        ("a,time_ms,problem_size\n1,2,large\n", "line 2: "),
         ("a,status,time_ms\n1,fine,2\n", "unknown status `fine`"),
         ("a,status,time_ms\n1,ok,2\n1,ok,3\n", "two results for a=1"),
         ("a,time_ms,device\n1,2,X\n2,3,Y\n", "one problem on one device"),
@@ -129,4 +133,31 @@ fn a_cache_files_size_may_have_a_point_and_its_times_may_not_be_text() {
         Recording::parse("r.json".as_ref(), &cache("\"2\"")).err().unwrap().0,
         "result 1: it has no time above 0"
     );
+}
+
+#[test]
+fn comments_are_skipped_and_directives_are_values() {
+    let text = "a,time_ms\n# measured on Monday, at noon\n#3,0.5\n#pragma unroll,1.250\nplain,2\n";
+    assert_eq!(statuses(text), ["1.25", "2"]);
+}
+
+#[test]
+fn what_python_writes_is_read_and_values_are_spelled_as_it_does() {
+    let text = r#"{"device_name": "", "kernel_name": "NaN", "problem_size": 1, "tune_params_keys": ["a"], "cache": {
+        "None": {"a": null, "time": 1.0, "GB/s": NaN, "gain": -Infinity},
+        "[1, 2]": {"a": [1, 2], "time": Infinity}}}"#;
+    let recording = parse("c.json", text).unwrap();
+    assert_eq!((recording.device, recording.key.as_deref()), (None, Some("NaN")));
+    assert_eq!(recording.parameters[0].values, ["None".into(), "[1, 2]".into()]);
+    assert_eq!(statuses(text), ["1", "launch_error"]);
+    let spelled = [1e-5, 1e-4, 1.5e16, 1e15, 2.5e-100].map(|number| spell_as_python(&Value::Float(number)));
+    assert_eq!(spelled, ["1e-05", "0.0001", "1.5e+16", "1000000000000000.0", "2.5e-100"]);
+}
+
+#[test]
+fn t4_values_that_are_all_in_quotes_match_numbers_and_bools() {
+    let text = r#"{"results": [{"configuration": {"a": "0.500000", "b": "true"}, "invalidity": "correct",
+        "correctness": 1, "times": {"runtimes": [2]}}]}"#;
+    let config = Config(vec![Value::Float(0.5), Value::Bool(true)]);
+    assert!(parse("r.json", text).unwrap().outcome(&["a".into(), "b".into()], &config).is_some());
 }

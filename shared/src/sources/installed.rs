@@ -30,7 +30,7 @@ pub fn reachable_headers<'a>(
                 && !found.contains_key(&path)
                 && let Ok(bytes) = std::fs::read(&path)
             {
-                let text = String::from_utf8_lossy(&bytes).into_owned();
+                let text = crate::lossless_text(&bytes);
                 let folder = path.parent().map(Path::to_owned);
                 open.extend(included_names(&text).map(|name| (name.to_owned(), folder.clone())));
                 found.insert(path, text);

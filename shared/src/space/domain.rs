@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::diagram::Diagram;
-use super::restriction::Restriction;
+use super::restriction::{Restriction, check_cost};
 use super::{Config, Parameter, Shuffle, Space};
 use crate::device::Attributes;
 use crate::expr::{Expr, Scope};
@@ -85,6 +85,7 @@ impl Domain {
             let test = expr.bind(Scope { parameters, size, device })?;
             restrictions.push(Restriction::new(test, expr.reads(parameters)));
         }
+        check_cost(&restrictions, parameters, budget)?;
         for Limit { test, breach } in limits {
             let bound = test.bind(Scope { parameters, size, device })?;
             // Where a block cannot be computed, its configuration gets a trial that says why.

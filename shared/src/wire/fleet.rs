@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 use utoipa::ToSchema;
 
-use super::{Channel, JobId, TokenId, check_label};
+use super::{Channel, Finding, JobId, TokenId, check_label};
 use crate::device::Device;
 use crate::{Invalid, invalid, is_default};
 
@@ -19,6 +19,9 @@ pub struct FleetDevice {
     /// An operator has taken it out of service, and it is not at fault.
     #[serde(default)]
     pub drained: bool,
+    /// What was amiss when its worker started.
+    #[serde(default)]
+    pub findings: Vec<Finding>,
 }
 
 #[derive(
@@ -91,6 +94,14 @@ pub struct TokenInfo {
     pub limits: TokenLimits,
     #[serde(default)]
     pub expired: bool,
+}
+
+/// The token with which a request was made.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct OwnToken {
+    pub name: String,
+    pub role: Role,
+    pub limits: TokenLimits,
 }
 
 /// Not `Debug`, so that it cannot slip into a log.

@@ -284,5 +284,8 @@ pub struct JobStatus {
     pub publishing: Publishing,
     /// Why work is not moving, and what would move it.
     pub waiting: Vec<String>,
+    /// What is amiss with the connected workers that could take part.
+    #[serde(default)]
+    pub findings: Vec<super::WorkerFinding>,
     pub studies: Vec<StudyStatus>,
 }

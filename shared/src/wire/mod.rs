@@ -1,6 +1,7 @@
 //! The bodies of the coordinator's HTTP API.
 
 mod channel;
+mod finding;
 mod fleet;
 mod job;
 mod pool;
@@ -15,6 +16,7 @@ use utoipa::ToSchema;
 
 use self::channel::check_label;
 pub use self::channel::*;
+pub use self::finding::*;
 pub use self::fleet::*;
 pub use self::job::*;
 pub use self::pool::*;

@@ -25,6 +25,9 @@ pub struct Heartbeat {
     pub host: String,
     pub device: Device,
     pub holding: Vec<Lease>,
+    /// What was amiss with the device and its machine when the worker started.
+    #[serde(default)]
+    pub findings: Vec<super::Finding>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -78,7 +78,7 @@ impl WisdomFile {
             let (own, theirs) = (self.parameters.join(", "), other.parameters.join(", "));
             invalid!("the parameters [{own}] and [{theirs}] differ; retune the older side");
         }
-        let stays = |own: &Listing, theirs: &Listing| match (own.noted("date"), theirs.noted("date")) {
+        let stays = |own: &Listing, theirs: &Listing| match (own.date(), theirs.date()) {
             _ if own.simulated != theirs.simulated => theirs.simulated,
             // Kernel Launcher's records do not say whether they are verified, and go by their dates.
             _ if own.is_verified() && theirs.json["verified"] == false => true,

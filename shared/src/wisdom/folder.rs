@@ -9,7 +9,7 @@ use super::{Merge, Record, WisdomFile, file_name};
 use crate::metric::Objective;
 use crate::problem::Problem;
 use crate::text::{self, MIB};
-use crate::{FileError, Invalid};
+use crate::{FileError, Invalid, files};
 
 const MAX_WISDOM_BYTES: u64 = 256 * MIB;
 
@@ -94,7 +94,7 @@ impl Folder {
         contents
             .iter()
             .try_for_each(|contents| {
-                text::replace_file(&target, |mut file| file.write_all(contents.as_bytes()))
+                files::replace(&target, |mut file| file.write_all(&text::original_bytes(contents)))
             })
             .map_err(failed)?;
         Ok(result)

@@ -1,5 +1,7 @@
 //! One line of a wisdom file, and the record in it.
 
+use jiff::Timestamp;
+use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
@@ -58,6 +60,12 @@ impl Listing {
             .as_f64()
             .or(environment["speedup"].as_f64())
             .filter(|_| !self.is_converted())
+    }
+
+    /// When it was tuned. A date without an offset, as Kernel Launcher's `tune.py` writes it, is taken as UTC.
+    pub(super) fn date(&self) -> Option<Timestamp> {
+        let text = self.noted("date")?;
+        text.parse().ok().or_else(|| Offset::UTC.to_timestamp(text.parse().ok()?).ok())
     }
 
     /// A text in its `environment`.

@@ -145,9 +145,16 @@ fn absorbing_reorders_values_and_lets_the_later_date_win() {
     let dated = |line: &str, date: &str| {
         line.replace("{\"device_name\"", &format!("{{\"date\": \"{date}\", \"device_name\""))
     };
-    let mut own = open(&[HEADER, &dated(STALE, "2025"), &dated(OTHER_SIZE, "2025")]);
+    let mut own =
+        open(&[HEADER, &dated(STALE, "2025-01-01T03:00:00Z"), &dated(OTHER_SIZE, "2025-01-01T03:00:00Z")]);
     let swapped = HEADER.replace(r#"["b", "a"]"#, r#"["a", "b"]"#);
-    own.absorb(&open(&[&swapped, &dated(STALE, "2024"), &dated(OTHER_SIZE, "2026"), OTHER_DEVICE])).unwrap();
+    own.absorb(&open(&[
+        &swapped,
+        &dated(STALE, "2025-01-01T11:00:00+0900"),
+        &dated(OTHER_SIZE, "2025-01-01T03:00:00.5"),
+        OTHER_DEVICE,
+    ]))
+    .unwrap();
     let configs: Vec<_> = own.records().map(|record| json!(record.config)).collect();
     assert_eq!(configs, [json!([3, 1]), json!([1, 2]), json!([1, 2])]);
     let changes = diff(&[open(&[HEADER, STALE, OTHER_SIZE])], &[own]);

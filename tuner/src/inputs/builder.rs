@@ -158,7 +158,7 @@ impl ProblemBuilder {
         if let Some(folder) = self.folder.get() {
             return Ok(folder.path());
         }
-        let folder = tempfile::Builder::new().prefix("tunefleet-").tempdir()?;
+        let folder = tunefleet_shared::files::scratch_folder()?;
         for (name, contents) in &self.files {
             let path = folder.path().join(name);
             std::fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use serde_json::{Value as Json, json};
 use tunefleet_client::Client;
-use tunefleet_shared::Value;
+use tunefleet_shared::recording::spell_as_python;
 use tunefleet_shared::trial::{FailureKind, Outcome, Trial};
 use tunefleet_shared::wire::StudyStatus;
 
@@ -37,7 +37,7 @@ pub(super) async fn write(mut out: impl Write, client: &Client, study: &StudySta
     let mut separator = "";
     write!(out, "{}, \"cache\": {{", head.to_string().strip_suffix('}').unwrap_or_default())?;
     let write_one = |_: &StudyStatus, trial: &Trial| {
-        let key = Vec::from_iter(trial.config.0.iter().map(as_in_python)).join(",");
+        let key = Vec::from_iter(trial.config.0.iter().map(spell_as_python)).join(",");
         Ok(write!(
             out,
             "{}\n{}: {}",
@@ -49,14 +49,6 @@ pub(super) async fn write(mut out: impl Write, client: &Client, study: &StudySta
     for_each_trial(client, studies, write_one).await?;
     write!(out, "}}\n}}")?;
     Ok(out.flush()?)
-}
-
-fn as_in_python(value: &Value) -> String {
-    match value {
-        Value::Bool(true) => "True".into(),
-        Value::Bool(false) => "False".into(),
-        other => other.to_string(),
-    }
 }
 
 fn entry(study: &StudyStatus, trial: &Trial) -> Json {

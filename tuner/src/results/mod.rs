@@ -6,7 +6,6 @@ mod kernel_tuner;
 mod stored;
 mod t4;
 
-use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -14,10 +13,13 @@ use std::str::FromStr;
 use anyhow::Context;
 use serde_json::{Value as Json, json};
 use tunefleet_client::Client;
+use tunefleet_shared::files::{self, NewFile};
+use tunefleet_shared::problem::Input;
 use tunefleet_shared::trial::Trial;
 use tunefleet_shared::wire::StudyStatus;
 
 pub use self::stored::JobStore;
+use crate::outputs::refuse_to_replace;
 
 #[derive(Clone, Copy)]
 enum Format {
@@ -54,14 +56,21 @@ impl FromStr for ResultsFile {
 
 impl ResultsFile {
     fn folder(&self) -> &Path {
-        self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+        files::folder_of(&self.path)
     }
 
     fn unwritable(&self) -> String {
         format!("cannot write {}", self.path.display())
     }
 
-    pub(crate) fn check_writable(&self) -> anyhow::Result<()> {
+    /// Fails now, and not after tuning, if it cannot be written or would replace one of the run's inputs.
+    pub(crate) fn check_writable<'a>(
+        &self,
+        inputs: &'a [Input],
+        other_inputs: impl IntoIterator<Item = &'a PathBuf>,
+    ) -> anyhow::Result<()> {
+        refuse_to_replace(&self.path, inputs, other_inputs)?;
+        anyhow::ensure!(!self.path.is_dir(), "{}: it is a folder", self.unwritable());
         let existing = self.folder().ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("."));
         tempfile::tempfile_in(existing).map(drop).with_context(|| self.unwritable())
     }
@@ -79,8 +88,9 @@ impl ResultsFile {
 
     pub(crate) async fn write(&self, client: &Client, studies: &[StudyStatus]) -> anyhow::Result<()> {
         self.check_holds(studies.len())?;
-        let file = std::fs::create_dir_all(self.folder()).and_then(|()| File::create(&self.path));
-        let out = BufWriter::new(file.with_context(|| self.unwritable())?);
+        let file = std::fs::create_dir_all(self.folder()).and_then(|()| NewFile::create(&self.path));
+        let new = file.with_context(|| self.unwritable())?;
+        let out = BufWriter::new(new.file());
         let written = match self.format {
             Format::Csv => csv::write(out, client, studies).await,
             Format::Json => write_json_list(out, client, studies, ["[", "]"], json::study_trial).await,
@@ -89,7 +99,7 @@ impl ResultsFile {
                 kernel_tuner::write(out, client, studies.first().context("there is no study")?).await
             }
         };
-        written.with_context(|| self.unwritable())
+        written.and_then(|()| Ok(new.finish()?)).with_context(|| self.unwritable())
     }
 }
 

@@ -1,9 +1,11 @@
 //! Reads earlier jobs, from a server or from a state folder.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use tunefleet_client::Client;
+use tunefleet_shared::files;
 use tunefleet_shared::wire::{JobId, JobStatus};
 
 use super::ResultsFile;
@@ -11,6 +13,7 @@ use crate::connection::Connection;
 use crate::embedded::Embedded;
 use crate::error::{Error, OrBadInput, Result};
 use crate::job;
+use crate::outputs::refuse_to_replace;
 use crate::state::{self, State};
 
 /// Where jobs are stored.
@@ -35,13 +38,16 @@ impl JobStore {
 
     /// Writes the HTML report of this job or of the latest, and returns which job that is.
     pub async fn write_report(&self, job: Option<JobId>, path: &Path) -> Result<JobId> {
+        if let Self::Folder(folder) = self {
+            refuse_to_replace(path, &[], [&state::database(folder)]).or_bad_input()?;
+        }
         let write = async |client: &Client| {
             let job = job::status(client, job, None).await?.job.id;
             let text = client.html_report(job).await?;
             let written = path
                 .parent()
                 .map_or(Ok(()), std::fs::create_dir_all)
-                .and_then(|()| std::fs::write(path, text));
+                .and_then(|()| files::replace(path, |mut file| file.write_all(text.as_bytes())));
             written.with_context(|| format!("cannot write {}", path.display()))?;
             Ok(job)
         };

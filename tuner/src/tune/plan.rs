@@ -56,7 +56,10 @@ impl Plan {
             ensure!(!is_simulated, "--sanitize: a simulated device has no sanitizers");
         }
         folder.check_writable()?;
-        options.results.iter().try_for_each(|file| file.check_writable())?;
+        if let Some(results) = &options.results {
+            let recordings = options.replay.recordings.iter().map(|(_, path)| path);
+            results.check_writable(&inputs, recordings.chain(&options.job.priors))?;
+        }
 
         let mut items = Vec::new();
         let mut studies = 0;

@@ -12,9 +12,9 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use tunefleet_client::{Client, persist};
 use tunefleet_shared::problem::Problem;
-use tunefleet_shared::{Digest, Digester};
+use tunefleet_shared::{Digest, Digester, files};
 
-use crate::eviction::{PARTIAL, evict};
+use crate::eviction::evict;
 use crate::task::Task;
 
 /// How many tasks stay ready after their last shard.
@@ -32,11 +32,29 @@ struct Tasks {
     in_use: BTreeMap<Digest, Weak<Task>>,
     recent: Vec<Arc<Task>>,
     local: BTreeMap<Digest, Arc<Task>>,
+    /// A lock for each file of a task that is being fetched. Those files are not evicted either.
+    fetching: BTreeMap<Digest, Weak<Mutex<()>>>,
+}
+
+impl Tasks {
+    fn ready(&self, digest: Digest) -> Option<Arc<Task>> {
+        // Another worker that shares the folder may have evicted a file.
+        let is_whole = |task: &Arc<Task>| task.data.values().all(|path| path.exists());
+        self.local.get(&digest).cloned().or_else(|| self.in_use.get(&digest)?.upgrade().filter(is_whole))
+    }
+
+    fn lock_of(&mut self, file: Digest) -> Arc<Mutex<()>> {
+        self.fetching.retain(|_, lock| lock.strong_count() > 0);
+        let lock = self.fetching.get(&file).and_then(Weak::upgrade).unwrap_or_default();
+        self.fetching.insert(file, Arc::downgrade(&lock));
+        lock
+    }
 }
 
 impl Downloads {
     pub(super) fn open(folder: PathBuf, limit: u64) -> anyhow::Result<Self> {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        files::remove_abandoned(&folder);
         Ok(Self { folder: folder.canonicalize()?, limit, tasks: Mutex::default() })
     }
 
@@ -45,21 +63,23 @@ impl Downloads {
         self.tasks.lock().await.local.insert(task.digest, task);
     }
 
+    /// Slots wait for each other only where they need the same file.
     pub(super) async fn task(&self, client: &Client, digest: Digest) -> anyhow::Result<Arc<Task>> {
-        let mut tasks = self.tasks.lock().await;
-        if let Some(task) = tasks.local.get(&digest) {
-            return Ok(task.clone());
-        }
-        // Another worker that shares the folder may have evicted a file.
-        let whole = |task: &Arc<Task>| task.data.values().all(|path| path.exists());
-        if let Some(task) = tasks.in_use.get(&digest).and_then(Weak::upgrade).filter(whole) {
+        let problem_lock = self.tasks.lock().await.lock_of(digest);
+        let _turn = problem_lock.lock().await;
+        if let Some(task) = self.tasks.lock().await.ready(digest) {
             return Ok(task);
         }
         let problem = Problem::decode(&tokio::fs::read(self.fetch(client, digest).await?).await?)?;
         let mut data = BTreeMap::new();
+        let mut data_locks = Vec::new();
         for blob in problem.blobs().map(|blob| blob.digest).collect::<HashSet<_>>() {
+            let lock = self.tasks.lock().await.lock_of(blob);
+            data_locks.push(lock.clone());
+            let _turn = lock.lock().await;
             data.insert(blob, self.fetch(client, blob).await?);
         }
+        let mut tasks = self.tasks.lock().await;
         let task = Arc::new(Task::with_digest(digest, problem, data));
         tasks.recent.insert(0, task.clone());
         tasks.recent.truncate(RECENT);
@@ -67,6 +87,7 @@ impl Downloads {
         tasks.in_use.insert(digest, Arc::downgrade(&task));
         let kept =
             tasks.in_use.values().filter_map(Weak::upgrade).flat_map(|task| task.data.clone().into_values());
+        let kept = kept.chain(tasks.fetching.keys().map(|file| self.folder.join(file.to_string())));
         evict(&self.folder, self.limit, &kept.collect()).context("cannot clean up the download cache")?;
         Ok(task)
     }
@@ -75,7 +96,7 @@ impl Downloads {
         let path = self.folder.join(digest.to_string());
         let cached = path.clone();
         if spawn_blocking(move || touch_and_hash(&cached)).await?.ok() != Some(digest) {
-            let partial = tempfile::NamedTempFile::with_prefix_in(PARTIAL, &self.folder)?;
+            let partial = files::partial_file_in(&self.folder)?;
             persist(|| client.download(digest, partial.path())).await?;
             partial.persist(&path)?;
         }

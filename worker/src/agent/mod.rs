@@ -12,7 +12,7 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tunefleet_client::Client;
-use tunefleet_shared::wire::JobId;
+use tunefleet_shared::wire::{Finding, JobId};
 
 use self::downloads::Downloads;
 pub use self::exit_policy::ExitPolicy;
@@ -57,11 +57,21 @@ impl Worker {
     /// Announces the devices, waiting for the coordinator if need be.
     pub async fn add(&mut self, devices: Vec<impl WorkerDevice>) -> anyhow::Result<()> {
         for device in devices {
-            let description = device.device().clone();
-            let slot = Slot::announce(self.services.clone(), device).await?;
-            tracing::info!(device = %description.class, uuid = description.uuid, "offering a device");
-            self.slots.push(Box::new(move |job, stop, running| drop(running.spawn(slot.run(job, stop)))));
+            self.add_examined(device, Vec::new()).await?;
         }
+        Ok(())
+    }
+
+    /// Like [`Worker::add`], with what the coordinator should show about the device and its machine.
+    pub async fn add_examined(
+        &mut self,
+        device: impl WorkerDevice,
+        findings: Vec<Finding>,
+    ) -> anyhow::Result<()> {
+        let description = device.device().clone();
+        let slot = Slot::announce(self.services.clone(), device, findings).await?;
+        tracing::info!(device = %description.class, uuid = description.uuid, "offering a device");
+        self.slots.push(Box::new(move |job, stop, running| drop(running.spawn(slot.run(job, stop)))));
         Ok(())
     }
 

@@ -7,17 +7,24 @@ use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path};
 use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 use tunefleet_measure::Fault;
 use tunefleet_shared::problem::MAX_PROBLEM_BYTES;
 use tunefleet_shared::trial::FailureKind;
+use tunefleet_shared::{lossless_text, original_bytes};
 
 use super::Sources;
 use super::faults::{compile_error, is_kill};
 
 /// The exit code of a shell script whose command does not exist.
 const COMMAND_NOT_FOUND: i32 = 127;
+
+/// How long a pipe may stay open after its program has exited. A daemon that it has started, as compiler caches
+/// do, keeps it open for good.
+const PIPE_GRACE: Duration = Duration::from_secs(2);
 
 /// What a command that succeeded has printed.
 pub(crate) struct Printed {
@@ -32,7 +39,7 @@ pub(crate) fn write_sources(sources: &Sources, scratch: &Path) -> io::Result<Tem
         if Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
             let path = folder.path().join(name);
             fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;
-            fs::write(&path, text)?;
+            fs::write(&path, original_bytes(text))?;
             if text.starts_with("#!") {
                 fs::set_permissions(&path, Permissions::from_mode(0o700))?;
             }
@@ -60,11 +67,11 @@ pub(crate) fn run(command: &mut Command, sources: &Sources) -> Result<Printed, F
         _ => Fault::machine(format!("cannot start `{program}`: {error}")),
     })?;
     // Both pipes are read at once, or the program could block on the other one.
-    let log_pipe = process.stderr.take();
-    let log_reader = std::thread::spawn(|| read_text(log_pipe));
-    let output = read_text(process.stdout.take());
+    let pipes = [start_reading(process.stdout.take()), start_reading(process.stderr.take())];
     let status = process.wait()?;
-    let log = log_reader.join().map_err(|_| Fault::machine("cannot read a compiler's log"))?;
+    let deadline = Instant::now() + PIPE_GRACE;
+    let [output, log] = pipes.map(|chunks| collect_text(&chunks, deadline));
+    let log = log.map(|text| String::from_utf8_lossy(&original_bytes(&text)).into_owned());
     match (output, log) {
         (Err(error), _) | (_, Err(error)) => Err(failed(error.to_string())),
         (Ok(output), Ok(log)) if status.success() => Ok(Printed { output, log }),
@@ -78,12 +85,26 @@ pub(crate) fn run(command: &mut Command, sources: &Sources) -> Result<Printed, F
 }
 
 /// Past the limit it closes the pipe, which ends a program that goes on printing.
-fn read_text(pipe: Option<impl Read>) -> io::Result<String> {
+fn start_reading(pipe: Option<impl Read + Send + 'static>) -> Receiver<Vec<u8>> {
+    let (sender, chunks) = mpsc::channel();
+    if let Some(mut pipe) = pipe.map(|pipe| pipe.take(MAX_PROBLEM_BYTES)) {
+        std::thread::spawn(move || {
+            let mut chunk = [0; 1 << 16];
+            while let Ok(length @ 1..) = pipe.read(&mut chunk)
+                && sender.send(chunk[..length].to_vec()).is_ok()
+            {}
+        });
+    }
+    chunks
+}
+
+fn collect_text(chunks: &Receiver<Vec<u8>>, deadline: Instant) -> io::Result<String> {
     let mut bytes = Vec::new();
-    if let Some(pipe) = pipe
-        && pipe.take(MAX_PROBLEM_BYTES).read_to_end(&mut bytes)? as u64 == MAX_PROBLEM_BYTES
-    {
+    while let Ok(chunk) = chunks.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+        bytes.extend(chunk);
+    }
+    if bytes.len() as u64 == MAX_PROBLEM_BYTES {
         return Err(io::Error::other(format!("printed over {} MiB", MAX_PROBLEM_BYTES >> 20)));
     }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(lossless_text(&bytes))
 }

@@ -22,6 +22,7 @@ use tunefleet_measure::{Candidate, Fault, Step};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::{Attributes, Device, Toolchain};
 use tunefleet_shared::problem::{Binary, Build, Language};
+use tunefleet_shared::wire::Finding;
 
 pub(crate) use self::host::load_checker;
 pub use self::registry::compiles_without_device;
@@ -38,6 +39,17 @@ pub(crate) trait Backend: Sync {
 
     /// Lists this machine's devices. It fails if there is none, and says what is missing.
     fn discover(&self) -> anyhow::Result<Vec<FoundDevice>>;
+
+    /// What to install if it finds no device.
+    fn installation_advice(&self) -> &'static str;
+
+    /// What would keep a device from tuning, or disturb its times. It runs in a child.
+    fn examine(&self, _: &FoundDevice) -> Vec<Finding> {
+        Vec::new()
+    }
+
+    /// Changes the environment variables that a child is about to get. It runs in the worker.
+    fn amend_variables(&self, _: &mut [(OsString, OsString)]) {}
 
     /// The versions of a compiler that does not come with the driver. It fails if that is missing. It runs
     /// in the worker.

@@ -18,10 +18,12 @@ use super::{Sources, registry};
 const IDENTIFYING_BYTES: u64 = 4 << 20;
 
 /// The starts of the names of variables that change what any program on the processor does.
-const HOST_VARIABLES: [&str; 2] = ["LD_", "PYTHONPATH"];
+const HOST_VARIABLES: [&str; 6] = ["LD_", "PYTHONPATH", "MALLOC_", "MKL_", "OPENBLAS_", "BLIS_"];
 /// Variables with these parts in their names only choose a device, or say where something lies whose contents
 /// are surveyed. They differ between the jobs of a cluster, which must still share their trials.
-const NEUTRAL_VARIABLES: [&str; 13] = [
+const NEUTRAL_VARIABLES: [&str; 15] = [
+    "ZE_AFFINITY_MASK",
+    "LICENSE",
     "VISIBLE_DEVICES",
     "DEVICE_ORD",
     "CACHE",
@@ -82,19 +84,38 @@ pub(crate) fn survey(uses: &[ToolUse], sources: &Sources) -> anyhow::Result<Dige
             prefixes.extend(HOST_VARIABLES.iter().chain(super::host::ENVIRONMENT));
         }
         let generators: Vec<_> = tool_use.generators.iter().map(|name| identify_program(name)).collect();
-        parts.push((backend.survey(tool_use, sources)?, generators, variables(&prefixes)));
+        parts.push((
+            backend.survey(tool_use, sources)?,
+            generators,
+            variables(&prefixes, tool_use.runs_programs().then_some(sources)),
+        ));
     }
     Ok(Digest::of(&parts))
 }
 
-fn variables(prefixes: &[&str]) -> BTreeMap<String, String> {
+/// Those that start with a prefix, and those that the sources of programs may read.
+fn variables(prefixes: &[&str], programs: Option<&Sources>) -> BTreeMap<String, String> {
+    let readers: Vec<_> =
+        programs.into_iter().flat_map(Sources::values).filter(|text| may_read_variables(text)).collect();
+    let is_read = |name: &str| {
+        let spellings =
+            [format!("\"{name}\""), format!("'{name}'"), format!("${name}"), format!("${{{name}")];
+
+        name.len() > 1 && readers.iter().any(|text| spellings.iter().any(|spelling| text.contains(spelling)))
+    };
     let matters = |(name, _): &(String, String)| {
-        prefixes.iter().any(|prefix| name.starts_with(prefix))
+        (prefixes.iter().any(|prefix| name.starts_with(prefix)) || is_read(name))
             && !NEUTRAL_VARIABLES.iter().any(|part| name.contains(part))
     };
     let as_text =
         std::env::vars_os().map(|(name, value)| (name.display().to_string(), value.display().to_string()));
     as_text.filter(matters).collect()
+}
+
+/// Whether it is a script, or has `getenv`, `os.environ` or Fortran's `get_environment_variable` in it.
+fn may_read_variables(text: &str) -> bool {
+    text.starts_with("#!")
+        || ["getenv", "environ", "GETENV", "ENVIRON"].iter().any(|word| text.contains(word))
 }
 
 /// The folders in a variable such as `PATH`.

@@ -11,11 +11,11 @@ use std::time::SystemTime;
 use anyhow::Context;
 use tokio::task::spawn_blocking;
 use tunefleet_client::Client;
-use tunefleet_shared::Digest;
 use tunefleet_shared::problem::Binary;
 use tunefleet_shared::trial::Failure;
+use tunefleet_shared::{Digest, files};
 
-use crate::eviction::{PARTIAL, evict};
+use crate::eviction::evict;
 
 /// Part of every key. It rises when the same key would no longer stand for the same entry.
 pub(super) const VERSION: u32 = 3;
@@ -75,7 +75,7 @@ impl Cache {
             self.written.store(0, Ordering::Relaxed);
         }
         let write = move || {
-            let mut partial = tempfile::NamedTempFile::with_prefix_in(PARTIAL, &folder)?;
+            let mut partial = files::partial_file_in(&folder)?;
             partial.write_all(&entry)?;
             partial.persist(folder.join(key.to_string()))?;
             if is_due { evict(&folder, limit - tenth, &HashSet::new()) } else { Ok(()) }

@@ -1,11 +1,13 @@
 //! How long a problem's configurations have taken to compile.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
+use tunefleet_measure::Fault;
 use tunefleet_shared::Value;
 use tunefleet_shared::space::Config;
-use tunefleet_shared::trial::Millis;
+use tunefleet_shared::trial::{Failure, FailureKind, Millis};
 
 /// No compiler or generator may take longer. The largest template libraries build in a fraction of it.
 pub(super) const COMPILE_LIMIT: Duration = Duration::from_secs(300);
@@ -13,8 +15,10 @@ pub(super) const COMPILE_LIMIT: Duration = Duration::from_secs(300);
 const MIN_COMPILATIONS: usize = 8;
 /// A compilation is cut off once it takes this many times as long as the slowest so far.
 const RUNAWAY_FACTOR: f64 = 10.0;
+/// The same, while there are too few compilations to know how much they differ.
+const EARLY_RUNAWAY_FACTOR: f64 = 30.0;
 /// It is never cut off sooner than this, since a busy machine can delay any.
-const MIN_RUNAWAY_TIME: Duration = Duration::from_secs(60);
+const MIN_RUNAWAY_TIME: Duration = Duration::from_secs(20);
 /// Expected times are compared in steps of about 10%, so that noise reorders nothing.
 const LOG_TIME_STEP: f64 = 0.1;
 
@@ -64,12 +68,38 @@ impl History {
         });
     }
 
-    /// How long the next compilation may take.
+    /// How long a compilation may take, by those that have ended so far.
     pub(super) fn limit(&self) -> Duration {
-        if self.all.count < MIN_COMPILATIONS {
-            return COMPILE_LIMIT;
+        let factor = match self.all.count {
+            0 => return COMPILE_LIMIT,
+            1..MIN_COMPILATIONS => EARLY_RUNAWAY_FACTOR,
+            _ => RUNAWAY_FACTOR,
+        };
+        Millis(factor * self.slowest).to_duration().clamp(MIN_RUNAWAY_TIME, COMPILE_LIMIT)
+    }
+}
+
+/// Runs a compiler or a generator, and cuts it off once it has taken longer than the history allows. That is asked
+/// anew as others end, since in a small space all start at once.
+pub(super) async fn unless_runaway<T>(
+    history: &Mutex<History>,
+    who: &str,
+    work: impl Future<Output = Result<T, Fault>>,
+) -> Result<T, Fault> {
+    let began = Instant::now();
+    let overdue = async {
+        while began.elapsed() < history.lock().unwrap_or_else(PoisonError::into_inner).limit() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
         }
-        Millis(RUNAWAY_FACTOR * self.slowest).to_duration().clamp(MIN_RUNAWAY_TIME, COMPILE_LIMIT)
+    };
+    tokio::select! {
+        biased;
+        result = work => result,
+        () = overdue => {
+            let reason = format!("{who} gave no answer in {} s", began.elapsed().as_secs());
+            // Among slower builds it might have had the time.
+            Err(Failure::new(FailureKind::CompileError, reason).into_provisional().into())
+        }
     }
 }
 
@@ -82,6 +112,8 @@ mod tests {
         let (mut history, config) =
             (History::default(), |tile: i64, other: i64| Config(vec![tile.into(), other.into()]));
         assert_eq!(history.limit(), COMPILE_LIMIT);
+        history.add(&config(0, 0), Millis(100.0));
+        assert_eq!(history.limit(), MIN_RUNAWAY_TIME);
         (0..9).for_each(|step| {
             history.add(&config(step % 3, step), Millis([100.0, 9000.0, 900.0][step as usize % 3]))
         });

@@ -11,7 +11,7 @@ use std::iter::repeat;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::anyhow;
 use quick_cache::Weighter;
@@ -29,7 +29,7 @@ use tunefleet_shared::trial::{FailureKind, Millis};
 use self::cache::{Cache, Compiled};
 use self::environment::Survey;
 use self::fit::Fit;
-use self::history::{COMPILE_LIMIT, History};
+use self::history::{COMPILE_LIMIT, History, unless_runaway};
 pub use self::listing::Listing;
 use crate::backends::{OwnCode, Sources, TargetDevice, registry};
 use crate::process::{ChildProgram, Compilers, SourceSet};
@@ -79,15 +79,16 @@ pub struct CompilePool {
     /// By the digest of the sources, the back end and the environment.
     fingerprints: Memo<(Digest, BackendKind, Option<Digest>), Digest>,
     surveys: Memo<Digest, Survey>,
-    /// By the digest of the sources.
+    /// By the digest of the sources and, for its runs, of the generator.
     histories: Memo<Digest, Arc<Mutex<History>>>,
     usage: Mutex<Usage>,
 }
 
 impl CompilePool {
-    /// It uses the cores that this process may use, and looks for each compiler when it needs it.
-    pub(crate) fn new(program: ChildProgram) -> Self {
-        let width = std::thread::available_parallelism().map_or(1, NonZero::get);
+    /// It uses the cores that this process may use, up to `max_width`, and looks for each compiler when it needs it.
+    pub(crate) fn new(program: ChildProgram, max_width: Option<NonZero<usize>>) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let width = max_width.map_or(cores, |most| cores.min(most.get()));
         Self {
             width,
             turns: Semaphore::new(width),
@@ -181,8 +182,8 @@ impl CompilePool {
         let generated = self.generate(task, &build).await?;
         let sources = generated.as_ref().map_or(sources_of(task), source_set);
         let build = Build { generator: Vec::new(), ..build };
-        let limit = self.with_history(task, |history| history.limit());
-        let binary = self.compile(sources, &build, device, task.environment, limit).await?;
+        let history = self.history(task.sources_digest);
+        let binary = self.compile(sources, &build, device, task.environment, &history).await?;
         self.with_history(task, |history| history.add(config, binary.compile_ms));
         Ok(binary)
     }
@@ -192,7 +193,7 @@ impl CompilePool {
         code: &OwnCode,
         device: TargetDevice<'_>,
     ) -> Result<Arc<Binary>, Fault> {
-        self.compile(source_set(&code.sources), &code.build, device, None, COMPILE_LIMIT).await
+        self.compile(source_set(&code.sources), &code.build, device, None, &Mutex::default()).await
     }
 
     /// The sources with the generator's output among them, if the build has a generator.
@@ -201,7 +202,14 @@ impl CompilePool {
             return Ok(None);
         }
         let _turn = self.take_turn().await;
-        let output = self.compilers.generate(sources_of(task), &build.generator, COMPILE_LIMIT).await?;
+        let history = self.history(Digest::of(&(task.sources_digest, &build.generator[0])));
+        let began = Instant::now();
+        let generating = self.compilers.generate(sources_of(task), &build.generator, COMPILE_LIMIT);
+        let output = unless_runaway(&history, "the generator", generating).await?;
+        history
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .add(&Config(Vec::new()), began.elapsed().into());
         let mut sources = task.problem.sources.clone();
         sources.insert(build.source.clone(), output);
         Ok(Some(sources))
@@ -213,13 +221,13 @@ impl CompilePool {
         build: &Build,
         device: TargetDevice<'_>,
         environment: Option<Digest>,
-        limit: Duration,
+        history: &Mutex<History>,
     ) -> Result<Arc<Binary>, Fault> {
         let target = registry::get(build.language.backend())?.target(device)?;
         let key = Digest::of(&(sources.digest, build, &target, environment));
         Ok(self
             .memo
-            .get_or_insert_async(&key, self.fetch_or_compile(sources, build, &target, environment, limit))
+            .get_or_insert_async(&key, self.fetch_or_compile(sources, build, &target, environment, history))
             .await??)
     }
 
@@ -229,7 +237,7 @@ impl CompilePool {
         build: &Build,
         target: &str,
         environment: Option<Digest>,
-        limit: Duration,
+        history: &Mutex<History>,
     ) -> Result<Compiled, Fault> {
         let place_in_cache = self.cache.get().zip(self.cache_key(sources, build, target, environment).await?);
         // The turn comes before the cache is asked, so that builds end in the order that the device wants them.
@@ -242,7 +250,8 @@ impl CompilePool {
         }
         let began = Instant::now();
         // That a compiler was lost says too little about the build to be remembered.
-        let answer = self.compilers.compile(sources, build, target, limit).await?;
+        let compiling = self.compilers.compile(sources, build, target, COMPILE_LIMIT);
+        let answer = unless_runaway(history, "the compiler", compiling).await?;
         let compile_ms = Millis(began.elapsed().as_millis() as f64);
         drop(turn);
         let compiled = match answer {
@@ -298,9 +307,12 @@ impl CompilePool {
     }
 
     fn with_history<T>(&self, task: &Task, look: impl FnOnce(&mut History) -> T) -> T {
-        let Ok(history) =
-            self.histories.get_or_insert_with(&task.sources_digest, || Ok::<_, Infallible>(Arc::default()));
-        look(&mut history.lock().unwrap_or_else(PoisonError::into_inner))
+        look(&mut self.history(task.sources_digest).lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn history(&self, key: Digest) -> Arc<Mutex<History>> {
+        let Ok(history) = self.histories.get_or_insert_with(&key, || Ok::<_, Infallible>(Arc::default()));
+        history
     }
 }
 

@@ -38,7 +38,9 @@ impl DeviceList {
             Ok(number) if number < count => number == position,
             _ => {
                 let device = &self.0[position].device;
-                device.uuid.starts_with(selector) || device.class.is_called(selector)
+                // Earlier releases gave a MIG instance's UUID the start `GPU-`.
+                let uuids = [device.uuid.clone(), device.uuid.replacen("MIG-", "GPU-", 1)];
+                uuids.iter().any(|uuid| uuid.starts_with(selector)) || device.class.is_called(selector)
             }
         };
         if let Some(unused) = selectors.iter().find(|selector| !(0..count).any(|at| names(selector, at))) {

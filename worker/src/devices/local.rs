@@ -12,6 +12,7 @@ use tunefleet_shared::device::Device;
 use tunefleet_shared::problem::{Binary, Geometry, Input, Problem};
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Failure, Millis, Outcome, Protocol, Stage};
+use tunefleet_shared::wire::Finding;
 
 use super::assembly::{assemble, target_of};
 use super::disturbance::{Monitor, Verdict};
@@ -78,6 +79,17 @@ impl LocalDevice {
 
     pub fn device(&self) -> &Device {
         &self.found.device
+    }
+
+    /// What would keep it from tuning, or disturb its times. It is meant for a device that has not been used yet.
+    pub async fn examine(&self) -> Vec<Finding> {
+        self.pool.compilers.examine(&self.found).await.unwrap_or_else(|error| {
+            vec![Finding::error(
+                &self.device().class,
+                format!("{error:#}"),
+                "check its driver with the maker's own tools",
+            )]
+        })
     }
 
     /// What a user should know before this problem is tuned here.
@@ -161,7 +173,7 @@ impl LocalDevice {
         }
         let mut input =
             Input { path: PathBuf::new(), problem: (*task.problem).clone(), data: task.data.clone() };
-        let files = tempfile::Builder::new().prefix("tunefleet-").tempdir()?;
+        let files = tunefleet_shared::files::scratch_folder()?;
         self.run_reference(&mut input, files.path(), task.environment).await?;
         let computed = Arc::new(Computed { origin, task: input.into(), _files: files });
         references.truncate(REMEMBERED_REFERENCES - 1);

@@ -1,12 +1,14 @@
 //! Finds and opens this machine's devices, of every back end.
 
 use std::collections::HashMap;
+use std::num::NonZero;
 use std::sync::Arc;
 
 use anyhow::Context;
 use tempfile::TempDir;
 use tunefleet_shared::device::{BackendKind, Device};
 use tunefleet_shared::problem::Input;
+use tunefleet_shared::wire::Finding;
 
 use super::{DeviceList, LocalDevice};
 use crate::backends::{FoundDevice, registry};
@@ -21,9 +23,12 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// It starts nothing yet.
-    pub fn new(program: ChildProgram) -> Self {
-        Self { pool: CompilePool::new(program.clone()).into(), executors: Executors::new(program).into() }
+    /// It starts nothing yet. Without `max_compilers`, there is one for each core.
+    pub fn new(program: ChildProgram, max_compilers: Option<NonZero<usize>>) -> Self {
+        Self {
+            pool: CompilePool::new(program.clone(), max_compilers).into(),
+            executors: Executors::new(program).into(),
+        }
     }
 
     pub fn pool(&self) -> &Arc<CompilePool> {
@@ -46,13 +51,15 @@ impl Machine {
     }
 
     /// The devices of every back end, in the order that positions count, and why each other back end has none.
-    pub async fn discover_all(&self) -> (DeviceList, Vec<String>) {
+    pub async fn discover_all(&self) -> (DeviceList, Vec<Finding>) {
         let mut all = DeviceList::default();
         let mut missing = Vec::new();
-        for (kind, _) in registry::ALL {
+        for (kind, backend) in registry::ALL {
             match self.discover(kind).await {
                 Ok(found) => all.append(found),
-                Err(error) => missing.push(format!("{error:#}")),
+                Err(error) => {
+                    missing.push(Finding::warning(kind, format!("{error:#}"), backend.installation_advice()))
+                }
             }
         }
         (all, missing)
@@ -100,7 +107,7 @@ impl Machine {
             }
             let folder = match &folder {
                 Some(folder) => folder,
-                None => folder.insert(tempfile::Builder::new().prefix("tunefleet-").tempdir()?),
+                None => folder.insert(tunefleet_shared::files::scratch_folder()?),
             };
             let computed = devices[&kind].run_reference(input, folder.path(), None).await;
             computed.with_context(|| input.path.display().to_string())?;

@@ -17,14 +17,11 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 use super::protocol::{self, Frame, Role};
-use crate::backends::{Sanitizer, registry};
+use super::variables::PassedVariables;
+use crate::backends::Sanitizer;
 
 /// The first argument of [`ChildProgram::this_executable`].
 pub const CHILD_COMMAND: &str = "__child";
-
-/// A child keeps the environment variables whose names start with these, and those that a back end asks
-/// for. Any other may hold a secret.
-const INHERITED: [&str; 6] = ["LD_", "PATH", "HOME", "TMPDIR", "XDG_CACHE_HOME", "PYTHONPATH"];
 
 /// Has a compiler keep its freed memory, in huge pages. Faulting it in anew takes a tenth of its time.
 const KEEP_MEMORY: &str = "glibc.malloc.trim_threshold=536870912:glibc.malloc.mmap_threshold=33554432:\
@@ -39,20 +36,22 @@ const START_LIMIT: Duration = Duration::from_secs(120);
 pub struct ChildProgram {
     pub path: PathBuf,
     pub arguments: Vec<OsString>,
+    pub variables: PassedVariables,
 }
 
 impl ChildProgram {
+    /// It gets all environment variables that do not look like secrets.
+    pub fn new(path: impl Into<PathBuf>, arguments: Vec<OsString>) -> Self {
+        Self { path: path.into(), arguments, variables: PassedVariables::all_but_secrets() }
+    }
+
     /// The running program, with [`CHILD_COMMAND`] as its first argument.
     pub fn this_executable() -> Self {
         // This path stays the same program when an upgrade replaces the file.
-        Self { path: "/proc/self/exe".into(), arguments: vec![CHILD_COMMAND.into()] }
+        Self::new("/proc/self/exe", vec![CHILD_COMMAND.into()])
     }
 
     fn command(&self, role: Role, sanitizer: Option<&Sanitizer>) -> io::Result<Command> {
-        let of_backends = registry::ALL.iter().flat_map(|(_, backend)| backend.capabilities().environment);
-        let prefixes: Vec<&str> = INHERITED.iter().chain(of_backends).copied().collect();
-        let is_inherited =
-            |name: &OsString| prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix));
         let wrapper = sanitizer.and_then(|sanitizer| sanitizer.wrapper.split_first());
         let mut command = Command::new(wrapper.map_or(self.path.as_os_str(), |(program, _)| program));
         if let Some((_, options)) = wrapper {
@@ -60,7 +59,7 @@ impl ChildProgram {
             command.args(options).arg(self.path.canonicalize()?);
         }
         command.args(&self.arguments).arg(role.to_string());
-        command.env_clear().envs(std::env::vars_os().filter(|(name, _)| is_inherited(name)));
+        command.env_clear().envs(self.variables.of_this_process());
         command.envs(sanitizer.iter().flat_map(|sanitizer| sanitizer.environment.clone()));
         if wrapper.is_none() && self.path == Self::this_executable().path {
             command.arg0("tunefleet");
@@ -96,7 +95,7 @@ impl Drop for ProcessGroup {
 
 /// A running child. Dropping it kills the process.
 pub(super) struct Child {
-    _group: ProcessGroup,
+    group: ProcessGroup,
     process: tokio::process::Child,
     socket: tokio::net::UnixStream,
     scratch: tempfile::TempDir,
@@ -129,10 +128,10 @@ impl Child {
         command.stdin(Stdio::null());
         let process = process.with_context(cannot_start)?;
         let mut child = Self {
-            _group: ProcessGroup(process.id().and_then(|id| Pid::from_raw(id as i32))),
+            group: ProcessGroup(process.id().and_then(|id| Pid::from_raw(id as i32))),
             process,
             socket: tokio::net::UnixStream::from_std(ours)?,
-            scratch: tempfile::Builder::new().prefix("tunefleet-").tempdir()?,
+            scratch: tunefleet_shared::files::scratch_folder()?,
         };
         let version: String = child.exchange(None, START_LIMIT).await.with_context(cannot_start)?;
         let expected = protocol::version();
@@ -170,7 +169,15 @@ impl Child {
             self.socket.read_exact(&mut body).await?;
             anyhow::Ok(rmp_serde::from_slice(&body)?)
         };
-        match tokio::time::timeout(limit, exchange).await {
+        // A process that the child has started may keep the socket open after the child's death.
+        let answer_or_death = async {
+            tokio::select! {
+                biased;
+                answer = exchange => answer,
+                _ = self.process.wait() => anyhow::bail!("the child has ended"),
+            }
+        };
+        match tokio::time::timeout(limit, answer_or_death).await {
             Ok(Ok(answer)) => Ok(answer),
             Ok(Err(_)) => Err(Lost::Died(self.end().await)),
             Err(_) => {
@@ -180,8 +187,9 @@ impl Child {
         }
     }
 
-    /// Kills it, and says how it ended. It returns once the device is free of the process.
+    /// Kills it and all that it has started, and says how it ended. It returns once the device is free of the process.
     pub(super) async fn end(&mut self) -> ExitStatus {
+        self.group = ProcessGroup(None);
         drop(self.process.start_kill());
         self.process.wait().await.unwrap_or_default()
     }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tunefleet_measure::Fault;
 use tunefleet_shared::device::BackendKind;
 use tunefleet_shared::problem::{Binary, Build};
+use tunefleet_shared::wire::Finding;
 
 use super::protocol::{Frame, Parent};
 use crate::backends::survey::{ToolUse, survey};
@@ -37,6 +38,8 @@ pub(super) enum Work<'a> {
     Survey(Cow<'a, [ToolUse]>),
     /// Gives a list of [`FoundDevice`].
     Discover(BackendKind),
+    /// Gives a list of `Finding`.
+    Examine(Box<FoundDevice>),
 }
 
 #[derive(Default)]
@@ -57,6 +60,7 @@ pub(super) fn serve(parent: Parent) -> anyhow::Result<()> {
             Work::Generate(words) => Frame::of(&state.generate(&words, &scratch)),
             Work::Survey(uses) => Frame::of(&survey(&uses, &state.sources).map_err(Fault::from)),
             Work::Discover(kind) => Frame::of(&discover(kind)),
+            Work::Examine(found) => Frame::of(&examine(&found)),
         }
     })
 }
@@ -79,4 +83,8 @@ impl State {
 
 fn discover(kind: BackendKind) -> Result<Vec<FoundDevice>, Fault> {
     Ok(registry::get(kind)?.discover()?)
+}
+
+fn examine(found: &FoundDevice) -> Result<Vec<Finding>, Fault> {
+    Ok(registry::get(found.device.class.backend)?.examine(found))
 }

@@ -13,6 +13,7 @@ use tunefleet_shared::Digest;
 use tunefleet_shared::device::BackendKind;
 use tunefleet_shared::problem::{Binary, Build};
 use tunefleet_shared::trial::{Failure, FailureKind};
+use tunefleet_shared::wire::Finding;
 
 use super::child::{Child, ChildProgram, Lost};
 use super::compiler::{Request, Work};
@@ -74,10 +75,24 @@ impl Compilers {
         if !backend.capabilities().discovers_in_child {
             return tokio::task::spawn_blocking(|| backend.discover()).await?;
         }
+        self.ask_new_process(Work::Discover(kind), &format!("lists the {kind} devices")).await
+    }
+
+    pub(crate) async fn examine(&self, found: &FoundDevice) -> anyhow::Result<Vec<Finding>> {
+        self.ask_new_process(Work::Examine(found.clone().into()), "examines it").await
+    }
+
+    async fn ask_new_process<Answer: DeserializeOwned>(
+        &self,
+        work: Work<'_>,
+        task: &str,
+    ) -> anyhow::Result<Answer> {
         let mut child = Child::start(&self.program, Role::Compiler, false).await?;
-        let request = Request { work: Work::Discover(kind), sources: None, scratch: child.scratch().into() };
+        let request = Request { work, sources: None, scratch: child.scratch().into() };
         let answer: Result<Result<_, Fault>, Lost> = child.ask(&request, DISCOVERY_LIMIT).await;
-        Ok(answer.map_err(|lost| anyhow!("the process that lists the {kind} devices {lost}"))??)
+        // Once this returns, the process must be off the device.
+        child.end().await;
+        Ok(answer.map_err(|lost| anyhow!("the process that {task} {lost}"))??)
     }
 
     /// Compiles a build for a target. The outer error is the fault of a compiler that died or hung, which

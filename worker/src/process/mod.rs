@@ -12,6 +12,7 @@ mod journal;
 mod protocol;
 mod sanitizing;
 mod supervisor;
+mod variables;
 
 use anyhow::Context;
 
@@ -19,6 +20,7 @@ pub use self::child::{CHILD_COMMAND, ChildProgram};
 pub(crate) use self::compilers::{Compilers, SourceSet};
 use self::protocol::{Parent, Role};
 pub(crate) use self::supervisor::{Executors, Supervisor};
+pub use self::variables::PassedVariables;
 
 /// Serves the parent process. `role` is the argument that follows those of the [`ChildProgram`]. It
 /// returns only if it cannot start.

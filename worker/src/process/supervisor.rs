@@ -191,7 +191,9 @@ impl Supervisor {
         let launches = (rules.most_launches() * candidates.len()) as u32;
         let limit = SET_UP_LIMIT + rules.sampling.protocol.timeout_ms.to_duration() * launches;
         let leaves_state = self.leaves_state(&candidates)?;
-        let journal = tempfile::Builder::new().prefix("tunefleet-").tempfile()?.into_temp_path();
+        let journal_folder = tunefleet_shared::files::scratch_folder()?;
+        let journal = journal_folder.path().join("journal");
+        std::fs::File::create(&journal)?;
         let request =
             Request::Measure { problem: task.digest, candidates, rules, journal: journal.to_path_buf() };
         let outcomes = match self.send(task, &request, limit).await? {

@@ -62,8 +62,16 @@ async fn the_coordinator_creates_and_cleans_up_jobs_with_its_own_rights() {
     let job = fleet.submit("k", 6, "");
     waits_with(&fleet, job, "jobs.batch is forbidden").await;
     fleet.coordinator = None;
-    fleet.scratch.write("s.toml", shipped);
+    cluster.run(&format!("kubectl {WORKERS} create quota none --hard pods=0"));
+    // No controller counts what is used here.
+    let quota = json!({"status": {"hard": {"pods": "0"}, "used": {"pods": "0"}}}).to_string();
+    cluster.run(&format!("kubectl {WORKERS} patch quota none --subresource status --type merge -p {quota}"));
+    fleet.variables.push(("HTTPS_PROXY", format!("http://127.0.0.1:{}", reserve_port()).into()));
+    let resources = "resources = { requests.memory = '32Gi', limits.cpu = '1500m' }";
+    fleet.scratch.write("s.toml", shipped.replace("resources.requests.cpu = \"8\"", resources));
     fleet.start("--allow-replay --settings s.toml").await;
+    waits_with(&fleet, job, "exceeded quota: none").await;
+    cluster.run(&format!("kubectl {WORKERS} delete quota none"));
 
     set_status(
         &cluster,
@@ -73,6 +81,9 @@ async fn the_coordinator_creates_and_cleans_up_jobs_with_its_own_rights() {
     waits_with(&fleet, job, "the node is out of memory").await;
 
     let pod = next_pod(&cluster).await;
+    let worker = &pod["spec"]["containers"][0];
+    assert_eq!(worker["resources"]["requests"], json!({"cpu": "1500m", "memory": "32Gi"}));
+    assert_eq!(worker["env"][0]["valueFrom"]["resourceFieldRef"]["resource"], "requests.cpu");
     let secret = pod["spec"]["volumes"][0]["secret"]["secretName"].as_str().unwrap();
     let read =
         format!("kubectl {WORKERS} get secret {secret} -o go-template={{{{.data.token|base64decode}}}}");

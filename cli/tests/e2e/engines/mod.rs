@@ -27,7 +27,11 @@ impl Cluster {
     async fn start(kind: &str, variable: &'static str, file: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let mut command = Command::new(checkout(".ci/cluster"));
-        command.arg(kind).arg(folder.path()).arg(reserve_port().to_string()).stdin(Stdio::piped());
+        command
+            .arg(kind)
+            .arg(folder.path())
+            .args([(); 3].map(|()| reserve_port().to_string()))
+            .stdin(Stdio::piped());
         let mut cluster = Self {
             process: command.spawn().unwrap(),
             variable: (variable, folder.path().join(file)),

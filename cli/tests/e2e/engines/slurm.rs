@@ -152,9 +152,10 @@ async fn waiting_requests_are_few_adopted_and_withdrawn_and_errors_are_shown() {
 async fn one_command_tunes_a_folder_and_a_scancel_blames_no_configuration() {
     let (slurm, fleet) = start().await;
     write_sleeper(&fleet.scratch, ODD);
-    let line = "slurm -o wisdom --state state --results r.csv --host 127.0.0.1 --cpus 1 --poll 0.2s -s exhaustive -i 8";
+    let line = "slurm -o wisdom --state state --results r.csv --host 127.0.0.2 --cpus 1 --poll 0.2s -s exhaustive -i 8";
     let mut command = fleet.command(&format!("{line} --partition old"));
-    command.arg(ODD);
+    let closed_port = format!("http://127.0.0.1:{}", reserve_port());
+    command.arg(ODD).envs(["http_proxy", "https_proxy", "ALL_PROXY"].map(|name| (name, &closed_port)));
     let mut process = fleet.in_background(command);
     for _ in 0..2 {
         let running =
@@ -171,6 +172,11 @@ async fn one_command_tunes_a_folder_and_a_scancel_blames_no_configuration() {
                 > 4
         };
         let id = eventually("a busy worker", async || running().filter(is_busy)).await;
+        let script = slurm.run(&format!("scontrol write batch_script {id} -"));
+        assert!(
+            script.contains("--server=https://127.0.0.2:") && script.contains("--pinned-cert="),
+            "{script}"
+        );
         tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         slurm.run(&format!("scancel {id}"));
     }
@@ -205,4 +211,30 @@ async fn the_sbatch_examples_run() {
     }
     assert_eq!(fleet.scratch.records("wisdom/k.wisdom")[0]["config"], json!([3, 0]));
     assert_eq!(fleet.finished(job).await.studies[0].tally.ok, 6);
+}
+
+#[tokio::test]
+#[ignore = "needs Slurm with slurmdbd and MariaDB, and root"]
+async fn requests_on_another_cluster_are_followed_and_withdrawn() {
+    let slurm = Cluster::start("slurm-pair", "SLURM_CONF", "slurm.conf").await;
+    let mut fleet = TestFleet::new(Storage::Embedded);
+    fleet.variables.push(slurm.variable.clone());
+    fleet.scratch.recording("Far.csv", [6, 1], bowl((3, 0)));
+    let on_far =
+        |pool: String, options: &str| pool.replace("cpus = 1", &format!("cpus = 1, options = [{options}]"));
+    let pools = [
+        on_far(pool(&fleet, "Far", "old"), "'--clusters=far'"),
+        on_far(pool(&fleet, "Closed", "closed"), "'-M', 'far'"),
+    ];
+    fleet.scratch.write("s.toml", pools.concat());
+    fleet.start("--allow-replay --settings s.toml").await;
+    let job = fleet.submit("k", 6, "");
+    waits_with(&fleet, job, "PENDING (PartitionDown)").await;
+    let trials = async || Some(fleet.client.job(job).await.ok()?.studies.first()?.tally.ok);
+    eventually("the trials", async || trials().await.filter(|&count| count == 6)).await;
+    fleet.run(&format!("cancel {job}")).exits(0);
+    let states = || slurm.run("squeue --clusters far --partition closed --states all --noheader --format %T");
+    eventually("the withdrawal", async || states().contains("CANCELLED").then_some(())).await;
+    assert_eq!(states().matches("CANCELLED").count(), 1);
+    assert_eq!(slurm.run("squeue --states all --noheader"), "");
 }

@@ -19,7 +19,7 @@ super::on_both![
 ];
 
 /// Who may use each route, besides an admin.
-const ROUTES: [(&str, &str); 47] = [
+const ROUTES: [(&str, &str); 48] = [
     ("get /api/v1/binaries/{key}", "work"),
     ("put /api/v1/binaries/{key}", "work"),
     ("get /healthz", "anyone"),
@@ -64,6 +64,7 @@ const ROUTES: [(&str, &str); 47] = [
     ("delete /api/v1/tags/{name}", ""),
     ("post /api/v1/undo", ""),
     ("post /api/v1/devices/{uuid}/drain", ""),
+    ("get /api/v1/token", "read submit work"),
     ("get /api/v1/tokens", ""),
     ("post /api/v1/tokens", ""),
     ("delete /api/v1/tokens/{token}", ""),
@@ -278,6 +279,14 @@ async fn the_first_start_writes_a_private_admin_token_and_tls_is_verified() {
         })
         .await;
         fleet.run(&status).exits(1).says("certificate");
+        fleet.run(&format!("{status} --pinned-cert cert.pem")).exits(0);
+        fleet
+            .scratch
+            .write("other.pem", rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap().cert.pem());
+        fleet
+            .run(&format!("{status} --ca-cert cert.pem --pinned-cert other.pem"))
+            .exits(1)
+            .says("certificate");
         tokens.insert(fleet.scratch.read("s/admin.token"));
     }
     assert_eq!(tokens.len(), 1);

@@ -58,8 +58,12 @@ impl FakeWorker {
     }
 
     pub(crate) async fn heartbeat(&self, holding: &[Lease]) -> HeartbeatReply {
-        let heartbeat =
-            Heartbeat { host: "test".into(), device: self.device.clone(), holding: holding.into() };
+        let heartbeat = Heartbeat {
+            host: "test".into(),
+            device: self.device.clone(),
+            holding: holding.into(),
+            findings: Vec::new(),
+        };
         self.client.heartbeat(self.slot, &heartbeat).await.unwrap()
     }
 

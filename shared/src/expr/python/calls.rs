@@ -54,7 +54,7 @@ impl Translator<'_> {
             return Ok(Term::One(Expr::Call(Function::Len, vec![terms.remove(0).one()?])));
         }
         if terms.len() == 1 && OTHERS[..7].contains(&name) {
-            terms = terms.remove(0).list()?;
+            terms = terms.remove(0).list(&self.names.budget)?;
             match name {
                 "list" => return Ok(Term::List(terms)),
                 "len" => return Ok(Term::One((terms.len() as i64).into())),

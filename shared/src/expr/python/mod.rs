@@ -1,20 +1,25 @@
 //! Reads expressions in Python's syntax. They are parsed and translated, and never executed.
 
+mod budget;
 mod calls;
+mod membership;
 #[cfg(test)]
 mod tests;
 mod translate;
 mod wide;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use self::translate::Translator;
+pub(crate) use self::budget::Budget;
+use self::translate::{Translator, measure};
 use super::{Binary, Expr, Function, Scope, Unary};
 use crate::device::Attributes;
 use crate::problem::ProblemSize;
+use crate::space::Parameter;
 use crate::{Invalid, Value, invalid};
 
 const MAX_BYTES: usize = 1 << 20;
@@ -27,18 +32,35 @@ pub(crate) enum Term {
     One(Expr),
     List(Vec<Term>),
     /// A parameter that also stands for its list of values, as in T1's `max(width)`.
-    Parameter(String, Vec<Value>),
+    Parameter(Rc<Tunable>),
     /// An array that can be read as `name[i]`.
     Array(String),
     /// An integer that does not fit in 64 bits with a sign.
     Wide(i128),
 }
 
+#[derive(Debug)]
+pub(crate) struct Tunable {
+    name: String,
+    pub values: Vec<Value>,
+    has_text: bool,
+    has_bool: bool,
+}
+
 impl Term {
+    pub(crate) fn parameter(Parameter { name, values, .. }: &Parameter) -> Self {
+        Self::Parameter(Rc::new(Tunable {
+            name: name.clone(),
+            values: values.clone(),
+            has_text: values.iter().any(|value| matches!(value, Value::Text(_))),
+            has_bool: values.iter().any(|value| matches!(value, Value::Bool(_))),
+        }))
+    }
+
     pub(crate) fn one(self) -> Result<Expr, Invalid> {
         match self {
             Self::One(expr) => Ok(expr),
-            Self::Parameter(name, _) => Ok(Expr::Parameter(name)),
+            Self::Parameter(tunable) => Ok(Expr::Parameter(tunable.name.clone())),
             Self::Array(name) => invalid!("`{name}` is an array; write `{name}[i]`"),
             Self::List(_) => invalid!("one value is needed here, not a list"),
             Self::Wide(number) => {
@@ -61,19 +83,20 @@ impl Term {
             Self::One(expr) => {
                 matches!(expr, Expr::Literal(Value::Text(_)) | Expr::Call(Function::Str | Function::Item, _))
             }
-            Self::Parameter(_, values) => values.iter().any(|value| matches!(value, Value::Text(_))),
+            Self::Parameter(tunable) => tunable.has_text,
             Self::List(_) | Self::Array(_) | Self::Wide(_) => false,
         }
     }
 
-    fn list(self) -> Result<Vec<Self>, Invalid> {
+    fn list(self, budget: &Budget) -> Result<Vec<Self>, Invalid> {
         if self.may_be_text() {
             invalid!("a list is needed here, and not text");
         }
         match self {
             Self::List(items) => Ok(items),
-            Self::Parameter(_, values) => {
-                Ok(values.into_iter().map(|value| Self::One(value.into())).collect())
+            Self::Parameter(tunable) => {
+                budget.spend(tunable.values.len())?;
+                Ok(tunable.values.iter().map(|value| Self::One(value.clone().into())).collect())
             }
             Self::One(_) | Self::Array(_) | Self::Wide(_) => {
                 invalid!("a list is needed here, such as [1, 2, 4] or range(1, 9)")
@@ -83,22 +106,31 @@ impl Term {
 }
 
 /// The names that expressions may use.
-#[derive(Clone)]
+#[derive(Default)]
 pub(crate) struct Names {
     pub size: ProblemSize,
     pub terms: BTreeMap<String, Term>,
+    pub budget: Budget,
 }
 
 impl Names {
+    /// A copy to add names to. Copying is paid for from the budget, which the two share.
+    pub(crate) fn duplicate(&self) -> Result<Self, Invalid> {
+        self.budget.spend(self.terms.values().map(|term| measure(term).0).sum())?;
+        Ok(Self { size: self.size, terms: self.terms.clone(), budget: self.budget.clone() })
+    }
+
     pub(crate) fn term(&self, text: &str) -> Result<Term, Invalid> {
         static OPERATOR: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"[-+*/%@&|^<>(\[]|\.\s*[^\d\s]|\b(if|not|lambda)\b").expect("a valid pattern")
         });
-        if text.len() > MAX_BYTES
-            || (text.len() > MAX_OPERATORS && OPERATOR.find_iter(text).count() > MAX_OPERATORS)
-        {
-            invalid!("an expression may have {MAX_OPERATORS} operators and 1 MiB");
+        if text.len() > MAX_BYTES {
+            invalid!("the expression is longer than the limit of {} MiB", MAX_BYTES >> 20);
         }
+        if text.len() > MAX_OPERATORS && OPERATOR.find_iter(text).count() > MAX_OPERATORS {
+            invalid!("the expression has more than the limit of {MAX_OPERATORS} operators");
+        }
+        self.budget.spend(text.len())?;
         // The brackets let it span lines, and make `1, 2` a list.
         let parsed = ruff_python_parser::parse_expression(&format!("({text}\n)")).map_err(|error| {
             let hint = if text.contains("&&") || text.contains("||") { "; write `and` and `or`" } else { "" };
@@ -113,7 +145,11 @@ impl Names {
 
     /// A list of values that depend on no parameter.
     pub(crate) fn values(&self, text: &str) -> Result<Vec<Value>, Invalid> {
-        self.term(text)?.list()?.into_iter().map(|item| self.finite_constant(&item.one()?)).collect()
+        self.term(text)?
+            .list(&self.budget)?
+            .into_iter()
+            .map(|item| self.finite_constant(&item.one()?))
+            .collect()
     }
 
     /// Text in which `{expression}` stands for its value, and `{{` and `}}` for braces.
@@ -160,7 +196,7 @@ impl Names {
             Expr::Literal(value) => matches!(value, Value::Bool(_)),
             Expr::Parameter(name) => matches!(
                 self.terms.get(name),
-                Some(Term::Parameter(_, values)) if values.iter().any(|value| matches!(value, Value::Bool(_)))
+                Some(Term::Parameter(tunable)) if tunable.has_bool
             ),
             Expr::Binary(..) | Expr::Unary(Unary::Not, _) | Expr::Call(Function::In, _) => true,
             Expr::Select(operands) => operands[1..].iter().any(|option| self.may_be_bool(option)),

@@ -5,7 +5,11 @@ fn names() -> Names {
         ("n", Term::One(Expr::ProblemSize(0))),
         ("tile_size", Term::One(Expr::Parameter("tile_size".into()))),
     ];
-    Names { size: ProblemSize([100, 1, 1]), terms: terms.map(|(name, term)| (name.to_owned(), term)).into() }
+    Names {
+        size: ProblemSize([100, 1, 1]),
+        terms: terms.map(|(name, term)| (name.to_owned(), term)).into(),
+        ..Names::default()
+    }
 }
 
 fn value(text: &str) -> Result<String, Invalid> {
@@ -40,8 +44,32 @@ fn values_are_pythons() {
         ("all([]) and not any([0])", "true"),
         ("'a' + str(n)", "a100"),
         ("len(range(9, 0, -4))", "3"),
+        ("10**11 + 3 in range(3, 10**12, 10)", "true"),
     ] {
         assert_eq!(value(text).as_deref(), Ok(expected), "{text}");
+    }
+}
+
+#[test]
+fn long_ranges_and_lists_have_the_members_of_short_ones() {
+    let parameters = [Parameter::named("tile_size")];
+    let scope = Scope { parameters: &parameters, size: names().size, device: &Attributes::typical() };
+    for range in ["range(200)", "range(-7, 400, 3)", "range(400, -7, -5)"] {
+        let members = names().values(range).unwrap();
+        for collection in [range.to_owned(), format!("list({range})")] {
+            let test =
+                names().expression(&format!("tile_size in {collection}")).unwrap().bind(scope).unwrap();
+            assert!(test.cost() < 60, "{collection}");
+            let others = [Value::Float(5.0), Value::Float(5.5), Value::Bool(true), "5".into()];
+            for value in (-20..420).map(Value::Int).chain(others) {
+                let is_member = members.iter().any(|member| member.equals(&value));
+                assert_eq!(
+                    test.holds(std::slice::from_ref(&value)),
+                    Ok(is_member),
+                    "{value} in {collection}"
+                );
+            }
+        }
     }
 }
 
@@ -88,7 +116,7 @@ fn what_is_not_arithmetic_is_refused_with_the_cause() {
 
 #[test]
 fn the_quick_test_of_a_restriction_agrees_with_its_value() {
-    let (parameters, device) = ([crate::space::Parameter::named("tile_size")], Attributes::typical());
+    let (parameters, device) = ([Parameter::named("tile_size")], Attributes::typical());
     let operands = ["tile_size", "-3", "0", "True", "2.0", "2**62", "(tile_size > 1)"];
     for op in ["+", "-", "*", "/", "//", "%", "**", "<<", ">>", "&", "and", "or", "<", "==", ">="] {
         for (a, b) in operands.iter().flat_map(|a| operands.map(|b| (a, b))) {

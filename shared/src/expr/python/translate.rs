@@ -8,20 +8,16 @@ use crate::device::Attribute;
 use crate::expr::{Binary, Expr, Function, MAX_TEXT_DEPTH, Unary, extent_above};
 use crate::{Invalid, Value, invalid, unknown};
 
-/// Bounds the time and memory that one expression takes to unroll.
-const MAX_STEPS: usize = 2_000_000;
-
 pub(super) struct Translator<'a> {
     pub names: &'a Names,
     /// The variables of the comprehensions around here.
     locals: Vec<(String, Term)>,
     depth: usize,
-    steps: usize,
 }
 
 impl<'a> Translator<'a> {
     pub(super) fn new(names: &'a Names) -> Self {
-        Self { names, locals: Vec::new(), depth: 0, steps: 0 }
+        Self { names, locals: Vec::new(), depth: 0 }
     }
 
     pub(super) fn translate(&mut self, python: &Python) -> Result<Term, Invalid> {
@@ -33,12 +29,8 @@ impl<'a> Translator<'a> {
         if depth > MAX_TEXT_DEPTH { Err(too_deep()) } else { Ok(term) }
     }
 
-    pub(super) fn spend(&mut self, steps: usize) -> Result<(), Invalid> {
-        self.steps = self.steps.saturating_add(steps);
-        if self.steps > MAX_STEPS {
-            invalid!("the expression takes more than {MAX_STEPS} steps to unroll");
-        }
-        Ok(())
+    pub(super) fn spend(&self, steps: usize) -> Result<(), Invalid> {
+        self.names.budget.spend(steps)
     }
 
     fn one(&mut self, python: &Python) -> Result<Expr, Invalid> {
@@ -118,7 +110,10 @@ impl<'a> Translator<'a> {
             operands.map(|operand| self.translate(operand)).collect::<Result<_, _>>()?;
         let function = match op {
             Operator::Add if matches!(operands[0], Term::List(_)) => {
-                let lists = operands.into_iter().map(Term::list).collect::<Result<Vec<_>, _>>()?;
+                let lists = operands
+                    .into_iter()
+                    .map(|operand| operand.list(&self.names.budget))
+                    .collect::<Result<Vec<_>, _>>()?;
                 return Ok(Term::List(lists.into_iter().flatten().collect()));
             }
             Operator::Add => Function::Add,
@@ -143,10 +138,19 @@ impl<'a> Translator<'a> {
 
     fn compare(&mut self, comparison: &ast::ExprCompare) -> Result<Expr, Invalid> {
         let (mut left, mut tests) = (self.translate(&comparison.left)?, Vec::new());
-        for (op, right) in comparison.ops.iter().zip(self.each(&comparison.comparators)?) {
+        for (position, (op, right)) in comparison.ops.iter().zip(&comparison.comparators).enumerate() {
+            let as_asked = |is_member: Expr| if *op == CmpOp::In { is_member } else { not(is_member) };
+            if matches!(op, CmpOp::In | CmpOp::NotIn)
+                && position + 1 == comparison.ops.len()
+                && let Some(is_member) = self.in_range(&left, right)?
+            {
+                tests.push(as_asked(is_member));
+                break;
+            }
+            let right = self.translate(right)?;
             let has_text = left.may_be_text() || right.may_be_text();
             let subject = std::mem::replace(&mut left, right.clone()).one()?;
-            let mut test = |op, other: Term| {
+            let test = |op, other: Term| {
                 self.spend(subject.extent().0)?;
                 let other = other.one()?;
                 // Kernel Launcher's operators put every number before every text, and Python refuses to.
@@ -163,16 +167,10 @@ impl<'a> Translator<'a> {
                 CmpOp::LtE => test(Binary::LessOrEqual, right)?,
                 CmpOp::Gt => test(Binary::Greater, right)?,
                 CmpOp::GtE => test(Binary::GreaterOrEqual, right)?,
-                CmpOp::In | CmpOp::NotIn if !matches!(right, Term::List(_)) => {
-                    let is_part = Expr::Call(Function::In, vec![subject, right.one()?]);
-                    if *op == CmpOp::In { is_part } else { not(is_part) }
-                }
-                CmpOp::In | CmpOp::NotIn => {
-                    let options = right.list()?.into_iter().map(|option| test(Binary::Equal, option));
-                    let options = [Ok(Value::Bool(false).into())].into_iter().chain(options);
-                    let any = Expr::Call(Function::Or, options.collect::<Result<_, _>>()?);
-                    if *op == CmpOp::In { any } else { not(any) }
-                }
+                CmpOp::In | CmpOp::NotIn => as_asked(match right {
+                    Term::List(options) => self.in_list(&subject, options)?,
+                    text => Expr::Call(Function::In, vec![subject, text.one()?]),
+                }),
             });
         }
         Ok(if tests.len() == 1 { tests.remove(0) } else { Expr::Call(Function::And, tests) })
@@ -192,7 +190,7 @@ impl<'a> Translator<'a> {
                     vec![text.one()?, self.one(&subscript.slice)?],
                 )));
             }
-            other => other.list()?,
+            other => other.list(&self.names.budget)?,
         };
         let index = self.one(&subscript.slice)?;
         let Ok(known) = self.names.constant(&index) else {
@@ -213,7 +211,7 @@ impl<'a> Translator<'a> {
             invalid!("a `for` takes one name, and at most {MAX_TEXT_DEPTH} of them nest");
         };
         let mut items = Vec::new();
-        for value in self.translate(&outer.iter)?.list()? {
+        for value in self.translate(&outer.iter)?.list(&self.names.budget)? {
             self.locals.push((variable.id.to_string(), value));
             let mut wanted = true;
             for condition in &outer.ifs {
@@ -269,7 +267,7 @@ fn too_deep() -> Invalid {
 }
 
 /// How many nodes it has, and how deep they nest.
-fn measure(term: &Term) -> (usize, usize) {
+pub(super) fn measure(term: &Term) -> (usize, usize) {
     match term {
         Term::One(expr) => expr.extent(),
         Term::List(items) => extent_above(items.iter().map(measure)),

@@ -183,7 +183,6 @@ mod tests {
     use crate::device::Attributes;
     use crate::expr::Scope;
     use crate::expr::python::Names;
-    use crate::problem::ProblemSize;
 
     fn arithmetic() -> impl Strategy<Value = Expr> {
         let leaf = prop_oneof![
@@ -210,7 +209,7 @@ mod tests {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(1000) })]
         #[test]
         fn the_python_has_the_value_of_the_captured_expression(expr in arithmetic()) {
-            let names = Names { size: ProblemSize::default(), terms: Default::default() };
+            let names = Names::default();
             let scope = Scope { parameters: &[], size: names.size, device: &Attributes::typical() };
             let mut is_finite = true;
             expr.walk(&mut |part| is_finite &= part.evaluate(scope, &[]).and_then(|value| value.to_float()).is_ok_and(f64::is_finite));

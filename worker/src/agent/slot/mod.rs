@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tunefleet_client::{Client, ClientError, persist};
-use tunefleet_shared::wire::{Allocation, Heartbeat, JobId, Lease, LeaseRequest, Report, SlotId};
+use tunefleet_shared::wire::{Allocation, Finding, Heartbeat, JobId, Lease, LeaseRequest, Report, SlotId};
 
 use self::shard::Work;
 use super::downloads::Downloads;
@@ -51,13 +51,18 @@ pub(super) struct Slot<D> {
     id: SlotId,
     services: Arc<Services>,
     device: Arc<D>,
+    findings: Vec<Finding>,
     held: watch::Sender<HashMap<Lease, Held>>,
     outbox: Outbox,
     quarantined: AtomicBool,
 }
 
 impl<D: WorkerDevice> Slot<D> {
-    pub(super) async fn announce(services: Arc<Services>, device: D) -> Result<Self, ClientError> {
+    pub(super) async fn announce(
+        services: Arc<Services>,
+        device: D,
+        findings: Vec<Finding>,
+    ) -> Result<Self, ClientError> {
         // The number is small enough for any JSON reader to keep exact.
         let id = SlotId(rand::random_range(1..1 << 53));
         let outbox = Outbox::new(device.device());
@@ -65,6 +70,7 @@ impl<D: WorkerDevice> Slot<D> {
             id,
             services,
             device: Arc::new(device),
+            findings,
             held: watch::Sender::default(),
             outbox,
             quarantined: false.into(),
@@ -111,6 +117,7 @@ impl<D: WorkerDevice> Slot<D> {
                 host: host.clone(),
                 device: self.device.device().clone(),
                 holding: self.holding(),
+                findings: self.findings.clone(),
             };
             self.services.client.heartbeat(self.id, &heartbeat).await
         };

@@ -28,7 +28,7 @@ type Build<D> = AbortOnDropHandle<Result<<D as WorkerDevice>::Built, Fault>>;
 pub(super) struct Work<D: WorkerDevice> {
     shard: Shard,
     revoked: CancellationToken,
-    started: anyhow::Result<Started<D>>,
+    started: anyhow::Result<Option<Started<D>>>,
     _busy: Busy,
 }
 
@@ -59,12 +59,20 @@ struct Recent {
 impl<D: WorkerDevice> Slot<D> {
     pub(super) async fn prepare(&self, mut shard: Shard, revoked: CancellationToken) -> Work<D> {
         let busy = self.services.exit_policy.busy();
-        let started = self.start_builds(&mut shard).await;
+        let started = self.start_builds(&mut shard, &revoked).await;
         Work { shard, revoked, started, _busy: busy }
     }
 
-    async fn start_builds(&self, shard: &mut Shard) -> anyhow::Result<Started<D>> {
-        let download = self.services.downloads.task(&self.services.client, shard.problem).await?;
+    /// None if the shard is revoked while its files are downloaded.
+    async fn start_builds(
+        &self,
+        shard: &mut Shard,
+        revoked: &CancellationToken,
+    ) -> anyhow::Result<Option<Started<D>>> {
+        let downloading = self.services.downloads.task(&self.services.client, shard.problem);
+        let Some(download) = revoked.run_until_cancelled(downloading).await.transpose()? else {
+            return Ok(None);
+        };
         let mut task = Task { brief: shard.brief.clone(), ..Task::clone(&download) };
         task.environment = self.device.environment(&task).await?;
         let task = Arc::new(task);
@@ -76,7 +84,7 @@ impl<D: WorkerDevice> Slot<D> {
         let has_yardstick = shard.stage == Stage::Screening && !shard.configs.is_empty();
         let yardstick = shard.brief.yardstick.as_ref().filter(|_| has_yardstick).map(start);
         let builds = shard.configs.iter().filter(|_| !shard.brief.sanitize).map(start).collect();
-        Ok(Started { _download: download, task, yardstick, builds })
+        Ok(Some(Started { _download: download, task, yardstick, builds }))
     }
 
     pub(super) async fn keep_measuring(&self, mut queued: UnboundedReceiver<Work<D>>) {
@@ -88,7 +96,8 @@ impl<D: WorkerDevice> Slot<D> {
                 recent = Recent { study: shard.brief.study, ..Recent::default() };
             }
             let result = match started {
-                Ok(started) => self.measure_shard(&shard, started, &revoked, &mut recent).await,
+                Ok(Some(started)) => self.measure_shard(&shard, started, &revoked, &mut recent).await,
+                Ok(None) => Ok(()),
                 Err(error) => Err(error),
             };
             let fault = result.err().map(|error| format!("{error:#}"));

@@ -14,13 +14,56 @@ use crate::backends::{CacheKeys, CompileJob, Compiler, FinalsCode, Sources};
 
 static TOOLKIT: LazyLock<Result<Toolkit, Unavailable>> = LazyLock::new(Toolkit::find);
 
+/// What NVRTC says of itself.
+struct Description {
+    versions: Toolchain,
+    architectures: Vec<i64>,
+}
+
+static DESCRIPTION: LazyLock<Result<Description, Unavailable>> = LazyLock::new(|| {
+    let toolkit = TOOLKIT.clone()?;
+    let nvrtc = tunefleet_cuda::Compiler::new(toolkit.clone())?;
+    let versions =
+        Toolchain::new([("nvrtc", nvrtc.version().to_owned()), ("headers", toolkit.header_version())]);
+    Ok(Description { versions, architectures: nvrtc.architectures() })
+});
+
 pub(super) fn versions() -> anyhow::Result<Toolchain> {
-    static VERSIONS: LazyLock<Result<Toolchain, Unavailable>> = LazyLock::new(|| {
-        let toolkit = TOOLKIT.clone()?;
-        let nvrtc = tunefleet_cuda::Compiler::new(toolkit.clone())?.version().to_owned();
-        Ok(Toolchain::new([("nvrtc", nvrtc), ("headers", toolkit.header_version())]))
-    });
-    Ok(VERSIONS.clone()?)
+    Ok(DESCRIPTION.as_ref().map_err(Clone::clone)?.versions.clone())
+}
+
+/// Why this machine's NVRTC cannot serve a GPU.
+pub(super) struct Misfit {
+    pub what: String,
+    pub remedy: &'static str,
+}
+
+/// None if NVRTC compiles for this compute capability, is missing, or does not tell.
+pub(super) fn misfit(architecture: i64) -> Option<Misfit> {
+    let Description { versions, architectures } = DESCRIPTION.as_ref().ok()?;
+    let (&oldest, &newest) = architectures.first().zip(architectures.last())?;
+    let dotted = |number: i64| format!("{}.{}", number / 10, number % 10);
+    let what = format!(
+        "NVRTC {} cannot compile for compute capability {} (it serves {} to {})",
+        versions.0.get("nvrtc")?,
+        dotted(architecture),
+        dotted(oldest),
+        dotted(newest)
+    );
+    let remedy = match architecture < oldest {
+        true => "set CUDA_HOME to an older toolkit: CUDA 12 serves 5.0 and later",
+        false => "set CUDA_HOME to a newer toolkit",
+    };
+    (!architectures.contains(&architecture)).then_some(Misfit { what, remedy })
+}
+
+/// The major and minor CUDA version of NVRTC, and of the driver.
+pub(super) fn cuda_versions(toolchain: &Toolchain) -> Option<((u32, u32), (u32, u32))> {
+    let version = |text: &str| {
+        let mut numbers = text.split(['.', ')']).map(str::parse::<u32>);
+        numbers.next()?.ok().zip(numbers.next()?.ok())
+    };
+    version(toolchain.0.get("nvrtc")?).zip(version(toolchain.0.get("driver")?.split_once("(CUDA ")?.1))
 }
 
 fn machine_code(target: &str) -> anyhow::Result<Target> {
@@ -81,13 +124,7 @@ pub(super) fn nvcc() -> String {
 /// Kernel Launcher hands PTX to the driver, which takes none from a newer CUDA than its own. Machine code
 /// only needs the same major version.
 pub(super) fn finals_code_of_capture(toolchain: &Toolchain) -> FinalsCode {
-    let version = |text: &str| {
-        let mut numbers = text.split(['.', ')']).map(str::parse::<u32>);
-        numbers.next()?.ok().zip(numbers.next()?.ok())
-    };
-    let nvrtc = toolchain.0.get("nvrtc").and_then(|text| version(text));
-    let driver = toolchain.0.get("driver").and_then(|text| version(text.split_once("(CUDA ")?.1));
-    match nvrtc.zip(driver) {
+    match cuda_versions(toolchain) {
         Some((nvrtc, driver)) if nvrtc > driver => FinalsCode::PortableIsRefused(format!(
             "NVRTC {}.{} is newer than the driver's CUDA {}.{}, so the finals time machine code; \
              Kernel Launcher could not load its PTX here",

@@ -4,6 +4,7 @@ mod arguments;
 mod arrays;
 mod compiler;
 mod energy;
+mod examination;
 mod gpu;
 #[allow(unsafe_code)]
 mod helpers;
@@ -14,7 +15,10 @@ mod nvcc;
 pub(super) mod nvml;
 mod sanitizers;
 mod stopwatch;
+mod stubs;
 mod variables;
+
+use std::ffi::OsString;
 
 use anyhow::Context as _;
 use tunefleet_cuda::driver::{self, Context};
@@ -23,7 +27,9 @@ use tunefleet_measure::{Candidate, Step};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::{BackendKind, Device, DeviceClass, Reach, Toolchain};
 use tunefleet_shared::problem::{Binary, Build, Language};
+use tunefleet_shared::wire::Finding;
 
+use self::compiler::Misfit;
 use super::host::installation;
 use super::survey::ToolUse;
 use super::{
@@ -39,12 +45,13 @@ pub(super) struct Cuda;
 impl Backend for Cuda {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
-            discovers_in_child: false,
+            // A child gets a path without the stubs.
+            discovers_in_child: stubs::are_on_library_path(),
             compiles_without_device: true,
             max_compilers_on_device: None,
             isolates_kernels: true,
             // NVRTC may lie in a conda or a Python environment.
-            environment: &["CUDA", "NVIDIA_", "CONDA_PREFIX", "VIRTUAL_ENV"],
+            environment: &["CUDA", "NVCC_", "NVIDIA_", "CONDA_PREFIX", "VIRTUAL_ENV"],
         }
     }
 
@@ -57,11 +64,25 @@ impl Backend for Cuda {
             };
             let toolchain = Toolchain::new([("driver", driver::version(gpu))]);
             let device = Device { uuid: gpu.uuid.clone(), class, toolchain, reach: Reach::Kernels };
-            FoundDevice { device, address: gpu.uuid.clone(), card: Some(gpu.uuid.clone()) }
+            // OpenCL knows a MIG instance by the same digits, and cannot tell that it is one.
+            let card = gpu.uuid.replacen("MIG-", "GPU-", 1);
+            FoundDevice { device, address: gpu.uuid.clone(), card: Some(card) }
         };
         let gpus = driver::gpus()?;
         anyhow::ensure!(!gpus.is_empty(), "the NVIDIA driver offers no GPU");
         Ok(gpus.iter().map(describe).collect())
+    }
+
+    fn installation_advice(&self) -> &'static str {
+        "to tune CUDA, run on a machine where `nvidia-smi` shows a GPU (under Slurm, ask for one with --gres)"
+    }
+
+    fn examine(&self, found: &FoundDevice) -> Vec<Finding> {
+        examination::examine(found)
+    }
+
+    fn amend_variables(&self, variables: &mut [(OsString, OsString)]) {
+        stubs::take_off_library_path(variables);
     }
 
     fn compiler_versions(&self) -> anyhow::Result<Toolchain> {
@@ -69,7 +90,13 @@ impl Backend for Cuda {
     }
 
     fn target(&self, device: TargetDevice<'_>) -> anyhow::Result<String> {
-        Ok(device.attributes.architecture()?.to_string())
+        let architecture = device.attributes.architecture()?;
+        if device.address.is_some()
+            && let Some(Misfit { what, remedy }) = compiler::misfit(architecture)
+        {
+            anyhow::bail!("{what}; {remedy}");
+        }
+        Ok(architecture.to_string())
     }
 
     fn new_compiler(&self) -> anyhow::Result<Box<dyn Compiler>> {

@@ -19,9 +19,10 @@ use std::path::Path;
 
 use tunefleet_measure::device::Device as OpenDevice;
 use tunefleet_measure::{Candidate, Fault};
-use tunefleet_shared::Digest;
 use tunefleet_shared::device::{Attribute, Attributes, BackendKind, Device, DeviceClass, Reach, Toolchain};
 use tunefleet_shared::problem::{Binary, Language};
+use tunefleet_shared::wire::Finding;
+use tunefleet_shared::{Digest, files};
 
 pub(crate) use self::checker::load_checker;
 use self::library::{Dialect, Entry};
@@ -35,9 +36,25 @@ use super::{
 const COMPILERS: [&str; 12] =
     ["cc", "c++", "gfortran", "gcc", "g++", "clang", "clang++", "flang", "icx", "ifx", "nvc", "nvfortran"];
 
+/// The compilers of C, C++ and Fortran for a problem that names none.
+const USUAL_COMPILERS: [&str; 3] = ["cc", "c++", "gfortran"];
+
 /// The starts of the names of the variables that compilers and OpenMP read.
-pub(super) const ENVIRONMENT: &[&str] =
-    &["OMP_", "GOMP_", "KMP_", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"];
+pub(super) const ENVIRONMENT: &[&str] = &[
+    "OMP_",
+    "GOMP_",
+    "KMP_",
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "LIBRARY_PATH",
+    "ACC_",
+    "NVCOMPILER_",
+    "PE_ENV",
+    "CRAY_CPU_TARGET",
+    "CRAY_ACCEL_TARGET",
+    "LM_LICENSE_FILE",
+];
 
 pub(super) struct Host;
 
@@ -62,6 +79,28 @@ impl Backend for Host {
         let device =
             Device { uuid: format!("host-{}", host_name()), class, toolchain, reach: Reach::HostCode };
         Ok(vec![FoundDevice { device, address: String::new(), card: None }])
+    }
+
+    fn installation_advice(&self) -> &'static str {
+        "to tune C, C++ or Fortran, install a compiler or load its module"
+    }
+
+    /// A compiler's wrapper may tell its version and still be unable to build, as Cray's is without its variables.
+    fn examine(&self, found: &FoundDevice) -> Vec<Finding> {
+        let subject = &found.device.class;
+        let lacking = |name: &&str| !found.device.toolchain.0.contains_key(*name);
+        let missing = USUAL_COMPILERS.iter().copied().filter(lacking).map(|name| {
+            Finding::warning(
+                subject,
+                format!("`{name}` is not on PATH"),
+                "install it if a problem needs it, or name another with `compiler`",
+            )
+        });
+        let broken = (!lacking(&"cc")).then(try_c_compiler).and_then(Result::err).map(|fault| {
+            let remedy = "install the C library's headers; if `cc` is a wrapper, give a worker its variables with --pass-env";
+            Finding::error(subject, format!("`cc` cannot build: {:.300}", fault.to_string()), remedy)
+        });
+        missing.chain(broken).collect()
     }
 
     /// Host code is always built for this machine, even as the checker of a GPU's kernel.
@@ -115,6 +154,17 @@ fn dialect(language: Language) -> anyhow::Result<Dialect> {
         options: options.iter().map(|&option| option.into()).collect(),
         entry,
     })
+}
+
+fn try_c_compiler() -> Result<(), Fault> {
+    let sources = Sources::from([(
+        "trial.c".into(),
+        "#include <stdlib.h>\nint trial(void) { return abs(0); }\n".into(),
+    )]);
+    let scratch = files::scratch_folder()?;
+    let folder = command::write_sources(&sources, scratch.path())?;
+    let words = ["cc", "-shared", "-fPIC", "trial.c", "-o", "trial.so"].map(String::from);
+    command::run(&mut command::command(&words, folder.path()), &sources).map(drop)
 }
 
 /// The first version number that a compiler prints, if it is installed.

@@ -7,8 +7,8 @@ use opencl3::context::Context;
 use opencl3::kernel::Kernel;
 use opencl3::program::Program;
 use tunefleet_measure::Fault;
-use tunefleet_shared::Digest;
 use tunefleet_shared::problem::{Binary, Signature, SignatureType};
+use tunefleet_shared::{Digest, has_raw_bytes};
 
 use super::open_context;
 use crate::backends::faults::compile_error;
@@ -72,7 +72,10 @@ fn program_text(CompileJob { sources, build, .. }: &CompileJob<'_>) -> String {
     // Drivers cache binaries by this text alone, so it must change when a header does.
     let stamp = format!("__constant int tunefleet_{:.32} = 0;\n", Digest::of(sources));
     let names = build.pre_includes.iter().chain([&build.source]);
-    let files =
-        names.map(|name| format!("#line 1 \"{name}\"\n{}\n", sources.get(name).map_or("", String::as_str)));
+    let files = names.map(|name| match sources.get(name).map_or("", String::as_str) {
+        // A program's text is UTF-8, but the file in the working folder has its own bytes.
+        text if has_raw_bytes(text) => format!("#include \"{name}\"\n"),
+        text => format!("#line 1 \"{name}\"\n{text}\n"),
+    });
     [stamp].into_iter().chain(build.macro_lines()).chain(files).collect()
 }

@@ -16,6 +16,7 @@ use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, Device as Handle};
 use opencl3::error_codes::ClError;
 use opencl3::platform::{Platform, get_platforms};
 use tunefleet_measure::device::Device as OpenDevice;
+use tunefleet_shared::Digest;
 use tunefleet_shared::device::{Attribute, Attributes, BackendKind, Device, DeviceClass, Reach, Toolchain};
 use tunefleet_shared::problem::Binary;
 
@@ -26,6 +27,10 @@ const MAX_COMPILERS: usize = 4;
 /// A driver's names and versions are cut to the length that a coordinator accepts.
 const MAX_NAME_CHARS: usize = 200;
 
+/// The variables with which a scheduler gives a job its cards.
+const VISIBILITY_VARIABLES: [&str; 4] =
+    ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"];
+
 pub(super) struct Opencl;
 
 impl Backend for Opencl {
@@ -35,7 +40,17 @@ impl Backend for Opencl {
             compiles_without_device: false,
             max_compilers_on_device: Some(MAX_COMPILERS),
             isolates_kernels: false,
-            environment: &["OCL_", "OPENCL_", "POCL_", "ROCR_", "GPU_"],
+            environment: &[
+                "OCL_",
+                "OPENCL_",
+                "POCL_",
+                "ROCR_",
+                "GPU_",
+                "HSA_",
+                "HIP_VISIBLE_DEVICES",
+                "ZE_",
+                "RUSTICL_",
+            ],
         }
     }
 
@@ -48,6 +63,10 @@ impl Backend for Opencl {
             "there is no OpenCL device (libOpenCL.so.1 and a driver are needed)"
         );
         Ok(found)
+    }
+
+    fn installation_advice(&self) -> &'static str {
+        "to tune OpenCL, install the loader and the device's driver, so that `clinfo` shows it"
     }
 
     /// A build that is only checked is compiled for the first device there is.
@@ -78,7 +97,32 @@ fn handles() -> impl Iterator<Item = (Platform, Handle)> {
 
 fn open_context(address: &str) -> anyhow::Result<Context> {
     let (_, handle) = handles().nth(address.parse()?).context("there is no such OpenCL device here")?;
-    Ok(Context::from_device(&handle)?)
+    Context::from_device(&handle).map_err(|error| {
+        anyhow::anyhow!(
+            "the driver refuses a context ({error}); OpenCL is compiled and run in several processes, so a card in \
+             EXCLUSIVE_PROCESS mode must be set to DEFAULT, and a busy one needs free memory"
+        )
+    })
+}
+
+/// AMD's driver calls all models of an architecture alike, such as `gfx90a`, so the board and its size are added.
+fn name_of(handle: Handle) -> Result<String, ClError> {
+    let name = handle.name()?;
+    if !name.starts_with("gfx") {
+        return Ok(name);
+    }
+    let board = handle.board_name_amd().ok().filter(|board| !board.trim().is_empty());
+    let size = format!("{} CUs", handle.max_compute_units()?);
+    Ok(format!("{name} ({})", Vec::from_iter(board.into_iter().chain([size])).join(", ")))
+}
+
+/// Tells apart the cards of a node that have the same position for different workers.
+fn card_mark(handle: Handle) -> String {
+    let uuid = handle.uuid_khr().ok().filter(|uuid| *uuid != [0; 16]);
+    let bus = handle.pci_bus_id_nv().or(handle.pci_bus_id_amd()).or(handle.pci_bus_id_intel()).ok();
+    let visible =
+        (uuid.is_none() && bus.is_none()).then(|| VISIBILITY_VARIABLES.map(|name| std::env::var(name).ok()));
+    format!("{:.8}", Digest::of(&(uuid, bus, visible)).to_string())
 }
 
 fn describe(position: usize, platform: Platform, handle: Handle) -> Result<FoundDevice, ClError> {
@@ -98,14 +142,15 @@ fn describe(position: usize, platform: Platform, handle: Handle) -> Result<Found
         text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(MAX_NAME_CHARS).collect::<String>()
     };
     let class = DeviceClass {
-        name: clean(handle.name()?),
+        name: clean(name_of(handle)?),
         backend: BackendKind::Opencl,
         attributes: Attributes(attributes),
     };
     let toolchain =
         Toolchain::new([("driver", clean(handle.driver_version()?)), ("opencl", clean(platform.name()?))]);
-    let uuid = format!("opencl-{}-{position}", host_name());
     let is_processor = handle.dev_type()? & CL_DEVICE_TYPE_CPU != 0;
+    let mark = if is_processor { String::new() } else { format!("-{}", card_mark(handle)) };
+    let uuid = format!("opencl-{}-{position}{mark}", host_name());
     // CUDA may know the same card, under the UUID that the driver reports here.
     let card = handle.uuid_khr().map_or_else(|_| uuid.clone(), tunefleet_cuda::driver::uuid_text);
     Ok(FoundDevice {

@@ -148,7 +148,8 @@ impl Arrays {
         // SAFETY: this device's compiler made the binary.
         let mut program =
             unsafe { Program::create_from_binary(context, context.devices(), &[&step.binary.image]) }?;
-        program.build(context.devices(), "")?;
+        // With other options than the binary's own, what a driver does is left to the driver.
+        program.build(context.devices(), &step.binary.options.join(" "))?;
         let kernel = Kernel::create(&program, &step.binary.symbol)?;
         if kernel.num_args()? as usize != step.arguments.len() {
             return Err(format!(
