@@ -10,7 +10,7 @@ use tunefleet_shared::trial::{Failure, FailureKind, Millis};
 use crate::headers::Preamble;
 use crate::interface;
 use crate::nvrtc::{Nvrtc, Output, Request};
-use crate::stand_ins::{HOST_HEADERS, STAND_INS, prelude};
+use crate::stand_ins::{self, HOST_HEADERS, prelude};
 use crate::{Toolkit, Unavailable};
 
 /// Kernel Launcher gives up after as many missing headers.
@@ -122,6 +122,7 @@ impl Compiler {
         options.extend(self.toolkit.include_dirs().map(|dir| format!("-I{}", dir.display())));
         // A header that was missing from another problem must not be taken as empty in this one.
         self.empty_headers.retain(|name| is_system_header(name, sources));
+        let stand_ins = stand_ins::safe_from(&build.defines);
         let hides_host_headers = self.toolkit.shares_folder_with_libc();
         let is_captured = build.language == Language::Captured;
         let may_be_unmangled = !is_captured && sources.values().any(|text| text.contains("\"C\""));
@@ -132,7 +133,8 @@ impl Compiler {
         loop {
             let hidden = HOST_HEADERS.iter().copied().filter(|_| hides_host_headers);
             let empty = self.empty_headers.iter().map(String::as_str).chain(hidden).map(|name| (name, ""));
-            let mut headers: BTreeMap<&str, &str> = STAND_INS.iter().copied().chain(empty).collect();
+            let mut headers: BTreeMap<&str, &str> =
+                stand_ins.iter().map(|(name, text)| (*name, &**text)).chain(empty).collect();
             headers.insert(MACROS, &macros);
             headers.extend(sources.iter().map(|(name, text)| (name.as_str(), text.as_str())));
             headers.remove(build.source.as_str());

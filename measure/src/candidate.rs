@@ -22,11 +22,12 @@ pub struct Step {
     pub returns: bool,
 }
 
-/// The process that launches a binary needs neither its log nor its options, so they are not sent.
+/// The process that launches a binary needs neither its log nor its portable image, so they are not sent.
 fn code_only<S: Serializer>(binary: &Binary, serializer: S) -> Result<S::Ok, S::Error> {
     let code = Binary {
         image: binary.image.clone(),
         symbol: binary.symbol.clone(),
+        options: binary.options.clone(),
         variables: binary.variables.clone(),
         is_relocatable: binary.is_relocatable,
         synchronizes_grid: binary.synchronizes_grid,

@@ -18,8 +18,11 @@ fn a_compiler_that_hangs_is_cut_off_and_one_that_leaves_a_daemon_is_not_waited_f
     std::fs::write(&compiler, wrapper).unwrap();
     assert!(Command::new("chmod").arg("+x").arg(&compiler).status().unwrap().success());
     let settings = format!("compiler = '{}'\nflags = ['-DHANGS={{A}}']", compiler.display());
-    scratch
-        .write("p.toml", problem("[0, 1]", "").replace("[arguments]", &format!("{settings}\n[arguments]")));
+    scratch.write(
+        "p.toml",
+        problem("{ values = [0, 1], macro = true }", "")
+            .replace("[arguments]", &format!("{settings}\n[arguments]")),
+    );
     scratch.write("k.c", DOUBLING);
     scratch.run("tune p.toml --results r.csv").exits(0);
     let rows = read_csv(scratch.path("r.csv"));

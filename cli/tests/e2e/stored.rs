@@ -42,10 +42,10 @@ fn a_state_folder_of_format_1_opens_whole_and_its_trials_are_reused() {
     );
 }
 
-/// Format 3 was never released.
+/// Formats 3, 5 and 6 were never released.
 #[test]
 fn later_state_folders_keep_their_objective_and_their_trials_and_give_a_report() {
-    for format in [2, 4] {
+    for format in [2, 4, 7] {
         let scratch = Scratch::new();
         copy(format, &scratch);
         let study = &scratch.run("results --state state --json").exits(0).json()[0];

@@ -72,7 +72,10 @@ pub(crate) fn reasons(
     let describe = |pool: &PoolStatus| {
         let note = pool.requests.iter().find(|request| !request.note.is_empty()).map(|request| &request.note);
         match (&pool.error, note) {
-            (Some(error), _) => format!("the pool {} fails, and will try again: {error}", pool.name),
+            (Some(error), Some(note)) => {
+                format!("the pool {} has asked for a worker again: {note}; before that: {error}", pool.name)
+            }
+            (Some(error), None) => format!("the pool {} fails, and will try again: {error}", pool.name),
             (None, Some(note)) => format!("the pool {} has asked for a worker: {note}", pool.name),
             (None, None) => format!("the pool {} is asking for a worker", pool.name),
         }

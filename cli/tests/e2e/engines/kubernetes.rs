@@ -82,7 +82,10 @@ async fn the_coordinator_creates_and_cleans_up_jobs_with_its_own_rights() {
 
     let pod = next_pod(&cluster).await;
     let worker = &pod["spec"]["containers"][0];
-    assert_eq!(worker["resources"]["requests"], json!({"cpu": "1500m", "memory": "32Gi"}));
+    assert_eq!(
+        worker["resources"]["requests"],
+        json!({"cpu": "1500m", "memory": "32Gi", "nvidia.com/gpu": "1"})
+    );
     assert_eq!(worker["env"][0]["valueFrom"]["resourceFieldRef"]["resource"], "requests.cpu");
     let secret = pod["spec"]["volumes"][0]["secret"]["secretName"].as_str().unwrap();
     let read =

@@ -85,7 +85,7 @@ async fn a_job_gets_its_workers_and_outlasts_a_scancel_and_a_restart() {
     );
     assert_eq!(fleet.winners("k").await, ["New 1 [150,0]", "Old 1 [5,0]"]);
     all_is_cleared(&slurm, &fleet).await;
-    fleet.run("status --token-file token").exits(2).says("unknown or revoked");
+    fleet.run("status --token-file token").exits(2).says("expired or revoked");
     assert!(slurm.run("squeue --states all --noheader --format %P").matches(NEW).count() >= 2);
 }
 

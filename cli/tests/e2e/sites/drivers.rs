@@ -48,7 +48,7 @@ fn a_toolkit_that_does_not_fit_the_card_or_the_driver_is_named() {
     assert!(site.finding(&v100, misfit).ends_with("CUDA 12 serves 5.0 and later"));
     site.scratch.write("p.toml", CUDA_PROBLEM);
     site.scratch.write("k.cu", "__global__ void k() {}");
-    site.run("tune p.toml", &v100).exits(2).says(misfit);
+    site.run("tune p.toml", &v100).exits(1).says(misfit);
     assert!(site.finding(&[("CUDA_FAKE_VERSION", "12080")], "cannot load its code").starts_with("error"));
 }
 
@@ -58,7 +58,7 @@ fn amds_boards_and_a_nodes_cards_are_told_apart_and_binaries_keep_their_options(
     let site = Site::new();
     let loader = format!("/usr/lib/{}-linux-gnu/libOpenCL.so.1", std::env::consts::ARCH);
     let flags = [&format!("-DREAL_LOADER=\"{loader}\""), "-Wl,--no-as-needed", &loader];
-    site.install("opencl.c", "libOpenCL.so.1", &flags);
+    site.install("opencl.c", "opencl.so", &flags);
     let device = |board, card| {
         let variables = [("OCL_FAKE_BOARD", board), ("ZE_AFFINITY_MASK", card)];
         site.run("devices --json", &variables).json()[0].clone()
@@ -69,10 +69,10 @@ fn amds_boards_and_a_nodes_cards_are_told_apart_and_binaries_keep_their_options(
 
     site.scratch.run("init --language opencl").exits(0);
     let log = site.scratch.path("log");
-    site.run("run problem.toml", &[("OCL_FAKE_LOG", log.to_str().unwrap())]).exits(0);
+    site.run("run vector_add_opencl.toml", &[("OCL_FAKE_LOG", log.to_str().unwrap())]).exits(0);
     let log = site.scratch.read("log");
     assert!(log.lines().count() >= 2 && log.lines().all(|options| options.starts_with("-I .")), "{log}");
-    site.run("run problem.toml", &[("OCL_FAKE_EXCLUSIVE", "1")])
+    site.run("run vector_add_opencl.toml", &[("OCL_FAKE_EXCLUSIVE", "1")])
         .exits(1)
         .says("EXCLUSIVE_PROCESS mode must be set to DEFAULT");
 }

@@ -46,6 +46,7 @@ impl Site {
         let folder = self.libraries.path().display();
         let mut command = self.scratch.command(line);
         command.env("LD_LIBRARY_PATH", format!("{folder}:{folder}/stubs")).envs(variables.iter().copied());
+        command.env("OPENCL_DYLIB_PATH", format!("{folder}/opencl.so"));
         command.output().unwrap().into()
     }
 

@@ -18,8 +18,7 @@ fn older_nvrtcs_compile_the_gallery_and_serve_the_cards_of_their_time() {
     site.scratch.write("p.toml", format!("{CUDA_PROBLEM}flags = ['-arch=sm_80']"));
     site.scratch.write(
         "k.cu",
-        "#include <cuda_fp16.h>\n#include <limits>\n__global__ void k() { __half half; if constexpr (A) {} }",
-    );
+        "#include <cuda_fp16.h>\n#include <limits>\n__global__ void k() { static_assert(sizeof(__half) > A); }");
     for (toolkit, version) in old_toolkits().iter().zip(["11.8", "12.4"]) {
         let home = ("CUDA_HOME", toolkit.as_str());
         let mut check = site.scratch.command("check p.toml");
@@ -40,6 +39,23 @@ fn older_nvrtcs_compile_the_gallery_and_serve_the_cards_of_their_time() {
     }
     let driver_535 = [("CUDA_HOME", &*old_toolkits()[1]), ("CUDA_FAKE_VERSION", "12020")];
     assert!(site.finding(&driver_535, "could not load its PTX").starts_with("warning"));
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn parameters_may_have_the_names_that_standard_headers_use_inside() {
+    let scratch = Scratch::new();
+    let names = ["T", "N", "B", "V", "x", "a", "Size", "h"];
+    let parameters = names.map(|name| format!("{name} = [3]\n")).concat();
+    scratch.write("p.toml", CUDA_PROBLEM.replace("[kernel]", &(parameters + "[kernel]")));
+    let headers =
+        ["algorithm", "cmath", "complex", "cstdlib", "iterator", "limits", "type_traits", "utility"];
+    let includes = headers.map(|name| format!("#include <{name}>\n")).concat();
+    scratch.write(
+        "k.cu",
+        format!("{includes}static_assert({} == 24);\n__global__ void k() {{}}", names.join(" + ")),
+    );
+    scratch.run("check p.toml").exits(0);
 }
 
 #[test]
