@@ -117,16 +117,14 @@ fn parameter(json: &Json, names: &Names, warnings: &mut Vec<String>) -> Result<(
     };
     // The format has no defaults. Files that add them also name some that are not among the values.
     let default = Value::deserialize(json["Default"].get(0).unwrap_or(&json["Default"])).ok();
-    let default = match default {
-        Some(default) if !values.iter().any(|value| value.equals(&default)) => {
-            warnings.push(format!(
-                "{place}: its default, {default}, is not among its values, so the first is taken"
-            ));
-            None
-        }
-        listed => listed,
-    };
-    Ok((name.to_owned(), node(&place, &json!({"values": values, "default": default, "macro": true}))))
+    let listed = default.as_ref().and_then(|default| {
+        values.iter().find(|value| value.equals(default) || value.to_string() == default.to_string())
+    });
+    if let (Some(default), None) = (&default, listed) {
+        warnings
+            .push(format!("{place}: its default, {default}, is not among its values, so the first is taken"));
+    }
+    Ok((name.to_owned(), node(&place, &json!({"values": values, "default": listed, "macro": true}))))
 }
 
 /// As stated, or else the global size with every parameter at 1. KTT's files divide the real size by their tiles.

@@ -77,6 +77,9 @@ pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
                 failed(FailureKind::CompileError, name)
             }
             Some(Value::Text(name)) if FAILURES.contains(&&**name) => failed(FailureKind::LaunchError, name),
+            Some(Value::Text(time)) if ["nan", "inf"].contains(&&**time) => {
+                failed(FailureKind::LaunchError, time)
+            }
             time => match time.and_then(|time| time.to_float().ok()) {
                 Some(FAILED_TIME..) => failed(FailureKind::LaunchError, "a failure"),
                 time => timed(time).map_err(|error| error.within(format_args!("result {number}")))?,

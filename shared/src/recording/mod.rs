@@ -65,6 +65,12 @@ impl Recording {
 
     fn parse(path: &Path, text: &str) -> Result<Self, Invalid> {
         let contents = match text.trim_start().starts_with('{') {
+            false
+                if path.to_string_lossy().trim_end_matches(".gz").ends_with(".json")
+                    && !text.contains("time_ms") =>
+            {
+                invalid!("it is not JSON results, which start with `{{`")
+            }
             false => table::read(text)?,
             true if text.contains("\"tune_params_keys\"") => {
                 kernel_tuner::read(&python::to_plain_json(text))?

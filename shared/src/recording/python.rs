@@ -9,21 +9,33 @@ use serde_json::Value as Json;
 
 use crate::Value;
 
-/// Python writes `NaN` and `Infinity`, which JSON lacks. Each becomes a number that no time can be.
+/// Python writes `NaN` and `Infinity`, which JSON lacks. These numbers stand for them, and no time can be either.
+const NAN: f64 = 1.1e308;
+const INFINITY: f64 = 1.2e308;
+
 pub(super) fn to_plain_json(text: &str) -> Cow<'_, str> {
     static STRING_OR_CONSTANT: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"("(?:[^"\\]|\\.)*")|NaN|Infinity"#).expect("a valid pattern"));
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|NaN|Infinity"#).expect("a valid pattern"));
     if !text.contains("NaN") && !text.contains("Infinity") {
         return text.into();
     }
-    STRING_OR_CONSTANT.replace_all(text, |found: &Captures<'_>| {
-        found.get(1).map_or("1e308", |string| string.as_str()).to_owned()
+    STRING_OR_CONSTANT.replace_all(text, |found: &Captures<'_>| match &found[0] {
+        "NaN" => format!("{NAN:e}"),
+        "Infinity" => format!("{INFINITY:e}"),
+        string => string.to_owned(),
     })
 }
 
-/// A parameter's value. `None` and lists, which Kernel Tuner allows, become the text that its kernel got.
+/// A parameter's value. `None`, lists and numbers that are not finite become the text that its kernel got.
 pub(super) fn parameter_value(json: &Json) -> Value {
-    Value::deserialize(json).unwrap_or_else(|_| spell_json(json).as_str().into())
+    match Value::deserialize(json) {
+        Ok(Value::Float(NAN)) => "nan".into(),
+        Ok(Value::Float(number)) if number.abs() == INFINITY => {
+            if number > 0.0 { "inf" } else { "-inf" }.into()
+        }
+        Ok(value) => value,
+        Err(_) => spell_json(json).as_str().into(),
+    }
 }
 
 fn spell_json(json: &Json) -> String {

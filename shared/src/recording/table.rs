@@ -83,6 +83,13 @@ fn is_comment(
     )
 }
 
+fn is_broken_number(text: &str) -> bool {
+    static BROKEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^(#(DIV/0!|N/A|NAME\?|NUM!|REF!|VALUE!)|\W?[\d--0-9][\d\W]*)$").expect("a valid pattern")
+    });
+    BROKEN.is_match(text)
+}
+
 /// Digits in groups of three, such as `1,024` or `12.000.000`.
 fn is_grouped(text: &str) -> bool {
     static GROUPED: LazyLock<Regex> =
@@ -160,6 +167,12 @@ fn read_rows(header: &StringRecord, rows: Vec<StringRecord>, separator: u8) -> R
         let decimal_mark = if decimal_commas { ',' } else { '.' };
         if let Some(&at) = parameters.iter().find(|&&at| has_thousands_marks(cell(row, at), decimal_mark)) {
             invalid!("line {line}: write `{}` without thousands separators", &row[at]);
+        }
+        if let Some(&at) = parameters.iter().find(|&&at| is_broken_number(cell(row, at))) {
+            invalid!(
+                "line {line}: `{}` is a spreadsheet's error, or a number in other digits than 0 to 9",
+                &row[at]
+            );
         }
         let get = |column: Option<usize>| column.map(|at| cell(row, at)).filter(|text| !text.is_empty());
         let outcome = match get(status).filter(|status| !status.eq_ignore_ascii_case("ok")) {

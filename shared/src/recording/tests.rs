@@ -35,6 +35,8 @@ fn unclear_files_name_the_cause() {
         ("a,time_ms\n1,980\n2,\"1,250\"\n", "`1,250` may have a decimal mark or a thousands"),
         ("a;time_ms\n1;980\n2;1.250\n", "`1.250` may have"),
         ("a,time_ms\nx,1\n#y,2\n", "line 3: `#y` may be a value or start a comment"),
+        ("time_ms,a\n1,#DIV/0!\n", "a spreadsheet's error"),
+        ("a,time_ms\n０．５,1\n", "other digits"),
         ("a,time_ms,problem_size\n1,2,large\n", "line 2: "),
         ("a,status,time_ms\n1,fine,2\n", "unknown status `fine`"),
         ("a,status,time_ms\n1,ok,2\n1,ok,3\n", "two results for a=1"),
@@ -145,11 +147,12 @@ fn comments_are_skipped_and_directives_are_values() {
 fn what_python_writes_is_read_and_values_are_spelled_as_it_does() {
     let text = r#"{"device_name": "", "kernel_name": "NaN", "problem_size": 1, "tune_params_keys": ["a"], "cache": {
         "None": {"a": null, "time": 1.0, "GB/s": NaN, "gain": -Infinity},
+        "inf": {"a": Infinity, "time": 2.0},
         "[1, 2]": {"a": [1, 2], "time": Infinity}}}"#;
     let recording = parse("c.json", text).unwrap();
     assert_eq!((recording.device, recording.key.as_deref()), (None, Some("NaN")));
-    assert_eq!(recording.parameters[0].values, ["None".into(), "[1, 2]".into()]);
-    assert_eq!(statuses(text), ["1", "launch_error"]);
+    assert_eq!(recording.parameters[0].values, ["None".into(), "inf".into(), "[1, 2]".into()]);
+    assert_eq!(statuses(text), ["1", "2", "launch_error"]);
     let spelled = [1e-5, 1e-4, 1.5e16, 1e15, 2.5e-100].map(|number| spell_as_python(&Value::Float(number)));
     assert_eq!(spelled, ["1e-05", "0.0001", "1.5e+16", "1000000000000000.0", "2.5e-100"]);
 }
