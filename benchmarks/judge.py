@@ -23,23 +23,15 @@ def call(returned: Any) -> Any:
     return returned[-1]
 
 
-class Judge:
-    def __init__(self, capture: Capture) -> None:
+class Stopwatch:
+    """Compiles kernels, and times their launches."""
+
+    def __init__(self) -> None:
         call(driver.cuInit(0))
-        self.capture, self.context = capture, call(driver.cuDevicePrimaryCtxRetain(call(driver.cuDeviceGet(0))))
+        self.context = call(driver.cuDevicePrimaryCtxRetain(call(driver.cuDeviceGet(0))))
         call(driver.cuCtxSetCurrent(self.context))
-        self.values = [self.upload(argument) for argument in capture.arguments]
-        self.pointers = np.array([value.ctypes.data for value in self.values], np.uint64)
         self.events = [call(driver.cuEventCreate(0)) for _ in range(2)]
         self.spin = self.build(SPIN, "spin", [])
-
-    def upload(self, argument: Any) -> Any:
-        value = self.capture.load(argument, "file")
-        if argument["kind"] == "scalar":
-            return np.array([value])
-        address = call(driver.cuMemAlloc(value.nbytes))
-        call(driver.cuMemcpyHtoD(address, value, value.nbytes))
-        return np.array([int(address)], np.uint64)
 
     def build(self, source: str, name: str, macros: list[str]) -> Any:
         """Through PTX, as Kernel Launcher does."""
@@ -53,17 +45,14 @@ class Judge:
         module = call(driver.cuModuleLoadData(np.frombuffer(ptx, np.uint8).ctypes.data))
         return call(driver.cuModuleGetFunction(module, call(nvrtc.nvrtcGetLoweredName(program, name.encode()))))
 
-    def launcher(self, config: Config) -> Launch:
-        kernel, evaluate = self.capture.kernel, self.capture.evaluate
-        macros = [f"-D{name}={evaluate(node, config)}" for name, node in kernel["defines"].items()]
-        function = self.build(self.capture.source, self.capture.name, macros)
-        shape = [int(evaluate(node, config)) for node in [*kernel["grid_size"], *kernel["block_size"], kernel["shared_memory"]]]
-        return lambda: driver.cuLaunchKernel(function, *shape, 0, self.pointers.ctypes.data, 0)
-
     def sample(self, launch: Launch, train: int) -> float:
-        """The mean of `train` launches after two others, between two events that are queued behind a spinning kernel."""
+        """Two launches warm the caches first."""
         call(launch())
         call(launch())
+        return self.time(launch, train)
+
+    def time(self, launch: Launch, train: int) -> float:
+        """The mean of `train` launches, between two events that are queued behind a spinning kernel."""
         for _ in range(0, train, LAUNCHES_PER_SPIN):
             call(driver.cuLaunchKernel(self.spin, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0))
         call(driver.cuEventRecord(self.events[0], 0))
@@ -79,6 +68,29 @@ class Judge:
             for number in random.sample(list(launches), len(launches)):
                 samples[number].append(self.sample(launches[number], train))
         return {number: statistics.median(own) for number, own in samples.items()}
+
+
+class Judge(Stopwatch):
+    def __init__(self, capture: Capture) -> None:
+        super().__init__()
+        self.capture = capture
+        self.values = [self.upload(argument) for argument in capture.arguments]
+        self.pointers = np.array([value.ctypes.data for value in self.values], np.uint64)
+
+    def upload(self, argument: Any) -> Any:
+        value = self.capture.load(argument, "file")
+        if argument["kind"] == "scalar":
+            return np.array([value])
+        address = call(driver.cuMemAlloc(value.nbytes))
+        call(driver.cuMemcpyHtoD(address, value, value.nbytes))
+        return np.array([int(address)], np.uint64)
+
+    def launcher(self, config: Config) -> Launch:
+        kernel, evaluate = self.capture.kernel, self.capture.evaluate
+        macros = [f"-D{name}={evaluate(node, config)}" for name, node in kernel["defines"].items()]
+        function = self.build(self.capture.source, self.capture.name, macros)
+        shape = [int(evaluate(node, config)) for node in [*kernel["grid_size"], *kernel["block_size"], kernel["shared_memory"]]]
+        return lambda: driver.cuLaunchKernel(function, *shape, 0, self.pointers.ctypes.data, 0)
 
     def rank(self, field: list[Config], winners: list[Config], train: int = 1) -> tuple[list[float], float]:
         """The winners' times and the best time: 501 interleaved rounds of the winners and the field's ten fastest."""

@@ -11,6 +11,7 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 CAPTURES = HERE / "captures"
+SHAPES = HERE / "shapes/gemm.toml"
 
 
 def parser() -> argparse.ArgumentParser:
@@ -19,17 +20,22 @@ def parser() -> argparse.ArgumentParser:
     return arguments
 
 
-def tune(binary: str, capture: Path, folder: str, *options: str) -> tuple[Any, float]:
-    """The study and the wall time. The folder holds every cache, the driver's too, and no wisdom competes."""
-    command = [binary, "tune", str(capture), "--json", "--force", "--state", f"{folder}/state", "-o", f"{folder}/wisdom"]
+def tune_all(binary: str, problem: Path, folder: str, *options: str) -> tuple[Any, float]:
+    """The studies and the wall time. The folder holds every cache, the driver's too, and no wisdom competes."""
+    command = [binary, "tune", str(problem), "--json", "--force", "--state", f"{folder}/state", "-o", f"{folder}/wisdom"]
     start = time.perf_counter()
     done = subprocess.run([*command, *options], env=os.environ | {"CUDA_CACHE_PATH": f"{folder}/driver"}, capture_output=True, text=True, check=False)
     wall = time.perf_counter() - start
     if done.returncode or "--timings" in options:
         print(done.stderr, file=sys.stderr)
-    [study] = json.loads(done.stdout)
-    if not study["winner"]["verified"]:
-        sys.exit(f"{capture.name}: the winner is not verified")
+    studies = json.loads(done.stdout)
+    if not all(study["winner"]["verified"] for study in studies):
+        sys.exit(f"{problem.name}: a winner is not verified")
+    return studies, wall
+
+
+def tune(binary: str, capture: Path, folder: str, *options: str) -> tuple[Any, float]:
+    [study], wall = tune_all(binary, capture, folder, *options)
     return study, wall
 
 

@@ -11,7 +11,7 @@ use tunefleet_shared::metric::Objective;
 use tunefleet_shared::problem::{MAX_PROBLEM_BYTES, Problem};
 use tunefleet_shared::recording::Prior;
 use tunefleet_shared::space::{Config, Domain, Space};
-use tunefleet_shared::wire::{JobId, StudyId};
+use tunefleet_shared::wire::{JobId, StudyId, Submission};
 use tunefleet_shared::wisdom::{self, WisdomFile};
 use tunefleet_shared::{Digest, Invalid};
 
@@ -27,6 +27,10 @@ pub(crate) struct Catalog {
     problems: Cache<Digest, Arc<Problem>>,
     outlines: Cache<Digest, Arc<ProblemOutline>>,
     released_files: Cache<Digest, Arc<WisdomFile>>,
+    /// The files that running studies compare their winners with.
+    present_files: Cache<Digest, Arc<WisdomFile>>,
+    /// By the job and the date of its kernels, which rises whenever a resumed job gets another submission.
+    submissions: Cache<(JobId, i64), Arc<Submission>>,
     domains: Cache<(Digest, Attributes), Arc<Domain>>,
     plans: Cache<StudyId, Arc<Plan>>,
     /// For the dashboard, by the digest of a study and its tally.
@@ -39,6 +43,8 @@ impl Default for Catalog {
             problems: Cache::new(16),
             outlines: Cache::new(65_536),
             released_files: Cache::new(512),
+            present_files: Cache::new(16),
+            submissions: Cache::new(32),
             domains: Cache::new(32),
             plans: Cache::new(512),
             trials: Cache::new(4),
@@ -60,15 +66,23 @@ pub(crate) struct Plan {
     pub priors: Vec<Results>,
     /// Configurations that the job says have won elsewhere.
     pub prior_winners: Vec<Config>,
-    /// What a crash holds for: the code, its inputs and the platform.
-    pub crash_scope: Digest,
-    /// What a wrong output holds for: the same, and how the outputs are judged.
-    pub output_scope: Digest,
+    /// What the job names as the application's present configuration on this class.
+    pub named_incumbent: Option<Config>,
+    /// What the key's selector picks here, which an application runs until this study has a record.
+    pub selected: Option<Config>,
+    pub evidence_scopes: [Digest; 2],
     /// The parameters that set the block size.
     pub block_parameters: Vec<usize>,
     /// Held through each transaction on the study, so that requests queue here and not on
     /// database connections.
     pub search: Mutex<Option<SyncedSearch>>,
+}
+
+/// What a crash holds for, which is the code, its inputs and the platform. Then what a wrong output holds for, which
+/// is the same and how the outputs are judged.
+pub(crate) fn evidence_scopes(problem: &Problem, platform: Digest) -> [Digest; 2] {
+    let code = problem.code_digest();
+    [problem.input_digest(), problem.data_digest()].map(|data| Digest::of(&(code, data, platform)))
 }
 
 impl Plan {
@@ -128,11 +142,24 @@ impl Coordinator {
         self.catalog.domains.get_or_insert_async(&(digest, device.clone()), build).await
     }
 
+    /// A job's submission has all of its problems, so reading it for each study would take quadratic time.
+    pub(crate) async fn submission(&self, job: JobId) -> Result<Arc<Submission>> {
+        let load = async { Ok(Arc::new(jobs::submission(&mut *self.db.connection().await?, job).await?)) };
+        let kernels_ms = jobs::kernels_ms(&mut *self.db.connection().await?, job).await?;
+        self.catalog.submissions.get_or_insert_async(&(job, kernels_ms), load).await
+    }
+
+    /// Parses the text of a wisdom file, unless that has been done.
+    pub(crate) fn parsed_wisdom(&self, text: &str) -> Result<Arc<WisdomFile>, Invalid> {
+        let parse = || WisdomFile::open(text).map(Arc::new);
+        self.catalog.present_files.get_or_insert_with(&Digest::of_bytes(text.as_bytes()), parse)
+    }
+
     pub(crate) async fn plan(&self, id: StudyId) -> Result<Arc<Plan>> {
         let load = async {
             let (job, entry, spec) = studies::spec(&mut *self.db.connection().await?, id).await?;
             let problem = self.problem(spec.problem).await?;
-            let submission = jobs::submission(&mut *self.db.connection().await?, job).await?;
+            let submission = self.submission(job).await?;
             let mut priors = Vec::new();
             let mut prior_winners = Vec::new();
             for &digest in &submission.entries[entry].priors {
@@ -149,7 +176,7 @@ impl Coordinator {
                     );
                 }
             }
-            let code = problem.code_digest();
+
             let block = problem.launches.iter().flat_map(|launch| &launch.block);
             Ok(Arc::new(Plan {
                 id,
@@ -160,8 +187,9 @@ impl Coordinator {
                 default: problem.space.default_config(),
                 priors,
                 prior_winners,
-                crash_scope: Digest::of(&(code, problem.input_digest(), spec.platform)),
-                output_scope: Digest::of(&(code, problem.data_digest(), spec.platform)),
+                named_incumbent: submission.entries[entry].incumbents.get(&spec.class.name).cloned(),
+                selected: self.pick_of_selector(&spec).await?,
+                evidence_scopes: evidence_scopes(&problem, spec.platform),
                 block_parameters: block.flat_map(|size| size.reads(&problem.space.parameters)).collect(),
                 spec,
                 search: Mutex::new(None),

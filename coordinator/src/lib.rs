@@ -16,6 +16,7 @@ mod policy;
 mod pools;
 mod release;
 mod schedule;
+mod selectors;
 mod settings;
 mod store;
 

@@ -99,6 +99,10 @@ pub(crate) struct Progress {
     /// How many would-be winners the sanitizers have rejected.
     pub sanitizer_rejections: usize,
     pub verdict: Option<Verdict>,
+    /// What joins its finals from the exchange on: the winners of the job's other studies, and its own earlier one.
+    pub guests: Vec<Config>,
+    /// Present while the exchange lasts.
+    pub verdict_before_exchange: Option<Verdict>,
     /// Its winner waits for the job's next release.
     pub awaits_delivery: bool,
     pub delivery: Option<Delivery>,
@@ -134,6 +138,7 @@ pub(crate) struct Enrolled {
     pub class: DeviceClass,
     pub platform: Digest,
     pub open: bool,
+    /// A study that is open and has won is in its exchange.
     pub won: bool,
 }
 

@@ -5,7 +5,6 @@ use tunefleet_fuzz::{exercise, write};
 use tunefleet_shared::recording::Recording;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Ok(input) = Recording::read(&write("k_8.csv", bytes)).and_then(|recording| recording.to_input()) {
-        exercise(&input.problem);
-    }
+    let recordings = Recording::read_all(&write("k_8.csv", bytes)).unwrap_or_default();
+    recordings.iter().flat_map(Recording::to_input).for_each(|input| exercise(&input.problem));
 });

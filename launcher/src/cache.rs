@@ -8,13 +8,14 @@ use log::Level;
 use rustc_hash::FxHashMap;
 use tunefleet_shared::problem::ProblemSize;
 use tunefleet_shared::space;
-use tunefleet_shared::wisdom::{Folder, WisdomFile};
+use tunefleet_shared::wisdom::Folder;
 
 use crate::blueprint::Blueprint;
 use crate::device::{Device, Program};
 use crate::online::Slot;
 use crate::pending::PendingActions;
 use crate::signature::Signature;
+use crate::wisdom::Wisdom;
 use crate::{Arg, Error, Match, Query, WisdomKernel, logging, unpoisoned};
 
 /// Past this many sizes on a device, the choices are made anew. Compiled code stays.
@@ -23,7 +24,7 @@ const MAX_SIZES: usize = 4096;
 /// All that `clear` forgets.
 #[derive(Default)]
 pub(crate) struct Cache {
-    pub wisdom: OnceLock<Option<(Folder, WisdomFile)>>,
+    pub wisdom: OnceLock<Option<(Folder, Wisdom)>>,
     pub devices: RwLock<Vec<Arc<OnDevice>>>,
     /// What was said already.
     said: Mutex<HashSet<String>>,

@@ -106,9 +106,9 @@ impl fmt::Display for Config {
 pub enum Match {
     /// It was tuned for this device and size, or there is nothing to tune.
     Exact,
-    /// It was tuned for this device, at the nearest other size.
+    /// It was tuned for this device, at other sizes. The selector has picked it, or else its size is the nearest.
     OtherSize,
-    /// It was tuned for another device, at the nearest size.
+    /// It was tuned for other devices, and is picked in the same way.
     OtherDevice,
     /// There is no usable wisdom.
     Default,

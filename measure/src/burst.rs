@@ -21,6 +21,9 @@ const DISTURBANCE_NOISE: f64 = 0.2;
 /// A little more than one step of a GPU's timer.
 const TIMER_STEP: Millis = Millis(0.00025);
 
+/// The most that a GPU's timer adds to a single launch, which is twice what it adds on an H100.
+pub(crate) const TIMER_OVERHEAD: Millis = Millis(0.005);
+
 /// A train lasts between half of this time and all of it, so the timer's own share is 0.5% to 1%.
 const TRAIN_TIME: Millis = Millis(0.5);
 /// All kernels under 15 µs get this many launches in a train, so that the timer's share is the same for all.
@@ -55,9 +58,14 @@ pub(crate) const BURST: [BurstLaunch; 8] = [
     BurstLaunch { restore: Some(Restore::Written), sample: Some(SampleKind::Restored) },
 ];
 
-/// What a longer kernel gets in place of a burst.
-pub(crate) const SINGLE_LAUNCH: [BurstLaunch; 1] =
-    [BurstLaunch { restore: Some(Restore::Written), sample: Some(SampleKind::Restored) }];
+/// This many whole bursts show whether the data makes a difference. If it makes none, later ones end after their train.
+pub(crate) const FULL_BURSTS: usize = 5;
+pub(crate) const UP_TO_TRAIN: usize = 4;
+
+/// Whether a kernel gets single launches even where its short rivals get bursts. It cannot beat them.
+pub(crate) fn is_far_too_long(launch: Millis) -> bool {
+    launch.0 > 10.0 * CACHE_SENSITIVE_BELOW.0
+}
 
 /// Whether a kernel is so short that restoring its arrays can change its time.
 pub(crate) fn is_cache_sensitive(launch: Millis) -> bool {
@@ -84,6 +92,13 @@ impl Samples {
             SampleKind::Repeated => self.repeated.push(time),
             SampleKind::OwnOutput => self.own_output.push(time),
             SampleKind::Train => self.trains.push(time),
+        }
+    }
+
+    /// For a kernel that is too long for the state of the cache to matter.
+    pub(crate) fn push_as_every_kind(&mut self, time: Millis) {
+        for samples in [&mut self.restored, &mut self.repeated, &mut self.own_output, &mut self.trains] {
+            samples.push(time);
         }
     }
 

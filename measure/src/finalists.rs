@@ -6,6 +6,8 @@ use tunefleet_shared::trial::Trial;
 
 /// This many of the best screened configurations always enter, since screening takes few samples.
 const MIN_CONTENDERS: usize = 8;
+/// One that takes this many times the best cost does not enter just to make up that number.
+const HOPELESS_FACTOR: f64 = 10.0;
 /// No more than this many enter, so that each still gets enough rounds in the time of the finals.
 pub const MAX_CONTENDERS: usize = 32;
 /// The share by which screening may be off besides its noise: it measures each configuration at another moment.
@@ -36,8 +38,12 @@ pub fn contenders(ranked: Vec<Screened>) -> Vec<Config> {
     let cost_to_reach =
         ranked.iter().map(|one| one.cost.median + uncertainty(one)).fold(f64::INFINITY, f64::min);
     let could_be_best = |one: &Screened| one.cost.median - uncertainty(one) <= cost_to_reach;
-    let entering =
-        ranked.iter().enumerate().filter(|(rank, one)| *rank < MIN_CONTENDERS || could_be_best(one));
+    let is_hopeless =
+        |one: &Screened| cost_to_reach > 0.0 && one.cost.median > HOPELESS_FACTOR * cost_to_reach;
+    let entering = ranked
+        .iter()
+        .enumerate()
+        .filter(|(rank, one)| (*rank < MIN_CONTENDERS && !is_hopeless(one)) || could_be_best(one));
     entering.take(MAX_CONTENDERS).map(|(_, one)| one.config.clone()).collect()
 }
 

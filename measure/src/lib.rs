@@ -35,5 +35,5 @@ pub use crate::checking::Verifier;
 pub use crate::fault::Fault;
 pub use crate::loaded_problem::LoadedProblem;
 pub use crate::rounds::{Bench, Entrant, Rounds, Rules, SetUpEnergy};
-pub use crate::sampling::Sampling;
+pub use crate::sampling::{MIN_FINAL_ROUNDS, Sampling};
 pub use crate::testimony::{Abort, Witness};

@@ -26,7 +26,8 @@ pub enum Attempt {
 
 /// Runs the measuring loop on a device, and replaces its process when that is lost or unusable.
 pub trait Executor {
-    /// `group` holds the positions of the candidates to measure. An error is the machine's fault.
+    /// `group` holds the positions of the candidates to measure. In screening it may measure only the first few of
+    /// them. An error is the machine's fault.
     fn attempt(
         &mut self,
         group: &[usize],

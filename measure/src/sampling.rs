@@ -20,6 +20,13 @@ const COLD_START_TIME: Millis = Millis(0.03);
 /// than the drift of a device's clock during the finals.
 const OUTCLASSED_MARGIN: f64 = 0.03;
 
+/// Before the fewest rounds are done, a finalist is dropped if its fastest sample is this many times another's
+/// slowest. The factors are for one, two, and more samples.
+const FAR_BEHIND_FACTORS: [f64; 3] = [10.0, 2.0, 1.08];
+const FAR_BEHIND_FACTORS_IF_ERRATIC: [f64; 3] = [f64::INFINITY, 20.0, 10.0];
+/// Seven samples are the fewest for which the winsorized mean discards an outlier and the median has a 95% interval.
+pub const MIN_FINAL_ROUNDS: usize = 7;
+
 /// A launch that takes this many times the best time cannot win, and need not be waited for.
 const CUT_OFF_FACTOR: f64 = 100.0;
 /// No launch is cut off sooner, so that a pause of the machine is not taken for a slow kernel.
@@ -32,10 +39,9 @@ const SCREENING: Allowance = Allowance {
     rounds_to_trust_error: 5,
     target_relative_error: 0.005,
 };
-/// The finals must tell apart configurations that differ by 1%. Seven samples are the fewest for which the
-/// winsorized mean discards an outlier and the median has a 95% interval.
+/// The finals must tell apart configurations that differ by 1%.
 const FINALS: Allowance = Allowance {
-    rounds: 7..=201,
+    rounds: MIN_FINAL_ROUNDS..=201,
     device_time: Millis(400.0),
     rounds_to_trust_error: 25,
     target_relative_error: 0.001,
@@ -123,12 +129,36 @@ impl Sampling {
         samples.iter().all(|sample| sample.0 > factor * best.0)
     }
 
+    /// Whether these samples of a finalist are so far behind another's that more would only cost time.
+    fn is_far_behind(&self, samples: &[Millis], field: &[&[Millis]]) -> bool {
+        if !self.minimizes_time || self.protocol.iterations.is_some() || samples.is_empty() {
+            return false;
+        }
+        let factors = if self.is_erratic { FAR_BEHIND_FACTORS_IF_ERRATIC } else { FAR_BEHIND_FACTORS };
+        let factor = factors[samples.len().min(factors.len()) - 1];
+        let fastest = samples.iter().map(|sample| sample.0).fold(f64::INFINITY, f64::min);
+        field.iter().any(|rival| rival.iter().all(|sample| sample.0 > 0.0 && factor * sample.0 < fastest))
+    }
+
+    /// Whether a finalist with this many samples was dropped early.
+    pub(crate) fn is_too_few_to_win(&self, samples: usize) -> bool {
+        self.stage == Stage::Finals && samples < MIN_FINAL_ROUNDS
+    }
+
+    /// Takes in the time of a screened candidate, which the next ones must beat.
+    pub(crate) fn note_time(&mut self, time: Millis) {
+        if self.protocol.iterations.is_none() && self.best.is_none_or(|best| time < best) {
+            self.best = Some(time);
+        }
+    }
+
     /// Which of the open candidates get another round, given their samples and the device time spent.
     pub(crate) fn next_round(&self, field: &[&[Millis]], spent: Millis) -> Vec<bool> {
         let allowance = self.allowance();
         let rounds_done = field.iter().map(|samples| samples.len()).min().unwrap_or(0);
         if rounds_done < *allowance.rounds.start() {
-            return field.iter().map(|samples| !self.is_hopeless(samples)).collect();
+            let is_out = |samples: &[Millis]| self.is_hopeless(samples) || self.is_far_behind(samples, field);
+            return field.iter().map(|samples| !is_out(samples)).collect();
         }
         let estimates: Vec<_> = field.iter().map(|samples| Millis::estimate(samples)).collect();
         let is_outclassed = |at: usize| {
@@ -186,7 +216,12 @@ mod tests {
 
     #[test]
     fn the_finals_drop_the_outclassed_and_go_on_until_the_rest_are_known() {
-        assert_eq!(counts(Stage::Finals, None, [(1.0, 0.0), (1.01, 0.0), (1.2, 0.0)]), [25, 25, 7]);
+        assert_eq!(counts(Stage::Finals, None, [(1.0, 0.0), (1.01, 0.0), (1.05, 0.0)]), [25, 25, 7]);
+        assert_eq!(
+            counts(Stage::Finals, None, [(1.0, 0.0), (1.2, 0.0), (3.0, 0.0), (11.0, 0.0)]),
+            [25, 3, 2, 1]
+        );
+        assert_eq!(counts(Stage::Finals, Some(9), [(1.0, 0.0), (11.0, 0.0)]), [25, 9]);
         assert_eq!(counts(Stage::Finals, None, [(0.1, 0.01), (0.101, 0.01)]), [201, 201]);
         assert_eq!(counts(Stage::Finals, None, [(900.0, 0.0)]), [7]);
     }

@@ -177,3 +177,37 @@ fn a_cut_off_is_provisional_only_if_it_follows_from_the_best_time() {
     };
     assert_eq!([None, Some(1.0), Some(500.0)].map(is_provisional), [false, true, false]);
 }
+
+#[test]
+fn a_batch_is_screened_one_by_one_and_each_failure_stays_with_its_kernel() {
+    let wrong_once = kernel(1.0).with_mishap(1, Mishap::WrongValue);
+    let crashes = kernel(1.0).with_mishap(3, Mishap::Crash);
+    let slow = kernel(9.0);
+    let batch = [&wrong_once, &kernel(2.0), &crashes, &slow];
+    let outcomes = FakeDevice::new(0).measure(&batch, screening(None)).unwrap();
+    assert_eq!(statuses(&outcomes), ["wrong_output", "ok", "crashed", "ok"]);
+    assert_eq!(slow.launches(), 1);
+}
+
+#[test]
+fn a_short_kernel_that_is_hopeless_on_a_warm_cache_gets_no_train() {
+    let slow = kernel(0.03);
+    assert_eq!(measure_alone(&slow, screening(Some(0.01))).time(), Some(Millis(0.03)));
+    assert_eq!(slow.launches(), 4);
+}
+
+#[test]
+fn a_slow_default_gets_three_launches_in_the_finals_of_short_kernels() {
+    let default = kernel(300.0);
+    let outcomes = FakeDevice::new(0).measure(&[&default, &short_kernel()], finals()).unwrap();
+    assert_eq!(default.launches(), 3);
+    assert!((outcomes[1].time().unwrap().0 - 0.01).abs() < 1e-12);
+}
+
+#[test]
+fn finalists_that_were_dropped_early_are_measured_in_full_if_the_leader_fails_its_last_check() {
+    let leader = kernel(1.0).with_mishap(27, Mishap::WrongValue);
+    let outcomes = FakeDevice::new(0).measure(&[&leader, &kernel(12.0), &kernel(11.0)], finals()).unwrap();
+    assert_eq!(statuses(&outcomes), ["wrong_output", "ok", "ok"]);
+    assert!(outcomes[2].timing().unwrap().samples_ms.len() >= 7);
+}

@@ -8,6 +8,7 @@ mod groups;
 mod heuristics;
 mod knowledge;
 mod model;
+pub mod selector;
 mod sweep;
 #[cfg(test)]
 mod tests;

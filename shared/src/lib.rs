@@ -20,6 +20,7 @@ pub mod problem;
 #[cfg(feature = "problem-files")]
 pub mod problem_file;
 pub mod recording;
+pub mod selector;
 pub mod sources;
 pub mod space;
 mod text;

@@ -22,7 +22,9 @@ use crate::Tuner;
 use crate::embedded::Embedded;
 use crate::error::{OrBadInput, Result};
 use crate::inputs::{self, Source};
-use crate::job::{FleetOptions, Follower, JobItem, JobOptions, Polling, WisdomWriter, upload};
+use crate::job::{
+    FleetOptions, Follower, JobItem, JobOptions, Polling, WisdomWriter, upload, write_selectors,
+};
 use crate::results::ResultsFile;
 use crate::state::{self, State};
 use crate::tune::Tuned;
@@ -93,7 +95,8 @@ impl Tuner {
     /// Folders among the sources stand for the captures and problem files in them.
     pub fn plan_slurm(&self, sources: &[Source], options: SlurmOptions) -> Result<SlurmPlan> {
         let sources = inputs::with_folders_opened(sources).or_bad_input()?;
-        let inputs = options.job.reading.read(&sources, &self.events).or_bad_input()?;
+        let mut inputs = options.job.reading.read(&sources, &self.events).or_bad_input()?;
+        inputs::keep_representatives(&mut inputs, options.job.max_sizes, &self.events);
         let state_folder = state::named_or_default(options.state.as_deref(), "slurm").or_bad_input()?;
         let listener = TcpListener::bind("0.0.0.0:0").context("cannot listen for workers")?;
         let server =
@@ -171,11 +174,14 @@ async fn tune(
     let job = embedded.submit_or_resume(&submission, &tuner.events).await?;
     cancel_other_jobs(embedded, job).await?;
 
-    let wisdom = Some(WisdomWriter::new(items, Folder(options.wisdom.clone())));
+    let folder = Folder(options.wisdom.clone());
+    let wisdom = Some(WisdomWriter::new(items, folder.clone()));
     let mut follower =
         Follower { client, job, polling: Polling::RemoteWorkers, wisdom, events: &tuner.events };
     let followed =
         follower.until_end(stop, async |status| embedded.coordinator.dead_end(status).await).await?;
+    let selected =
+        write_selectors(&embedded.coordinator, &followed.status.studies, &folder, &tuner.events).await;
     let written = match &options.results {
         Some(file) => file.write(client, &followed.status.studies).await,
         None => Ok(()),
@@ -186,7 +192,7 @@ async fn tune(
     Ok(Tuned {
         studies: followed.status.studies,
         is_unfinished,
-        error: written.and(removed).err().or(dead_end),
+        error: selected.and(written).and(removed).err().or(dead_end),
     })
 }
 

@@ -19,6 +19,11 @@ pub trait WorkerDevice: Send + Sync + 'static {
     /// How many builds can run at once, or 0 if building takes no time.
     fn build_width(&self) -> usize;
 
+    /// Whether a request to it can cost more than a trial, so that quick trials should share one.
+    fn screens_in_batches(&self) -> bool {
+        false
+    }
+
     /// A digest of all outside the problem that reaches its compiler and its kernels, if anything does.
     fn environment(&self, _: &Task) -> impl Future<Output = anyhow::Result<Option<Digest>>> + Send {
         async { Ok(None) }
@@ -39,7 +44,7 @@ pub trait WorkerDevice: Send + Sync + 'static {
         async { Ok(()) }
     }
 
-    /// Checks and times the candidates, interleaved, and gives an outcome for each.
+    /// Checks and times the candidates, and gives an outcome for each. In the finals they take turns.
     fn measure(
         &self,
         task: &Task,

@@ -1,6 +1,7 @@
 //! Options that several commands share.
 
 use std::env;
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -79,6 +80,9 @@ pub(crate) struct SearchArgs {
     /// The share of each space to measure at most, from 0 to 1
     #[arg(long, value_name = "X", value_parser = share)]
     fraction: Option<f64>,
+    /// Of each key's sizes, tune only this many: those that stand best for all. A selector serves the rest
+    #[arg(long, value_name = "N")]
+    max_sizes: Option<NonZero<usize>>,
     /// Stop once a configuration is this fast, such as 0.5ms
     #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     target: Option<Millis>,
@@ -91,7 +95,7 @@ pub(crate) struct SearchArgs {
     /// Results from elsewhere that steer the search: a wisdom file, or any file that --replay takes; repeatable
     #[arg(long, value_name = "FILE")]
     prior: Vec<PathBuf>,
-    /// Do not let the stored trials and the records of other devices and sizes steer the search
+    /// Do not let other devices and sizes steer the search, and do not measure their winners afterwards
     #[arg(long)]
     no_transfer: bool,
     /// Seeds the strategy
@@ -152,6 +156,7 @@ impl SearchArgs {
             sanitize: self.sanitize,
             force: false,
             priors: self.prior.clone(),
+            max_sizes: self.max_sizes,
         }
     }
 }

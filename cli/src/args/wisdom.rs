@@ -44,8 +44,22 @@ pub(crate) struct Wisdom {
 
 #[derive(Subcommand)]
 pub(crate) enum WisdomAction {
-    /// Show which record Kernel Launcher picks; for all keys, sizes and devices by default
+    /// Show which record Kernel Launcher picks, and what the selector picks; for all keys, sizes and devices by default
     Explain(Explain),
+    /// Print the configuration to run on one device at one size: the exact record, or else the selector's pick
+    Choose(Choose),
+    /// Write the records and selectors as a header for C and C++
+    Export {
+        /// The header to write
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+        /// Only this tuning key; repeatable
+        #[arg(long)]
+        key: Vec<String>,
+        /// A release's number, @TAG, CHANNEL@RELEASE, or a folder or file
+        #[arg(long, value_name = "SOURCE", default_value = "latest")]
+        from: String,
+    },
     /// Compare two releases, folders or files
     Diff {
         /// A release's number, `latest`, @TAG, CHANNEL@RELEASE, or a path [default: the release before the latest]
@@ -160,6 +174,21 @@ pub(crate) struct Explain {
     /// Such as 512x512; repeatable [default: those in the files]
     #[arg(long)]
     pub size: Vec<ProblemSize>,
+    /// A release's number, @TAG, CHANNEL@RELEASE, or a folder or file
+    #[arg(long, value_name = "SOURCE", default_value = "latest")]
+    pub from: String,
+}
+
+#[derive(Args)]
+pub(crate) struct Choose {
+    /// A tuning key
+    pub key: String,
+    /// A device's exact name
+    #[arg(long, value_name = "NAME")]
+    pub device: String,
+    /// Such as 512x512
+    #[arg(long)]
+    pub size: ProblemSize,
     /// A release's number, @TAG, CHANNEL@RELEASE, or a folder or file
     #[arg(long, value_name = "SOURCE", default_value = "latest")]
     pub from: String,

@@ -23,13 +23,21 @@ pub(super) async fn run(
     };
     let lookups = tuner.explain_wisdom(&options, connection).await?;
     let header = ["key", "size", "device", "match", "from", "configuration"];
-    output.print(&lookups.iter().map(document).collect::<Json>(), || {
-        view::table(header, lookups.iter().map(row))
-    });
+    let table = || {
+        if lookups.iter().all(|lookup| lookup.selection.is_none()) {
+            return view::table(header, lookups.iter().map(row));
+        }
+        let [key, size, device, kind, from, config] = header;
+        view::table(
+            [key, size, device, kind, from, config, "selector"],
+            lookups.iter().map(row_with_selection),
+        )
+    };
+    output.print(&lookups.iter().map(document).collect::<Json>(), table);
     Ok(())
 }
 
-fn document(Lookup { key, parameters, size, device, found }: &Lookup) -> Json {
+fn document(Lookup { key, parameters, size, device, found, selection }: &Lookup) -> Json {
     json!({
         "key": key,
         "problem_size": size,
@@ -39,10 +47,17 @@ fn document(Lookup { key, parameters, size, device, found }: &Lookup) -> Json {
         "unverified": found.as_ref().is_some_and(|(_, record)| record.is_unverified()),
         "converted": found.as_ref().is_some_and(|(_, record)| record.is_converted()),
         "record": found.as_ref().map(|(_, record)| record),
+        "selection": selection,
     })
 }
 
-fn row(Lookup { key, parameters, size, device, found }: &Lookup) -> [String; 6] {
+fn row_with_selection(lookup: &Lookup) -> [String; 7] {
+    let [key, size, device, kind, from, config] = row(lookup);
+    let selected = lookup.selection.as_ref().map(|selection| selection.config.describe(&lookup.parameters));
+    [key, size, device, kind, from, config, selected.unwrap_or_else(|| "-".into())]
+}
+
+fn row(Lookup { key, parameters, size, device, found, .. }: &Lookup) -> [String; 6] {
     let [kind, from, config] = match found {
         None => ["default", "-", "-"].map(String::from),
         Some((kind, record)) => {

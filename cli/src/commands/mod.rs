@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod check;
+mod choose;
 mod devices;
 mod doctor;
 mod explain;

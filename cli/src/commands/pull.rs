@@ -18,7 +18,7 @@ pub(super) async fn run(tuner: &Tuner, args: Pull, output: Output) -> Result<(),
         prune: args.prune,
     };
     let pulled = tuner.pull(&options).await?;
-    let Pulled { release, updated, current, removed } = &pulled;
+    let Pulled { release, updated, current, removed, .. } = &pulled;
     output.print(&pulled, || {
         let removed =
             if removed.is_empty() { String::new() } else { format!(", removed {}", removed.join(" ")) };

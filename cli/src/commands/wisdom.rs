@@ -1,6 +1,7 @@
 //! `tunefleet wisdom`.
 
 use serde_json::json;
+use tunefleet_shared::counted;
 use tunefleet_shared::wire::{Retention, Undo};
 use tunefleet_tuner::Tuner;
 
@@ -14,6 +15,14 @@ pub(super) async fn run(tuner: &Tuner, args: Wisdom, output: Output) -> Result<(
     let client = || connection.client();
     match args.action {
         WisdomAction::Explain(args) => super::explain::run(tuner, args, &connection, output).await,
+        WisdomAction::Choose(args) => super::choose::run(tuner, args, &connection, output).await,
+        WisdomAction::Export { output: path, key: keys, from } => {
+            let exported = tuner.export_wisdom(&from.as_str().into(), &keys, &path, &connection).await?;
+            output.print(&json!({ "exported": exported }), || {
+                format!("{} has {}", path.display(), counted(exported, "key"))
+            });
+            Ok(())
+        }
         WisdomAction::Diff { old, new } => {
             let found =
                 tuner.diff_wisdom(old.as_deref().map(Into::into), &new.as_str().into(), &connection).await?;

@@ -87,6 +87,7 @@ mod anywhere {
         stdout_full_exit_0,
         t1_conditions_ignored,
         unroll_memory_abort,
+        untuned_device,
     }
 }
 

@@ -17,6 +17,7 @@ mod nvrtc;
 mod ports;
 mod publishing;
 mod search;
+mod selectors;
 mod sites;
 mod stored;
 mod support;

@@ -55,7 +55,7 @@ pub(super) async fn manifest(
     tagged(&asked, Digest::of(&manifest), async { Ok(Json(&manifest)) }).await
 }
 
-/// One wisdom file
+/// One wisdom file or selector
 #[utoipa::path(
     get,
     path = "/releases/{release}/files/{name}",
@@ -71,8 +71,7 @@ pub(super) async fn file(
     let digest = coordinator
         .manifest(&channel, &release.parse()?)
         .await?
-        .files
-        .remove(&name)
+        .digest_of(&name)
         .ok_or(Error::NotFound(name))?;
     tagged(&asked, digest, coordinator.released_wisdom(digest)).await
 }

@@ -62,7 +62,9 @@ pub(crate) async fn submission(db: &mut Connection, id: JobId) -> Result<Submiss
 
 /// When the job's kernels were handed to the coordinator.
 pub(crate) async fn kernels_ms(db: &mut Connection, id: JobId) -> Result<i64> {
-    Ok(query_scalar("SELECT kernels_ms FROM jobs WHERE id = $1").bind(id.0).fetch_one(db).await?)
+    let found =
+        query_scalar("SELECT kernels_ms FROM jobs WHERE id = $1").bind(id.0).fetch_optional(db).await?;
+    found.ok_or_else(|| not_found(id))
 }
 
 fn not_found(id: JobId) -> Error {

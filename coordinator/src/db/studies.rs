@@ -106,7 +106,8 @@ pub(crate) async fn save(db: &mut Connection, id: StudyId, progress: &Progress, 
         .bind(progress.phase().to_string())
         .bind(i64::from(progress.has_work()))
         .bind(json(progress)?);
-    let won = matches!(progress.verdict, Some(Verdict::Winner(_)));
+    let won =
+        matches!(progress.verdict, Some(Verdict::Winner(_))) || progress.verdict_before_exchange.is_some();
     let delivery = match progress.delivery.as_ref().map(|delivery| &delivery.merge) {
         _ if progress.awaits_delivery => "awaited",
         Some(Merge::Written(_) | Merge::Unchanged) => "merged",

@@ -170,6 +170,12 @@ pub(crate) async fn failures_in_quarantine(db: &mut Connection, study: StudyId) 
     query_as(sql).bind(study.0).fetch_all(db).await?.into_iter().map(stored).collect()
 }
 
+pub(crate) async fn failures(db: &mut Connection, study: StudyId) -> Result<Vec<Trial>> {
+    let sql = "SELECT trial FROM trials WHERE study_id = $1 AND time_ms IS NULL";
+    let rows: Vec<String> = query_scalar(sql).bind(study.0).fetch_all(db).await?;
+    rows.iter().map(|text| Ok(serde_json::from_str(text)?)).collect()
+}
+
 /// Whether the device has run anything of the study successfully.
 pub(crate) async fn has_success(db: &mut Connection, study: StudyId, device: &str) -> Result<bool> {
     let sql = "SELECT id FROM trials WHERE study_id = $1 AND device = $2 AND time_ms IS NOT NULL LIMIT 1";

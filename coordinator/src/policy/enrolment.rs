@@ -31,7 +31,7 @@ pub(crate) fn to_open<'a>(
 
 /// The open studies whose class has its winner from another toolchain.
 pub(crate) fn outrun(studies: &[Enrolled]) -> impl Iterator<Item = &Enrolled> {
-    studies
-        .iter()
-        .filter(|study| study.open && studies.iter().any(|other| other.won && other.class == study.class))
+    studies.iter().filter(|study| {
+        study.open && !study.won && studies.iter().any(|other| other.won && other.class == study.class)
+    })
 }

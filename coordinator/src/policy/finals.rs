@@ -1,5 +1,6 @@
 //! What follows when a study's finals have been measured: a winner, other finals, or an end without one.
 
+use tunefleet_measure::MIN_FINAL_ROUNDS;
 use tunefleet_measure::winner::{self, Finalist};
 use tunefleet_shared::Estimate;
 use tunefleet_shared::space::{Config, Point};
@@ -29,7 +30,8 @@ pub(crate) struct Situation<'a> {
 pub(crate) enum Decision {
     /// Another device repeats these finals, to tell whether their failures are this device's fault.
     Recheck,
-    /// Another job has published meanwhile, and the finals are run again with its winner.
+    /// The finals are run again: with the winner that another job has published meanwhile, or without the failed
+    /// leaders that made the rest look hopeless.
     Rematch,
     /// The incumbent has failed in a way that says little about it, so no other can be said to beat it.
     IncumbentUnmeasured(Failure),
@@ -64,8 +66,8 @@ pub(crate) fn decide(field: &[Trial], situation: &Situation<'_>) -> Decision {
     let tried =
         progress.disqualified.iter().chain(field).filter(|trial| trial.outcome.misbehaviour().is_none());
     let has_reserves = progress.tally.ok > tried.count() as u64;
-    let all_contenders_failed =
-        field.iter().filter(|trial| !baselines.contains(&trial.config)).all(has_failed);
+    let all_contenders_failed = field.iter().any(has_failed)
+        && field.iter().filter(|trial| !baselines.contains(&trial.config)).all(has_failed);
     if all_contenders_failed && has_reserves && progress.finals_rounds < MAX_FINALS {
         return Decision::Refill;
     }
@@ -74,7 +76,13 @@ pub(crate) fn decide(field: &[Trial], situation: &Situation<'_>) -> Decision {
         let is_incumbent = incumbent == Some(&trial.config);
         Some(Finalist { point: locate(&trial.config), cost: cost(trial)?, is_incumbent })
     };
+    let was_dropped_early = |trial: &Trial| {
+        trial.outcome.timing().is_some_and(|timing| timing.samples_ms.len() < MIN_FINAL_ROUNDS)
+    };
     match winner::choose(&field.iter().map(finalist).collect::<Vec<_>>()) {
+        Some(position) if was_dropped_early(&field[position]) && field.iter().any(has_failed) => {
+            Decision::Rematch
+        }
         Some(position) => Decision::Winner(position),
         None if field.iter().all(has_failed) => Decision::AllFailed,
         None => Decision::NoCost,

@@ -6,7 +6,9 @@ use object_store::ObjectMeta;
 use object_store::path::Path;
 use tunefleet_shared::Digest;
 use tunefleet_shared::counted;
-use tunefleet_shared::wire::{Channel, Cleanup, Retention};
+use tunefleet_shared::selector::name_beside;
+use tunefleet_shared::wire::{Channel, Cleanup, Manifest, Retention};
+use tunefleet_shared::wisdom::Listing;
 
 use super::Draft;
 use crate::Coordinator;
@@ -63,6 +65,7 @@ impl Coordinator {
             }
         }
         sweep.find_needed_data().await?;
+        sweep.find_problems_of_selectors().await?;
         for object in objects {
             if sweep.remove_if_unused(&object).await? {
                 cleanup.objects.push(object.location.to_string());
@@ -105,7 +108,7 @@ impl Sweep<'_> {
                 removed.push(manifest.release);
             } else {
                 self.needed.insert(paths::manifest(channel, manifest.release));
-                self.needed.extend(manifest.files.into_values().map(paths::wisdom));
+                self.needed.extend(manifest.all_files().map(|(_, &digest)| paths::wisdom(digest)));
             }
         }
         if !self.rule.dry_run {
@@ -128,6 +131,22 @@ impl Sweep<'_> {
         drop(db);
         for submission in &submissions {
             self.needed.extend(self.coordinator.uploads_of(submission).await?.into_iter().map(paths::blob));
+        }
+        Ok(())
+    }
+
+    /// Notes the problems, without their data, that the latest selectors rest on. The next selectors need them too.
+    async fn find_problems_of_selectors(&mut self) -> Result<()> {
+        for (channel, &latest) in &self.heads {
+            let manifest =
+                releases::get(&mut *self.coordinator.db.connection().await?, channel, latest).await?;
+            let Some(Manifest { files, selectors, .. }) = manifest else { continue };
+            for (_, digest) in
+                files.into_iter().filter(|(name, _)| selectors.contains_key(&name_beside(name)))
+            {
+                let file = self.coordinator.released_file(digest).await?;
+                self.needed.extend(file.records().filter_map(Listing::problem).map(paths::blob));
+            }
         }
         Ok(())
     }

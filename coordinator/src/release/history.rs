@@ -78,7 +78,7 @@ impl Coordinator {
     /// A `.tar.gz` of the files and the manifest, the same bytes every time.
     pub(crate) async fn archive(&self, manifest: &Manifest) -> Result<Vec<u8>> {
         let mut entries = vec![("manifest.json".to_owned(), serde_json::to_string_pretty(manifest)?)];
-        for (name, &digest) in &manifest.files {
+        for (name, &digest) in manifest.all_files() {
             entries.push((name.clone(), self.released_wisdom(digest).await?));
         }
         let time = manifest.date.parse().map_or(0, |date: jiff::Timestamp| date.as_second() as u64);

@@ -41,20 +41,24 @@ impl Coordinator {
             }
             step("manifest");
             // Another coordinator may have begun to copy any release since the last known copy.
-            let is_in_place = |name, digest| {
-                first.release == head.copied && manifests.iter().all(|m| m.files.get(name) == Some(digest))
+            let is_in_place = |name: &str, digest: &Digest| {
+                first.release == head.copied
+                    && manifests.iter().all(|manifest| manifest.digest_of(name) == Some(*digest))
             };
-            for (name, digest) in last.files.iter().filter(|(name, digest)| !is_in_place(*name, *digest)) {
-                self.repair(
-                    &paths::latest(channel, name),
-                    self.released_bytes(channel, name, *digest).await?,
-                )
-                .await?;
+            for (name, digest) in last.all_files().filter(|(name, digest)| !is_in_place(name, digest)) {
+                match self.released_bytes(channel, name, *digest).await {
+                    Ok(content) => self.repair(&paths::latest(channel, name), content).await?,
+                    // The database has no copy of a selector, and its loss must not hold the wisdom back.
+                    Err(Error::NotFound(_)) if last.selectors.contains_key(name) => {
+                        tracing::warn!(name, %channel, "the store has lost a selector; retune its key");
+                    }
+                    Err(error) => return Err(error),
+                }
                 step("file");
             }
             let once_released: BTreeSet<_> =
-                manifests.iter().flat_map(|manifest| manifest.files.keys()).collect();
-            for name in once_released.into_iter().filter(|name| !last.files.contains_key(*name)) {
+                manifests.iter().flat_map(Manifest::all_files).map(|(name, _)| name).collect();
+            for name in once_released.into_iter().filter(|name| last.digest_of(name).is_none()) {
                 self.store.remove(&paths::latest(channel, name)).await?;
             }
             self.repair(&paths::latest_manifest(channel), serde_json::to_vec_pretty(last)?.into()).await?;

@@ -12,6 +12,7 @@ mod import;
 mod latest;
 mod promotion;
 mod rollback;
+mod selectors;
 mod tags;
 mod undo;
 mod webhook;
@@ -47,6 +48,7 @@ async fn files_of(db: &mut Connection, channel: &Channel, release: i64) -> Resul
 struct NewRelease {
     number: i64,
     files: Files,
+    selectors: Files,
     restores: Option<i64>,
     causes: Vec<Cause>,
 }
@@ -65,7 +67,8 @@ impl Coordinator {
         if head.held || !head.edited {
             return Ok(true);
         }
-        let released = files_of(&mut db, channel, head.latest).await?;
+        let previous = releases::get(&mut db, channel, head.latest).await?;
+        let released = previous.as_ref().map(|manifest| manifest.files.clone()).unwrap_or_default();
         let files = drafts::hashes(&mut db, channel).await?;
         drop(db);
         step("merged");
@@ -77,6 +80,7 @@ impl Coordinator {
             self.store.put(&paths::wisdom(digest), content.into()).await?;
             step("object");
         }
+        let selectors = self.store_selectors(&files, previous.as_ref()).await?;
         let number = self.next_number(channel, head.latest).await?;
 
         let mut draft = Draft::lock(self, channel).await?;
@@ -88,7 +92,7 @@ impl Coordinator {
         }
         if files != released {
             let causes = log::unreleased(&mut draft.tx, channel).await?;
-            self.append(&mut draft, NewRelease { number, files, restores: None, causes }).await?;
+            self.append(&mut draft, NewRelease { number, files, selectors, restores: None, causes }).await?;
         }
         log::mark_released(&mut draft.tx, channel, draft.head.latest).await?;
         draft.head.edited = false;
@@ -110,10 +114,11 @@ impl Coordinator {
 
     /// Adds the release, and moves the head to it.
     async fn append(&self, draft: &mut Draft<'_>, new: NewRelease) -> Result<Manifest> {
-        let NewRelease { number: release, files, restores, causes } = new;
+        let NewRelease { number: release, files, selectors, restores, causes } = new;
         let channel = draft.channel.clone();
         let date = db::date(db::now_ms(&mut draft.tx).await?);
-        let manifest = Manifest { format: MANIFEST_FORMAT, release, date, restores, files, channel, causes };
+        let manifest =
+            Manifest { format: MANIFEST_FORMAT, release, date, restores, files, selectors, channel, causes };
         releases::insert(&mut draft.tx, &manifest).await?;
         draft.head.latest = release;
         tracing::info!(release, restores, channel = %draft.channel, "a release is made");

@@ -113,7 +113,13 @@ impl Coordinator {
             draft.head.held = true;
             let cause = caller.did(format!("rolled back to release {to}"));
             log::add(&mut draft.tx, Some(channel), &cause, Effect::Release(number)).await?;
-            let new = NewRelease { number, files: target.files, restores: Some(to), causes: vec![cause] };
+            let new = NewRelease {
+                number,
+                files: target.files,
+                selectors: target.selectors,
+                restores: Some(to),
+                causes: vec![cause],
+            };
             let manifest = self.append(&mut draft, new).await?;
             draft.commit().await?;
             return self.refresh_latest(channel).await.map(|()| manifest);

@@ -4,12 +4,14 @@
 //! them misbehave. Such a winner goes back into the finals.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry as MapEntry;
 use std::sync::Arc;
 
 use serde_json::json;
-use tunefleet_shared::counted;
+use tunefleet_shared::metric::Objective;
 use tunefleet_shared::wire::*;
 use tunefleet_shared::wisdom::{Merge, WisdomFile};
+use tunefleet_shared::{Invalid, counted};
 
 use super::incumbents::is_overtaken;
 use super::study::Study;
@@ -154,23 +156,42 @@ async fn merge_winners(
         if !progress.awaits_delivery {
             return Ok(None);
         }
-        let text = drafts::read(&mut draft.tx, draft.channel, &plan.file_name()).await?;
-        let (merge, previous) = match plan.parse_wisdom(&text) {
+
+        let (merge, previous) = match merging_for(&mut files, draft, plan).await? {
             Err(reason) => (Merge::Refused(reason.0), None),
-            Ok(file) if is_overtaken(plan, &progress, &file) => return Ok(None),
-            Ok(file) => {
-                let new = || Merging { before: file.clone(), after: file, is_changed: false };
-                let merging = files.entry(plan.spec.key.clone()).or_insert_with(new);
-                merging.add(plan, problem, &status(plan, &progress), kernels_ms)
-            }
+            Ok(merging) if is_overtaken(plan, &progress, &merging.before) => return Ok(None),
+            Ok(merging) => merging.add(plan, problem, &status(plan, &progress), kernels_ms),
         };
         let file = paths::latest(draft.channel, &plan.file_name()).to_string();
-        progress.delivery = Some(Delivery { file, merge, previous });
+        // A winner that has stood its exchange keeps the account of its first delivery.
+        if merge != Merge::Unchanged || progress.delivery.is_none() {
+            progress.delivery = Some(Delivery { file, merge, previous });
+        }
         progress.awaits_delivery = false;
         studies::save(&mut draft.tx, plan.id, &progress, false).await?;
         delivered.push(status(plan, &progress));
     }
     Ok(Some((delivered, files)))
+}
+
+/// Reads each key's file once. The inner error says why the study's winner does not belong in it.
+async fn merging_for<'a>(
+    files: &'a mut BTreeMap<String, Merging>,
+    draft: &mut Draft<'_>,
+    plan: &Plan,
+) -> Result<Result<&'a mut Merging, Invalid>> {
+    let merging = match files.entry(plan.spec.key.clone()) {
+        MapEntry::Occupied(known) => known.into_mut(),
+        MapEntry::Vacant(place) => {
+            let text = drafts::read(&mut draft.tx, draft.channel, &plan.file_name()).await?;
+            match plan.parse_wisdom(&text) {
+                Ok(file) => place.insert(Merging { before: file.clone(), after: file, is_changed: false }),
+                Err(reason) => return Ok(Err(reason)),
+            }
+        }
+    };
+    let objective = Objective::label(plan.spec.objective.as_ref());
+    Ok(merging.before.check_kind(&plan.spec.key, &objective).map(|()| merging))
 }
 
 impl Study<'_> {

@@ -12,7 +12,7 @@ use crate::error::Result;
 impl Study<'_> {
     /// The configuration's identities in the evidence: that for crashes, and that for wrong outputs.
     pub(super) fn identities(&self, config: &Config) -> [String; 2] {
-        [self.plan.crash_scope, self.plan.output_scope].map(|scope| trials::identity(scope, config))
+        self.plan.evidence_scopes.map(|scope| trials::identity(scope, config))
     }
 
     /// Keeps what a report says against any configuration, however late it comes and whatever it was asked.

@@ -20,7 +20,8 @@ impl Study<'_> {
         let incumbents = self.incumbents().await?;
         loop {
             let baselines = self.baselines(&incumbents).await?;
-            let field = finalists::field(baselines, self.contenders().await?, &self.progress.disqualified);
+            let contenders = [self.contenders().await?, self.progress.guests.clone()].concat();
+            let field = finalists::field(baselines, contenders, &self.progress.disqualified);
             let disqualified = self.progress.disqualified.len();
             for config in &field {
                 let barred = self.verdict_of_evidence(config).await?;

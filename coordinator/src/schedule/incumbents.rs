@@ -1,14 +1,18 @@
 //! What an application runs today, which a winner has to beat.
 
+use std::sync::Arc;
+
+use tokio::task::spawn_blocking;
 use tunefleet_shared::metric::Objective;
+use tunefleet_shared::selector::SelectorFile;
 use tunefleet_shared::space::{Config, Domain, Space};
 use tunefleet_shared::wire::Verdict;
-use tunefleet_shared::wisdom::{Listing, Match, WisdomFile, read_file};
+use tunefleet_shared::wisdom::{self, Folder, Listing, Match, WisdomFile};
 
 use super::study::Study;
 use crate::Coordinator;
 use crate::catalog::Plan;
-use crate::db::{Connection, drafts, jobs};
+use crate::db::{Connection, drafts};
 use crate::error::Result;
 use crate::model::{Progress, Spec};
 
@@ -36,6 +40,10 @@ fn incumbent_in(file: &WisdomFile, plan: &Plan, progress: &Progress) -> Option<C
         (kind, record, _) if kind != Match::Exact && record.job() == Some(plan.job.0) => {
             progress.incumbent.clone()
         }
+        // Nor is the study's own, which may have been delivered before the exchange.
+        (_, record, _) if progress.verdict_before_exchange.is_some() && record.job() == Some(plan.job.0) => {
+            progress.incumbent.clone()
+        }
         (_, _, config) => Some(config),
     }
 }
@@ -56,30 +64,53 @@ pub(super) fn is_overtaken(plan: &Plan, progress: &Progress, file: &WisdomFile) 
 
 impl Coordinator {
     /// The file that a study's winner goes into. None if there is none yet, or if the winner cannot go into it.
-    pub(super) async fn wisdom_of(&self, db: &mut Connection, spec: &Spec) -> Result<Option<WisdomFile>> {
-        let file = match &self.private_wisdom {
+    pub(super) async fn wisdom_of(
+        &self,
+        db: &mut Connection,
+        spec: &Spec,
+    ) -> Result<Option<Arc<WisdomFile>>> {
+        let text = match &self.private_wisdom {
             Some(folder) => {
                 let path = folder.path(&spec.key);
-                tokio::task::spawn_blocking(move || read_file(&path).ok()).await?
+                spawn_blocking(move || wisdom::read_text(&path).unwrap_or_default()).await?
             }
-            None if self.publishes => drafts::file(db, &spec.channel, &spec.key).await?,
-            None => None,
+            None if self.publishes => drafts::read(db, &spec.channel, &wisdom::file_name(&spec.key)).await?,
+            None => return Ok(None),
         };
+        let file = self.parsed_wisdom(&text).ok();
         let objective = Objective::label(spec.objective.as_ref());
         Ok(file.filter(|file| file.key == spec.key && file.objective == objective))
+    }
+
+    /// What the present selector picks for a study's device and size. A selector that cannot be read picks nothing
+    /// in an application either. The caller must hold no connection.
+    pub(crate) async fn pick_of_selector(&self, spec: &Spec) -> Result<Option<Config>> {
+        let selector = match self.private_wisdom.clone() {
+            Some(Folder(folder)) => {
+                let key = spec.key.clone();
+                spawn_blocking(move || SelectorFile::read(&folder, &key).ok().flatten()).await?
+            }
+            None if self.publishes => self.released_selector(&spec.channel, &spec.key).await?,
+            None => None,
+        };
+        let Some(selector) = selector else { return Ok(None) };
+        let Some(file) = self.wisdom_of(&mut *self.db.connection().await?, spec).await? else {
+            return Ok(None);
+        };
+        let Some((kind, _)) = file.lookup(&spec.class.name, spec.size) else { return Ok(None) };
+        let picked = selector.select(&spec.class.name, spec.size, kind);
+        Ok(picked.and_then(|config| selector.in_order_of(&spec.parameters, config)))
     }
 }
 
 impl Study<'_> {
-    /// What the wisdom says now, and then what the job names.
+    /// What the wisdom says now, and then what the job names and what the selector picks.
     pub(super) async fn incumbents(&mut self) -> Result<Vec<Config>> {
         let plan = self.plan;
         let file = self.coordinator.wisdom_of(&mut self.tx, &plan.spec).await?;
         self.progress.incumbent = file.and_then(|file| incumbent_in(&file, plan, &self.progress));
-        let named = jobs::submission(&mut self.tx, plan.job).await?.entries[plan.entry]
-            .incumbents
-            .remove(&plan.spec.class.name);
-        let named = named.and_then(|config| valid(&plan.domain, &config));
+        let others = plan.named_incumbent.iter().chain(&plan.selected);
+        let named = others.filter_map(|config| valid(&plan.domain, config));
         Ok(self.progress.incumbent.iter().cloned().chain(named).collect())
     }
 }

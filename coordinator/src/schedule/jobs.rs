@@ -244,13 +244,17 @@ impl Coordinator {
     /// Two keys can need one file, and the second would lose its winners.
     async fn check_file_names(&self, submission: &Submission) -> Result<()> {
         let mut keys = HashMap::new();
+        let mut checked = HashSet::new();
         for entry in &submission.entries {
             let problem = self.problem(entry.problem).await?;
             let (key, name) = (&problem.key, file_name(&problem.key));
-            let text = drafts::read(&mut *self.db.connection().await?, &submission.publishing.channel, &name)
-                .await?;
-            WisdomFile::parse_for(&text, key, &problem.space, &Objective::label(problem.objective.as_ref()))
-                .map_err(|error| error.within(&name))?;
+            let objective = Objective::label(problem.objective.as_ref());
+            if checked.insert((key.clone(), objective.clone())) {
+                let channel = &submission.publishing.channel;
+                let text = drafts::read(&mut *self.db.connection().await?, channel, &name).await?;
+                WisdomFile::parse_for(&text, key, &problem.space, &objective)
+                    .map_err(|error| error.within(&name))?;
+            }
             if let Some(other) = keys.insert(name.clone(), key.clone()).filter(|other| other != key) {
                 return Err(Error::invalid(format!(
                     "the keys `{other}` and `{key}` both need {name}; rename one"

@@ -2,6 +2,7 @@
 
 mod delivery;
 mod evidence;
+mod exchange;
 mod finalists;
 mod finals;
 mod incumbents;

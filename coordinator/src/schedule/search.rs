@@ -10,7 +10,7 @@ use crate::Coordinator;
 use crate::catalog::Plan;
 use crate::db::studies;
 use crate::db::trials::{self, Ranking};
-use crate::db::{Connection, jobs, shards};
+use crate::db::{Connection, shards};
 use crate::error::Result;
 use crate::model::{Progress, Spec};
 use crate::policy::sources;
@@ -41,10 +41,9 @@ impl SyncedSearch {
         plan: &Plan,
         progress: &Progress,
     ) -> Result<Self> {
-        let Spec { settings, size, class, space, .. } = &plan.spec;
-        let named = jobs::submission(db, plan.job).await?.entries[plan.entry].incumbents.remove(&class.name);
-        let mut first: Vec<_> =
-            [plan.default.clone()].into_iter().chain(progress.incumbent.clone()).chain(named).collect();
+        let Spec { settings, size, space, .. } = &plan.spec;
+        let incumbents = progress.incumbent.iter().chain(&plan.named_incumbent);
+        let mut first: Vec<_> = [&plan.default].into_iter().chain(incumbents).cloned().collect();
         let file = coordinator.wisdom_of(db, &plan.spec).await?.filter(|_| !settings.search.no_transfer);
         let of_file = file.iter().flat_map(|file| file.configs_by_distance(*size, &plan.space));
         let seeds = plan

@@ -16,7 +16,7 @@ use super::study::Study;
 use crate::Coordinator;
 use crate::db::{channels, jobs, pools, slots, studies};
 use crate::error::{Error, Result};
-use crate::model::{Platform, Progress, Spec};
+use crate::model::{Enrolled, Platform, Progress, Spec};
 use crate::policy::publishing::{self, Standing};
 use crate::policy::{demand, enrolment};
 
@@ -74,8 +74,8 @@ impl Coordinator {
             JobState::Cancelled => Standing::Cancelled,
             _ => standing.unwrap_or(Standing::Working),
         };
-        let terms = jobs::submission(&mut db, job).await?.publishing;
         drop(db);
+        let terms = self.submission(job).await?.publishing.clone();
         if !publishing::is_due(&terms, standing, since_last_ms)
             || !self.deliver(job, &terms, standing).await?
         {
@@ -115,9 +115,9 @@ impl Coordinator {
 
     /// Opens and drops studies as devices come and go.
     pub(super) async fn enrol(&self, job: JobId, present: &[Platform]) -> Result<Standing> {
+        let submission = self.submission(job).await?;
         let mut db = self.db.connection().await?;
-        let (submission, all) =
-            (jobs::submission(&mut db, job).await?, studies::enrolled(&mut db, job).await?);
+        let all = studies::enrolled(&mut db, job).await?;
         let pools = pools::all(&mut db).await?;
         drop(db);
         let mut done = all.iter().all(|study| !study.open);
@@ -136,9 +136,17 @@ impl Coordinator {
             for study in enrolment::outrun(own) {
                 self.drop_study(study.id, "the class has its winner under another toolchain").await?;
             }
+            let has_left =
+                |study: &Enrolled| present.iter().all(|platform| platform.digest != study.platform);
+            for study in own.iter().filter(|study| study.open && study.won && has_left(study)) {
+                self.drop_study(study.id, "its devices have left during the exchange").await?;
+            }
             let studied: Vec<_> = own.iter().map(|study| &study.class).collect();
             done &= entry.devices.unmet(&studied).is_empty();
             done &= !pools.iter().any(|pool| demand::awaits(entry, &studied, pool));
+        }
+        if done && self.start_exchange(job, present).await? {
+            return Ok(Standing::Working);
         }
         Ok(match (done, can_work) {
             (true, _) => Standing::Done,

@@ -19,9 +19,10 @@ const MAX_FINDINGS: usize = 20;
 
 impl Coordinator {
     pub(crate) async fn job_status(&self, id: JobId) -> Result<JobStatus> {
+        let submission = self.submission(id).await?;
         let mut db = self.db.connection().await?;
         // The state is read first, so that a finished job shows only finished studies.
-        let (job, submission) = (jobs::summary(&mut db, id).await?, jobs::submission(&mut db, id).await?);
+        let job = jobs::summary(&mut db, id).await?;
         let studies = studies::statuses(&mut db, id).await?;
         let mut status = JobStatus {
             job,

@@ -177,6 +177,7 @@ impl<'a> Study<'a> {
 
     /// The first verdict stands.
     pub(super) async fn end(&mut self, verdict: Verdict) -> Result<()> {
+        let verdict = self.verdict_after_exchange(verdict).await?;
         self.progress.verdict.get_or_insert(verdict);
         self.progress.exhausted = true;
         self.close(Closing::All).await

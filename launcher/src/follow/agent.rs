@@ -10,6 +10,7 @@ use tunefleet_client::{Client, ClientError};
 use tunefleet_shared::capture::{self, SearchPaths};
 use tunefleet_shared::device::DeviceClass;
 use tunefleet_shared::problem::Input;
+use tunefleet_shared::selector::{self, SelectorFile};
 use tunefleet_shared::trial::{Millis, Protocol};
 use tunefleet_shared::wire::{Entry, JobId, JobSettings, Publishing, ReleaseName, Selector, Submission};
 use tunefleet_shared::wisdom::{self, WisdomFile};
@@ -17,6 +18,7 @@ use tunefleet_shared::wisdom::{self, WisdomFile};
 use super::{Feed, Released};
 use crate::blueprint::Recording;
 use crate::logging::say;
+use crate::wisdom::Wisdom;
 use crate::{Budget, Error, Match, unpoisoned};
 
 /// The limit for one launch in the tuner.
@@ -107,21 +109,30 @@ impl Agent {
             other => other?,
         };
         for feed in self.feeds.iter().filter_map(Weak::upgrade) {
-            let name = wisdom::file_name(&feed.blueprint.problem.key);
-            let (digest, mut file) = (manifest.files.get(&name).copied(), None);
-            if digest == unpoisoned(feed.released.lock()).digest {
+            let key = &feed.blueprint.problem.key;
+            let (name, selector_name) = (wisdom::file_name(key), selector::file_name(key));
+            let digests = [manifest.digest_of(&name), manifest.digest_of(&selector_name)];
+            if digests == unpoisoned(feed.released.lock()).digests {
                 continue;
             }
-            if let Some(digest) = digest {
+            let mut file = None;
+            if let [Some(digest), of_selector] = digests {
                 let text = self.client.wisdom_file(manifest.release, &name, digest).await?;
+                let mut selector = Ok(None);
+                if let Some(digest) = of_selector {
+                    selector = match self.client.wisdom_file(manifest.release, &selector_name, digest).await {
+                        Ok(text) => SelectorFile::parse(&text).map(Some).map_err(Error::invalid),
+                        Err(error) if error.is_transient() => return Err(error),
+                        Err(error) => Err(Error::invalid(error)),
+                    };
+                }
                 let origin = format!("{name} of release {}", manifest.release);
                 say!(Info, "taking {origin}");
-                file = feed
-                    .blueprint
-                    .accept(WisdomFile::open(&text).map_err(Error::invalid), &origin)
-                    .map(Arc::new);
+                let accepted =
+                    feed.blueprint.accept(WisdomFile::open(&text).map_err(Error::invalid), &origin);
+                file = accepted.map(|file| Arc::new(Wisdom::new(file, selector, &origin)));
             }
-            feed.replace(Released { digest, file });
+            feed.replace(Released { digests, file });
         }
         Ok(())
     }

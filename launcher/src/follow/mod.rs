@@ -12,11 +12,12 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tunefleet_client::Client;
 use tunefleet_shared::device::DeviceClass;
 use tunefleet_shared::wire::Channel;
-use tunefleet_shared::wisdom::WisdomFile;
+
 use tunefleet_shared::{Digest, Invalid};
 
 use self::agent::{Agent, Message};
 use crate::blueprint::{Blueprint, Recording};
+use crate::wisdom::Wisdom;
 use crate::{Budget, Error, Settings, unpoisoned};
 
 /// A coordinator that kernels take their wisdom from. No launch ever waits for it.
@@ -128,9 +129,10 @@ pub(crate) struct Feed {
 
 #[derive(Default)]
 struct Released {
-    digest: Option<Digest>,
+    /// Those of the wisdom file and of its selector.
+    digests: [Option<Digest>; 2],
     /// If it is usable.
-    file: Option<Arc<WisdomFile>>,
+    file: Option<Arc<Wisdom>>,
 }
 
 impl Feed {
@@ -139,7 +141,7 @@ impl Feed {
         self.version.load(Ordering::Acquire)
     }
 
-    pub(crate) fn file(&self) -> Option<Arc<WisdomFile>> {
+    pub(crate) fn file(&self) -> Option<Arc<Wisdom>> {
         unpoisoned(self.released.lock()).file.clone()
     }
 

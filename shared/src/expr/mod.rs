@@ -136,6 +136,12 @@ impl Expr {
         found
     }
 
+    pub(crate) fn reads_size(&self) -> bool {
+        let mut found = false;
+        self.walk(&mut |node| found |= matches!(node, Self::ProblemSize(_)));
+        found
+    }
+
     /// The quotient, rounded up.
     pub(crate) fn ceil_div(self, divisor: Self) -> Self {
         let negated = |operand| Self::Call(Function::Subtract, vec![0.into(), operand]);

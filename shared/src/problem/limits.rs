@@ -16,8 +16,16 @@ const BLOCK_SIDES: [Attribute; 3] =
 impl Problem {
     /// The valid configurations on a device. Fails if there are none.
     pub fn domain(&self, device: &Attributes) -> Result<Domain, Invalid> {
-        let limits: Vec<_> = self.launches.iter().flat_map(|launch| launch.limits(device)).collect();
-        Domain::new(&self.space, &limits, self.size, device)
+        Domain::new(&self.space, &self.limits(device), self.size, device)
+    }
+
+    /// The tests that a configuration must pass to fit the device's limits.
+    pub fn tests_of_limits(&self, device: &Attributes) -> Vec<Expr> {
+        self.limits(device).into_iter().map(|limit| limit.test).collect()
+    }
+
+    fn limits(&self, device: &Attributes) -> Vec<Limit> {
+        self.launches.iter().flat_map(|launch| launch.limits(device)).collect()
     }
 
     /// How many configurations of a capture ask for more dynamic shared memory than Kernel Launcher can give, if any.

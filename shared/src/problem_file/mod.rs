@@ -10,6 +10,7 @@ mod macros;
 mod node;
 mod pragmas;
 mod sections;
+mod sizes;
 mod space;
 mod t1;
 mod t1_shape;
@@ -39,12 +40,13 @@ use crate::{FileError, Invalid, invalid};
 pub const SCHEMA: &str = include_str!("problem.schema.json");
 
 const MAX_FILE_BYTES: u64 = 4 * MIB;
-const MAX_SIZES: usize = 1000;
+
 /// Each size of a file is a problem with its own copy of the sources.
 const MAX_TOTAL_BYTES: u64 = 1024 * MIB;
-const SETTINGS: [&str; 11] = [
+const SETTINGS: [&str; 12] = [
     "key",
     "size",
+    "max_sizes",
     "restrictions",
     "constants",
     "parameters",
@@ -109,20 +111,13 @@ impl File<'_> {
 
     fn declared(&self, root: &Node) -> Result<Declared, Invalid> {
         root.only(&SETTINGS)?.need("kernel")?;
-        let size = root.need("size")?;
-        let sizes = if size.items().first().is_some_and(Node::is_table) {
-            size.items()
-        } else {
-            std::slice::from_ref(size)
-        };
-        if sizes.len() > MAX_SIZES {
-            return Err(size.error(format_args!("a file may have {MAX_SIZES} sizes")));
-        }
+        let sizes = sizes::read(root)?;
         let mut declared = Declared { inputs: Vec::new(), warnings: Vec::new() };
         let budget = Budget::for_sizes(sizes.len());
         let mut total_bytes = 0;
-        for size in sizes {
-            budget.spend(root.count_nodes() - root.need("size")?.count_nodes())?;
+        let nodes_per_size = root.count_nodes() - root.need("size")?.count_nodes();
+        for size in &sizes {
+            budget.spend(nodes_per_size)?;
             let names = read_constants(root, size, &budget)?;
             let (root, wrappers) = sections::expand(self, root, &names)?;
             let annotations = Annotations { kernel: pragmas::read(self, &root, &names)?, wrappers };

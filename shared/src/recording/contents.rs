@@ -1,16 +1,29 @@
 //! What every reader of recordings fills in.
 
+use std::collections::HashMap;
+
 use crate::problem::ProblemSize;
 use crate::trial::{Millis, Outcome, Timing};
 use crate::{Invalid, Value, invalid};
 
-#[derive(Default)]
-pub(super) struct Contents {
+/// Which problem and device a measurement is of, as far as its file says.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Subject {
     pub key: Option<String>,
     pub size: Option<ProblemSize>,
     pub device: Option<String>,
+}
+
+pub(super) type Row = (Vec<Value>, Outcome);
+
+#[derive(Default)]
+pub(super) struct Contents {
+    /// What the next rows are of.
+    pub subject: Subject,
     pub names: Vec<String>,
-    pub rows: Vec<(Vec<Value>, Outcome)>,
+    /// In the order in which their subjects first appear.
+    pub groups: Vec<(Subject, Vec<Row>)>,
+    pub positions: HashMap<Subject, usize>,
     /// Its tool may measure a configuration again, and the last result counts.
     pub may_repeat: bool,
 }
@@ -18,31 +31,25 @@ pub(super) struct Contents {
 impl Contents {
     /// The first row names the parameters, and the others may have them in any order.
     pub(super) fn add(&mut self, pairs: Vec<(String, Value)>, outcome: Outcome) -> Result<(), Invalid> {
-        if self.rows.is_empty() {
+        if self.groups.is_empty() {
             self.names = pairs.iter().map(|(name, _)| name.clone()).collect();
         }
         let value = |name: &String| pairs.iter().find(|(own, _)| own == name).map(|(_, value)| value.clone());
         match self.names.iter().map(value).collect::<Option<_>>().filter(|_| pairs.len() == self.names.len())
         {
-            Some(values) => self.rows.push((values, outcome)),
+            Some(values) => self.push(values, outcome),
             None => invalid!("it has other parameters than the first"),
         }
         Ok(())
     }
 
-    /// Takes what the first row says of its problem and device, and holds the others to it.
-    pub(super) fn agree(
-        &mut self,
-        key: Option<String>,
-        size: Option<ProblemSize>,
-        device: Option<String>,
-    ) -> Result<(), Invalid> {
-        if self.rows.is_empty() {
-            (self.key, self.size, self.device) = (key, size, device);
-        } else if (&self.key, self.size, &self.device) != (&key, size, &device) {
-            invalid!("it is of another key, size or device; a recording is of one problem on one device");
+    /// The values are in the order of `names`.
+    pub(super) fn push(&mut self, values: Vec<Value>, outcome: Outcome) {
+        let position = *self.positions.entry(self.subject.clone()).or_insert(self.groups.len());
+        if position == self.groups.len() {
+            self.groups.push((self.subject.clone(), Vec::new()));
         }
-        Ok(())
+        self.groups[position].1.push((values, outcome));
     }
 }
 

@@ -7,7 +7,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
-use super::{Contents, FAILED_TIME, python, timed};
+use super::{Contents, FAILED_TIME, Subject, python, timed};
 use crate::problem::ProblemSize;
 use crate::trial::{Failure, FailureKind, Outcome};
 use crate::{Invalid, Value, invalid};
@@ -92,15 +92,12 @@ pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
     } else {
         Json::Array(vec![cache.problem_size])
     };
-    Ok(Contents {
-        key: Some(cache.kernel_name),
-        size: size(axes),
-        device: cache.device_name,
-        names: cache.tune_params_keys,
-        rows,
-        // Two runs that share a cache file may both append a configuration, and Python keeps the last.
-        may_repeat: true,
-    })
+    let subject = Subject { key: Some(cache.kernel_name), size: size(axes), device: cache.device_name };
+    // Two runs that share a cache file may both append a configuration, and Python keeps the last.
+    let mut contents =
+        Contents { subject, names: cache.tune_params_keys, may_repeat: true, ..Contents::default() };
+    rows.into_iter().for_each(|(values, outcome)| contents.push(values, outcome));
+    Ok(contents)
 }
 
 /// `None` for a size that is an expression or a function.

@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
-use super::{Contents, milliseconds, timed};
+use super::{Contents, Subject, milliseconds, timed};
 use crate::trial::{Failure, FailureKind, Outcome};
-use crate::{Invalid, Value, invalid};
+use crate::{Invalid, Value};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -39,14 +39,11 @@ struct Pair {
 pub(super) fn read(text: &str) -> Result<Contents, Invalid> {
     let File { metadata, results } =
         serde_json::from_str(text).map_err(|error| Invalid(format!("not KTT's results: {error}")))?;
-    let (unit, mut contents) = (
-        milliseconds(&metadata.time_unit)?,
-        Contents { device: metadata.device, may_repeat: true, ..Contents::default() },
-    );
+    let (unit, mut contents) =
+        (milliseconds(&metadata.time_unit)?, Contents { may_repeat: true, ..Contents::default() });
     for (entry, number) in results.into_iter().zip(1..) {
-        if *contents.key.get_or_insert_with(|| entry.kernel_name.clone()) != entry.kernel_name {
-            invalid!("result {number} is of another kernel; a recording is of one problem on one device");
-        }
+        contents.subject =
+            Subject { key: Some(entry.kernel_name), size: None, device: metadata.device.clone() };
         let failed = |kind| Ok(Outcome::Failed(Failure::new(kind, format!("recorded as {}", entry.status))));
         let outcome = match entry.status.as_str() {
             "Ok" => timed(Some(entry.total_duration * unit)),

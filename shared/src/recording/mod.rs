@@ -17,7 +17,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use self::contents::{Contents, milliseconds, timed};
+use self::contents::{Contents, Row, Subject, milliseconds, timed};
 pub use self::prior::Prior;
 pub use self::python::spell as spell_as_python;
 use crate::problem::{Compression, Input, Problem, ProblemSize};
@@ -54,16 +54,24 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// Reads CSV, a Kernel Tuner cache file, T4 results or KTT's, gzipped or not.
-    pub fn read(path: &Path) -> Result<Self, FileError> {
+    /// Reads CSV, a Kernel Tuner cache file, T4 results or KTT's, gzipped or not. It gives a recording for each key,
+    /// size and device in the file.
+    pub fn read_all(path: &Path) -> Result<Vec<Self>, FileError> {
         let read = || {
             let unpacked = Compression::of_file(path).unpack(File::open(path)?);
-            Self::parse(path, &text::read(unpacked, MAX_RECORDING_BYTES)?)
+            Self::parse_all(path, &text::read(unpacked, MAX_RECORDING_BYTES)?)
         };
         read().map_err(|cause: Invalid| FileError::new(path, cause))
     }
 
-    fn parse(path: &Path, text: &str) -> Result<Self, Invalid> {
+    /// Like [`Recording::read_all`], for a file that must hold only one.
+    pub fn read(path: &Path) -> Result<Self, FileError> {
+        let only = <[Self; 1]>::try_from(Self::read_all(path)?);
+        only.map(|[recording]| recording)
+            .map_err(|_| FileError::new(path, "it must be of one problem on one device"))
+    }
+
+    fn parse_all(path: &Path, text: &str) -> Result<Vec<Self>, Invalid> {
         let contents = match text.trim_start().starts_with('{') {
             false
                 if path.to_string_lossy().trim_end_matches(".gz").ends_with(".json")
@@ -81,12 +89,37 @@ impl Recording {
                 "this JSON is not a Kernel Tuner cache file, and has no `results` of T4 or `Results` of KTT"
             ),
         };
-        let Some((first, _)) = contents.rows.first() else { invalid!("it holds no measurement") };
+        let Contents { names, groups, may_repeat, .. } = contents;
+        if groups.is_empty() {
+            invalid!("it holds no measurement");
+        }
+        let digest = Digest::of_bytes(text.as_bytes());
+        let is_shared = groups.len() > 1;
+        let recording = |(subject, rows): (Subject, Vec<Row>)| {
+            let digest = if is_shared {
+                Digest::of(&(digest, &subject.key, subject.size, &subject.device))
+            } else {
+                digest
+            };
+            Self::of_rows(path, digest, subject, &names, rows, may_repeat)
+        };
+        groups.into_iter().map(recording).collect()
+    }
+
+    fn of_rows(
+        path: &Path,
+        digest: Digest,
+        subject: Subject,
+        names: &[String],
+        rows: Vec<Row>,
+        may_repeat: bool,
+    ) -> Result<Self, Invalid> {
+        let first = rows.first().map_or(&[][..], |(values, _)| values);
         let column = |(name, value): (&String, &Value)| Parameter::new(name, Vec::new(), value.clone());
-        let mut parameters: Vec<_> = contents.names.iter().zip(first).map(column).collect();
+        let mut parameters: Vec<_> = names.iter().zip(first).map(column).collect();
         let mut positions = vec![HashMap::new(); parameters.len()];
         let mut outcomes = BTreeMap::new();
-        for (values, outcome) in contents.rows {
+        for (values, outcome) in rows {
             let point = values.into_iter().zip(&mut parameters).zip(&mut positions).map(
                 |((value, parameter), known)| {
                     *known.entry(value.to_string()).or_insert_with(|| {
@@ -99,21 +132,23 @@ impl Recording {
             let point = Point(point.collect());
             if outcomes
                 .insert(point.clone(), outcome.clone())
-                .is_some_and(|earlier| earlier != outcome && !contents.may_repeat)
+                .is_some_and(|earlier| earlier != outcome && !may_repeat)
             {
                 let values = parameters.iter().zip(&point.0).map(|(p, &at)| p.values[at as usize].clone());
-                let config = Config(values.collect()).describe(&contents.names);
-                invalid!("it has two results for {config}; a recording is of one problem on one device");
+                let config = Config(values.collect()).describe(names);
+                invalid!(
+                    "it has two results for {config}; several studies need the columns key, problem_size or device"
+                );
             }
         }
         let (named_key, named_size) = name_as_capture(path).unzip();
         Ok(Self {
             path: path.to_owned(),
-            device: contents.device.filter(|name| !name.trim().is_empty()),
-            digest: Digest::of_bytes(text.as_bytes()),
-            key: contents.key.filter(|key| !key.trim().is_empty()).or(named_key),
-            size: contents.size.or(named_size),
-            size_is_a_guess: contents.size.is_none() && named_size.is_some_and(|size| size.0[1..] == [1, 1]),
+            device: subject.device.filter(|name| !name.trim().is_empty()),
+            digest,
+            key: subject.key.filter(|key| !key.trim().is_empty()).or(named_key),
+            size: subject.size.or(named_size),
+            size_is_a_guess: subject.size.is_none() && named_size.is_some_and(|size| size.0[1..] == [1, 1]),
             parameters,
             outcomes,
         })
@@ -130,6 +165,11 @@ impl Recording {
         };
         problem.validate().map_err(|cause| FileError::new(&self.path, cause))?;
         Ok(Input { path: self.path.clone(), problem, data: BTreeMap::new() })
+    }
+
+    /// Whether the file says that it is of another size. That is quicker to tell than [`Recording::fit`].
+    pub fn is_of_another_size(&self, size: ProblemSize) -> bool {
+        !self.size_is_a_guess && self.size.is_some_and(|own| own != size)
     }
 
     /// Adds this recording's configurations to the space of another that it fits.

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
-use super::{Contents, FAILED_TIME, milliseconds, python, timed};
+use super::{Contents, FAILED_TIME, Subject, milliseconds, python, timed};
 use crate::problem::ProblemSize;
 use crate::trial::{Failure, FailureKind, Outcome};
 use crate::{Invalid, Value, invalid};
@@ -83,14 +83,15 @@ fn add(contents: &mut Contents, entry: Entry, unit: Option<&str>) -> Result<(), 
         "correct" | "correctness" => failed(FailureKind::WrongOutput),
         other => invalid!("unknown invalidity `{other}`"),
     };
-    contents.agree(entry.key, entry.problem_size, entry.device)?;
+    contents.subject = Subject { key: entry.key, size: entry.problem_size, device: entry.device };
     let pair = |(name, json): (String, Json)| (name, python::parameter_value(&json));
     contents.add(entry.configuration.into_iter().map(pair).collect(), outcome)
 }
 
 /// Some versions of KTT write every value as a string. Those that read as a number or a bool become one.
 fn read_quoted_values(contents: &mut Contents) {
-    let mut values: Vec<&mut Value> = contents.rows.iter_mut().flat_map(|(values, _)| values).collect();
+    let mut values: Vec<&mut Value> =
+        contents.groups.iter_mut().flat_map(|(_, rows)| rows).flat_map(|(values, _)| values).collect();
     if values.iter().all(|value| matches!(value, Value::Text(_))) {
         values.iter_mut().for_each(|value| **value = Value::parse(&value.to_string()));
     }

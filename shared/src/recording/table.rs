@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use csv::{ReaderBuilder, StringRecord, Trim};
 use regex::Regex;
 
-use super::Contents;
+use super::{Contents, Subject};
 use crate::text::require_utf8;
 use crate::trial::{Failure, FailureKind, Millis, Outcome, Timing};
 use crate::{Invalid, Value, invalid};
@@ -190,12 +190,13 @@ fn read_rows(header: &StringRecord, rows: Vec<StringRecord>, separator: u8) -> R
                 ),
             },
         };
-        let mut agree = || {
-            let size = get(size).map(str::parse).transpose()?;
-            contents.agree(get(key).map(Into::into), size, get(device).map(Into::into))
-        };
-        agree().map_err(|error| error.within(format_args!("line {line}")))?;
-        contents.rows.push((parameters.iter().map(|&at| value(cell(row, at))).collect(), outcome));
+        let size = get(size)
+            .map(str::parse)
+            .transpose()
+            .map_err(|error: Invalid| error.within(format_args!("line {line}")))?;
+        contents.subject =
+            Subject { key: get(key).map(Into::into), size, device: get(device).map(Into::into) };
+        contents.push(parameters.iter().map(|&at| value(cell(row, at))).collect(), outcome);
     }
     Ok(contents)
 }

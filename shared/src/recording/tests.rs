@@ -4,7 +4,7 @@ use crate::trial::{FailureKind, Millis};
 const CLEAN: &str = "tile,flag,share,status,time_ms\n8,,0.5,ok,1.25\n16,-O3,0.5,launch_error,\n";
 
 fn parse(name: &str, text: &str) -> Result<Recording, Invalid> {
-    Recording::parse(Path::new(name), text)
+    Ok(Recording::parse_all(Path::new(name), text)?.remove(0))
 }
 
 #[test]
@@ -40,7 +40,6 @@ fn unclear_files_name_the_cause() {
         ("a,time_ms,problem_size\n1,2,large\n", "line 2: "),
         ("a,status,time_ms\n1,fine,2\n", "unknown status `fine`"),
         ("a,status,time_ms\n1,ok,2\n1,ok,3\n", "two results for a=1"),
-        ("a,time_ms,device\n1,2,X\n2,3,Y\n", "one problem on one device"),
     ] {
         let error = parse("r.csv", text).err().unwrap();
         assert!(error.0.contains(cause), "{error}");
@@ -73,7 +72,7 @@ fn a_kernel_tuner_cache_gives_its_device_size_and_failures() {
 }
 
 fn statuses(text: &str) -> Vec<String> {
-    let recording = Recording::parse("r.json".as_ref(), text).unwrap();
+    let recording = parse("r.json", text).unwrap();
     recording
         .outcomes
         .values()
@@ -127,14 +126,8 @@ fn a_cache_files_size_may_have_a_point_and_its_times_may_not_be_text() {
             r#"{{"device_name": "D", "kernel_name": "k", "problem_size": [1e3, 2], "tune_params_keys": ["a"], "cache": {{"1": {{"a": 1, "time": {time}}}}}}}"#
         )
     };
-    assert_eq!(
-        Recording::parse("r.json".as_ref(), &cache("2")).unwrap().size,
-        Some(ProblemSize([1000, 2, 1]))
-    );
-    assert_eq!(
-        Recording::parse("r.json".as_ref(), &cache("\"2\"")).err().unwrap().0,
-        "result 1: it has no time above 0"
-    );
+    assert_eq!(parse("r.json", &cache("2")).unwrap().size, Some(ProblemSize([1000, 2, 1])));
+    assert_eq!(parse("r.json", &cache("\"2\"")).err().unwrap().0, "result 1: it has no time above 0");
 }
 
 #[test]
@@ -163,4 +156,13 @@ fn t4_values_that_are_all_in_quotes_match_numbers_and_bools() {
         "correctness": 1, "times": {"runtimes": [2]}}]}"#;
     let config = Config(vec![Value::Float(0.5), Value::Bool(true)]);
     assert!(parse("r.json", text).unwrap().outcome(&["a".into(), "b".into()], &config).is_some());
+}
+
+#[test]
+fn a_results_file_gives_a_recording_for_each_size_and_device() {
+    let text = "a,time_ms,problem_size,device\n1,2,8,X\n1,3,16,X\n1,4,8,Y\n2,5,8,X\n";
+    let all = Recording::parse_all("r.csv".as_ref(), text).unwrap();
+    let found =
+        all.iter().map(|own| (own.size.unwrap().0[0], own.device.as_deref().unwrap(), own.outcomes.len()));
+    assert_eq!(Vec::from_iter(found), [(8, "X", 2), (16, "X", 1), (8, "Y", 1)]);
 }

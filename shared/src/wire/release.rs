@@ -24,6 +24,9 @@ pub struct Manifest {
     pub restores: Option<i64>,
     /// The SHA-256 of each file, by name.
     pub files: BTreeMap<String, Digest>,
+    /// The same for the selectors beside them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub selectors: BTreeMap<String, Digest>,
     #[serde(default, skip_serializing_if = "Channel::is_default")]
     pub channel: Channel,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -100,13 +103,30 @@ pub struct Tag {
 }
 
 impl Manifest {
+    /// The wisdom files and then the selectors.
+    pub fn all_files(&self) -> impl Iterator<Item = (&String, &Digest)> {
+        self.files.iter().chain(&self.selectors)
+    }
+
+    /// The digest of a wisdom file or a selector.
+    pub fn digest_of(&self, name: &str) -> Option<Digest> {
+        self.files.get(name).or(self.selectors.get(name)).copied()
+    }
+
     /// Names from a server or a bucket become paths.
     pub fn validate(&self) -> Result<(), Invalid> {
         if self.format != MANIFEST_FORMAT {
             invalid!("the release has format {}; upgrade tunefleet to read it", self.format);
         }
-        match self.files.keys().find(|name| sanitize(name) != **name || !name.ends_with(".wisdom")) {
-            Some(name) => invalid!("the release has a file called `{name}`, which is no wisdom file's name"),
+        let mut names = self
+            .files
+            .keys()
+            .map(|name| (name, ".wisdom"))
+            .chain(self.selectors.keys().map(|name| (name, ".selector")));
+        match names.find(|(name, ending)| sanitize(name) != **name || !name.ends_with(ending)) {
+            Some((name, _)) => {
+                invalid!("the release has a file called `{name}`, which is no wisdom file's name")
+            }
             None => Ok(()),
         }
     }

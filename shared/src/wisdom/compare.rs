@@ -91,7 +91,7 @@ impl WisdomFile {
             .into_values()
             .filter(|r| own.get(&r.slot()).is_none_or(|own| !stays(own, r)))
             .collect();
-        taken.into_iter().for_each(|record| self.take_record(other, record));
+        self.take_records(other, taken);
         Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! Moves single records from one wisdom file to another, for promotions and rollbacks.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
 use super::line::Line;
@@ -31,6 +33,30 @@ impl WisdomFile {
             let place = self.remove(record.slot());
             self.lines.insert(place, line);
         }
+    }
+
+    /// Like [`WisdomFile::take_record`] for each, in one pass. They must be of different devices or sizes.
+    pub(super) fn take_records(&mut self, other: &Self, records: Vec<&Listing>) {
+        let slot_of = |record: &Listing| (record.device.clone(), record.problem_size);
+        let new_line =
+            |record: &Listing| Line::new(self.in_own_order(other, record).to_string(), &self.objective);
+        let mut new_lines: BTreeMap<_, _> =
+            records.into_iter().map(|record| (slot_of(record), Some(new_line(record)))).collect();
+        for own in self.records() {
+            if new_lines
+                .get(&slot_of(own))
+                .is_some_and(|new| new.iter().any(|line| line.record.as_ref() == Some(own)))
+            {
+                new_lines.remove(&slot_of(own));
+            }
+        }
+        // The first line of a replaced record gets the new one, and any further lines go.
+        let replace = |line: Line| {
+            let slot = line.record.as_ref().map(slot_of);
+            slot.and_then(|slot| new_lines.get_mut(&slot)).map_or(Some(line), Option::take)
+        };
+        self.lines = std::mem::take(&mut self.lines).into_iter().filter_map(replace).collect();
+        self.lines.extend(new_lines.into_values().flatten());
     }
 
     pub fn retain_records(&mut self, wanted: impl Fn(&Listing) -> bool) {

@@ -1,6 +1,6 @@
 //! One wisdom file in memory. Lines that a merge does not concern keep their bytes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::line::{Line, Listing};
 use super::{Match, Record};
 use crate::problem::ProblemSize;
-use crate::space::{Config, Space};
+use crate::space::{Config, Parameter, Space};
 use crate::{Invalid, Value, invalid};
 
 const VERSION: &str = "1.0";
@@ -66,6 +66,10 @@ impl WisdomFile {
             })?;
         if version != VERSION {
             invalid!("it has version {version}, and only {VERSION} is known");
+        }
+        let mut seen = HashSet::new();
+        if let Some(name) = tunable_parameters.iter().find(|name| !seen.insert(*name)) {
+            invalid!("its header lists the parameter `{name}` twice; repair the file or move it away");
         }
         let lines = lines.into_iter().map(|line| Line::new(line.to_owned(), &objective)).collect();
         Ok(Self { key, objective, parameters: tunable_parameters, header, lines })
@@ -178,8 +182,10 @@ impl WisdomFile {
         self.lines.insert(place, Line::new(record.to_json(&config).to_string(), &self.objective));
 
         let outside = |other: &&Listing| {
-            let values = self.in_order_of(space, other).0;
-            space.parameters.iter().zip(&values).any(|(parameter, value)| parameter.position(value).is_none())
+            let is_unlisted = |parameter: &Parameter| {
+                self.value(other, &parameter.name).is_some_and(|value| parameter.position(value).is_none())
+            };
+            space.parameters.iter().any(is_unlisted)
         };
         remarks.extend(self.records().filter(outside).map(|other| {
             format!(

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::{Merge, Record, WisdomFile, file_name};
 use crate::metric::Objective;
 use crate::problem::Problem;
+use crate::selector::{self, SelectorFile};
 use crate::text::{self, MIB};
 use crate::{FileError, Invalid, files};
 
@@ -61,6 +62,25 @@ impl Folder {
         })
     }
 
+    /// Merges winners of one key with a single write. `record_for` gives each its final form, under the file's lock.
+    pub fn merge_all<Winner>(
+        &self,
+        winners: &[(&Problem, Winner)],
+        record_for: impl Fn(&WisdomFile, &Problem, &Winner) -> Record,
+    ) -> Result<Vec<Merge>, FileError> {
+        let Some((first, _)) = winners.first() else { return Ok(Vec::new()) };
+        self.update(&file_name(&first.key), || {
+            let mut file = self.read(first)?;
+            let merge = |(problem, winner): &(&Problem, Winner)| {
+                let record = record_for(&file, problem, winner);
+                file.merge(&problem.space, &record)
+            };
+            let merges: Vec<_> = winners.iter().map(merge).collect();
+            let is_changed = merges.iter().any(|merge| matches!(merge, Merge::Written(_)));
+            Ok((is_changed.then(|| file.to_string()), merges))
+        })
+    }
+
     /// Takes in the records of a file from elsewhere.
     pub fn absorb(&self, other: &WisdomFile) -> Result<(), FileError> {
         let path = self.path(&other.key);
@@ -76,6 +96,25 @@ impl Folder {
 
     pub fn replace(&self, name: &str, contents: String) -> Result<(), FileError> {
         self.update(name, || Ok((Some(contents), ())))
+    }
+
+    /// Writes a key's selector or, for `None`, removes it.
+    pub fn set_selector(&self, key: &str, selector: Option<&SelectorFile>) -> Result<(), FileError> {
+        let name = selector::file_name(key);
+        match selector {
+            Some(selector) => self.replace(&name, selector.encode()),
+            None => self.remove(&name).map(drop),
+        }
+    }
+
+    /// Returns whether there was such a file.
+    pub fn remove(&self, name: &str) -> Result<bool, FileError> {
+        let path = self.0.join(name);
+        match fs::remove_file(&path) {
+            Ok(()) => Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(FileError::new(&path, format!("cannot remove: {error}"))),
+        }
     }
 
     /// Works out a file's new contents, if any, under a lock. Readers see the old file or the new one.
@@ -101,8 +140,12 @@ impl Folder {
     }
 }
 
+pub fn read_text(path: &Path) -> Result<String, Invalid> {
+    text::read_file(path, MAX_WISDOM_BYTES)
+}
+
 pub fn read_file(path: &Path) -> Result<WisdomFile, FileError> {
-    let file = text::read_file(path, MAX_WISDOM_BYTES).and_then(|text| WisdomFile::open(&text));
+    let file = read_text(path).and_then(|text| WisdomFile::open(&text));
     file.map_err(|cause| FileError::new(path, cause))
 }
 

@@ -5,6 +5,7 @@ use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use crate::Digest;
 use crate::problem::ProblemSize;
 use crate::space::Config;
 
@@ -51,6 +52,11 @@ impl Listing {
     /// The number of the job that wrote it.
     pub fn job(&self) -> Option<i64> {
         self.json["environment"]["job"].as_i64()
+    }
+
+    /// The digest of the problem that it was tuned for.
+    pub fn problem(&self) -> Option<Digest> {
+        self.noted("problem")?.parse().ok()
     }
 
     /// Its speed over what the application ran before it was tuned.

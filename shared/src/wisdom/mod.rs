@@ -14,9 +14,9 @@ use serde_json::{Map, Value as Json, json};
 
 pub use self::compare::{Change, Side, diff};
 pub use self::file::{Merge, WisdomFile};
-pub use self::folder::{Folder, read_file};
+pub use self::folder::{Folder, read_file, read_text};
 pub use self::line::Listing;
-pub use self::lookup::Match;
+pub use self::lookup::{Index, Match};
 use crate::metric::Objective;
 use crate::problem::ProblemSize;
 use crate::space::Config;

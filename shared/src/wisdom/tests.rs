@@ -161,3 +161,30 @@ fn absorbing_reorders_values_and_lets_the_later_date_win() {
     assert_eq!(changes.iter().map(Change::kind).collect::<Vec<_>>(), ["changed", "added"]);
     assert!(open(&[HEADER]).absorb(&open(&[&HEADER.replace("\"b\"", "\"c\"")])).is_err());
 }
+
+#[test]
+fn the_index_finds_the_record_that_a_search_of_the_file_finds() {
+    let line = |number: u64| {
+        let (size, time, device) = (number * 7 % 23 + 1, number % 3, ["A", "B"][number as usize % 2]);
+        format!(
+            r#"{{"config":[{number}],"problem_size":[{size},2],"time":{time},"environment":{{"device_name":"{device}"}}}}"#
+        )
+    };
+    let header = r#"{"version":"1.0","objective":"time","key":"k","tunable_parameters":["p"]}"#.to_owned();
+    let file =
+        WisdomFile::open(&Vec::from_iter([header].into_iter().chain((0..30).map(line))).join("\n")).unwrap();
+    let index = Index::new(&file);
+    for device in ["A", "B", "C"] {
+        for size in (1..60).flat_map(|x| [[x, 1, 1], [x, 2, 1], [x << 32, 1, 1]]).map(ProblemSize) {
+            assert_eq!(index.lookup(device, size), file.lookup(device, size), "{device} {size}");
+        }
+    }
+}
+
+#[test]
+fn a_header_that_names_a_parameter_twice_is_refused() {
+    let header =
+        r#"{"version": "1.0", "objective": "time", "key": "k", "tunable_parameters": ["a", "b", "a"]}"#;
+    let error = WisdomFile::open(header).err().unwrap();
+    assert!(error.to_string().contains("`a` twice"), "{error}");
+}

@@ -3,7 +3,8 @@
 mod builder;
 pub(crate) mod replay;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
@@ -11,8 +12,9 @@ use rayon::prelude::*;
 use tunefleet_shared::capture::{self, SearchPaths};
 use tunefleet_shared::device::Attributes;
 use tunefleet_shared::metric::Objective;
-use tunefleet_shared::problem::{ArgumentRule, Checking, Input, Problem};
+use tunefleet_shared::problem::{ArgumentRule, Checking, Input, Problem, ProblemSize};
 use tunefleet_shared::problem_file::{self, Declared};
+use tunefleet_shared::selector::sizes::representatives;
 use tunefleet_shared::space::{Count, Domain};
 use tunefleet_shared::{FileError, Invalid, wisdom};
 
@@ -181,37 +183,41 @@ pub(crate) fn with_folders_opened(sources: &[Source]) -> anyhow::Result<Vec<Sour
 
 /// Drops a problem that is given twice, and refuses two whose records would get in each other's way.
 fn without_clashes(inputs: Vec<Input>) -> anyhow::Result<Vec<Input>> {
-    let mut kept: Vec<(String, Input)> = Vec::new();
-    'inputs: for input in inputs {
+    let mut kept: Vec<Input> = Vec::new();
+    let mut first_of_file = HashMap::new();
+    let mut of_record = HashMap::new();
+    for input in inputs {
         let new = &input.problem;
         let file = wisdom::file_name(&new.key);
-        for (_, earlier) in kept.iter().filter(|(other, _)| *other == file) {
+        let both = |earlier: &Input| format!("{} and {}", earlier.path.display(), input.path.display());
+        if let Some(earlier) = kept.get(*first_of_file.entry(file.clone()).or_insert(kept.len())) {
             let old = &earlier.problem;
-            let both = format!("{} and {}", earlier.path.display(), input.path.display());
-            if old == new {
-                continue 'inputs;
-            }
             ensure!(
                 old.key == new.key,
-                "{both}: the keys `{}` and `{}` both need {file}; rename one",
+                "{}: the keys `{}` and `{}` both need {file}; rename one",
+                both(earlier),
                 old.key,
                 new.key
-            );
-            ensure!(
-                old.size != new.size,
-                "{both} differ, but both are {}; only one can have the record",
-                new.title()
             );
             let [old_names, new_names] = [old, new].map(|problem| BTreeSet::from_iter(problem.space.names()));
             ensure!(
                 old_names == new_names,
-                "{both} have the key `{}` but other parameters; capture both anew, or give one another key",
+                "{} have the key `{}` but other parameters; capture both anew, or give one another key",
+                both(earlier),
                 new.key
             );
         }
-        kept.push((file, input));
+        match kept.get(*of_record.entry((file, new.size)).or_insert(kept.len())) {
+            None => kept.push(input),
+            Some(earlier) => ensure!(
+                earlier.problem == *new,
+                "{} differ, but both are {}; only one can have the record",
+                both(earlier),
+                new.title()
+            ),
+        }
     }
-    Ok(kept.into_iter().map(|(_, input)| input).collect())
+    Ok(kept)
 }
 
 /// Counts the valid configurations on a device, and those left out because a restriction cannot be computed for
@@ -251,4 +257,18 @@ fn warn_of_uncomputable(input: &Input, domain: &Domain, events: &Events) -> u128
         input.path.display()
     ));
     count.configurations
+}
+
+/// Keeps, for each key, the `count` sizes that stand best for all of its sizes.
+pub(crate) fn keep_representatives(inputs: &mut Vec<Input>, count: Option<NonZero<usize>>, events: &Events) {
+    let Some(count) = count.map(NonZero::get) else { return };
+    let mut sizes_by_key: BTreeMap<String, Vec<ProblemSize>> = BTreeMap::new();
+    for Input { problem, .. } in inputs.iter() {
+        sizes_by_key.entry(problem.key.clone()).or_default().push(problem.size);
+    }
+    for (key, sizes) in sizes_by_key.iter_mut().filter(|(_, sizes)| sizes.len() > count) {
+        events.note(format_args!("`{key}`: tuning {count} of its {} sizes", sizes.len()));
+        *sizes = representatives(sizes, count).into_iter().map(|position| sizes[position]).collect();
+    }
+    inputs.retain(|input| sizes_by_key[&input.problem.key].contains(&input.problem.size));
 }

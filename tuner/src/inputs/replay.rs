@@ -1,5 +1,6 @@
 //! Simulated devices, and the problems that their recordings stand for.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -27,9 +28,15 @@ pub struct ReplayOptions {
 
 impl ReplayOptions {
     pub(crate) fn devices(&self) -> Result<Vec<ReplayDevice>, FileError> {
-        let read = |(device, path): &(Option<String>, PathBuf)| Ok((device.clone(), Recording::read(path)?));
-        let mut devices =
-            ReplayDevice::group(self.recordings.iter().map(read).collect::<Result<_, FileError>>()?);
+        let mut recordings = Vec::new();
+        for (device, path) in &self.recordings {
+            let of_file = Recording::read_all(path)?;
+            if device.is_some() && of_file.iter().any(|recording| recording.device != of_file[0].device) {
+                return Err(FileError::new(path, "it holds several devices, which cannot share one name"));
+            }
+            recordings.extend(of_file.into_iter().map(|recording| (device.clone(), recording)));
+        }
+        let mut devices = ReplayDevice::group(recordings);
         for device in &mut devices {
             device.delay = self.delay;
             device.distort(self.noise, self.slowdown);
@@ -55,6 +62,22 @@ pub(crate) fn classes_for(replays: &[ReplayDevice], input: &Input) -> anyhow::Re
         .with_context(|| input.path.display().to_string())
 }
 
+/// Leaves out the sizes of a problem file that a file of many sizes lacks.
+pub(crate) fn keep_recorded_sizes(inputs: &mut Vec<Input>, replays: &[ReplayDevice], events: &Events) {
+    let recordings = || replays.iter().flat_map(ReplayDevice::recordings);
+    let is_recorded = |input: &Input| {
+        recordings().any(|own| !own.is_of_another_size(input.problem.size) && own.fit(&input.problem).is_ok())
+    };
+    let files_with_recordings: HashSet<_> =
+        inputs.iter().filter(|input| is_recorded(input)).map(|input| input.path.clone()).collect();
+    let lacking =
+        inputs.extract_if(.., |input| files_with_recordings.contains(&input.path) && !is_recorded(input));
+    let titles: Vec<_> = lacking.map(|input| input.problem.title()).collect();
+    if !titles.is_empty() {
+        events.warn(format_args!("these have no recording, and are left out: {}", titles.join(", ")));
+    }
+}
+
 /// Recordings of one key and size, on several devices, are one problem with all their configurations.
 pub(crate) fn recorded_problems(
     replays: &[ReplayDevice],
@@ -62,12 +85,18 @@ pub(crate) fn recorded_problems(
     events: &Events,
 ) -> anyhow::Result<Vec<Input>> {
     let mut problems: Vec<Input> = Vec::new();
+    let mut described = HashSet::new();
     for recording in replays.iter().flat_map(ReplayDevice::recordings) {
         let input = recording.to_input()?;
         // Any column that is not known is taken for a parameter, so the user should see them.
         let parameters = input.problem.space.names().join(", ");
-        events.note(format_args!("{}: the parameters are {parameters}", input.path.display()));
-        match problems.iter_mut().find(|known| known.problem.title() == input.problem.title()) {
+        if described.insert(&recording.path) {
+            events.note(format_args!("{}: the parameters are {parameters}", input.path.display()));
+        }
+        match problems
+            .iter_mut()
+            .find(|known| known.problem.size == input.problem.size && known.problem.key == input.problem.key)
+        {
             Some(known) if recording.fit(&known.problem).is_ok() => recording.widen(&mut known.problem.space),
             _ => problems.push(input),
         }

@@ -14,7 +14,7 @@ use crate::event::{Event, Events};
 const REMOTE_PAUSE: Duration = Duration::from_millis(500);
 /// A job on this machine can take under a second, so its end must be seen soon.
 const MIN_LOCAL_PAUSE: Duration = Duration::from_millis(10);
-const MAX_LOCAL_PAUSE: Duration = Duration::from_millis(400);
+
 /// A job of many studies is slow to look at, and the worker needs the database too. So the pause is this
 /// many times as long as the last look.
 const LOCAL_PAUSE_PER_LOOK: u32 = 4;
@@ -90,9 +90,7 @@ impl Follower<'_> {
                 return Ok(Followed { status, dead_end });
             }
             let pause = match self.polling {
-                Polling::InProcess => {
-                    (LOCAL_PAUSE_PER_LOOK * began.elapsed()).clamp(MIN_LOCAL_PAUSE, MAX_LOCAL_PAUSE)
-                }
+                Polling::InProcess => (LOCAL_PAUSE_PER_LOOK * began.elapsed()).max(MIN_LOCAL_PAUSE),
                 Polling::RemoteWorkers | Polling::Remote => REMOTE_PAUSE,
             };
             stop.run_until_cancelled(tokio::time::sleep(pause)).await;

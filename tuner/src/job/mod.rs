@@ -2,9 +2,11 @@
 
 mod follow;
 mod priors;
+mod selectors;
 mod wisdom_writer;
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -21,6 +23,7 @@ use tunefleet_shared::wire::{
 
 pub(crate) use self::follow::{Follower, Polling};
 use self::priors::PriorFile;
+pub(crate) use self::selectors::write_selectors;
 pub(crate) use self::wisdom_writer::WisdomWriter;
 use crate::Tuner;
 use crate::error::{Error, OrBadInput, Result};
@@ -48,6 +51,8 @@ pub struct JobOptions {
     pub force: bool,
     /// Files of results or of wisdom from elsewhere, which steer the search.
     pub priors: Vec<PathBuf>,
+    /// Of each key's sizes, only this many are tuned: those that stand best for all.
+    pub max_sizes: Option<NonZero<usize>>,
 }
 
 impl Default for JobOptions {
@@ -60,6 +65,7 @@ impl Default for JobOptions {
             sanitize: false,
             force: false,
             priors: Vec::new(),
+            max_sizes: None,
         }
     }
 }
@@ -185,6 +191,7 @@ impl Tuner {
             }
         }
         let mut inputs = options.reading.read(&sources, &self.events).or_bad_input()?;
+        inputs::keep_representatives(&mut inputs, options.max_sizes, &self.events);
         inputs.iter().for_each(|input| inputs::warn_of_uncomputable_on_typical(input, &self.events));
         let _references = self.machine.compute_foreign_references(&mut inputs).await.or_bad_input()?;
         let items = options.items(inputs, &Selector::Named(fleet.device_names.clone())).or_bad_input()?;

@@ -18,7 +18,7 @@ use crate::Tuner;
 use crate::embedded::{Embedded, Ended, LocalJob};
 use crate::error::{Error, OrBadInput, Result};
 use crate::inputs::{ReplayOptions, Source};
-use crate::job::{JobOptions, WisdomWriter};
+use crate::job::{JobOptions, WisdomWriter, write_selectors};
 use crate::results::ResultsFile;
 use crate::state::{self, State};
 
@@ -167,12 +167,15 @@ impl Tuning {
         self.job = Some(status.job.id);
         self.stopwatch.lap("tuning");
         self.stopwatch.break_down(&ledger, device_count);
+        let selected =
+            write_selectors(&self.embedded.coordinator, &status.studies, &self.folder, &self.tuner.events)
+                .await;
         let written = match &self.results {
             Some(file) => file.write(&self.embedded.client, &status.studies).await,
             None => Ok(()),
         };
         let is_unfinished = status.job.state == JobState::Running;
-        Ok(Tuned { studies: status.studies, is_unfinished, error: worked.and(written).err() })
+        Ok(Tuned { studies: status.studies, is_unfinished, error: worked.and(selected).and(written).err() })
     }
 
     /// Stops the dashboard and releases the state folder. Returns where the time went, and whether closing succeeded.
@@ -182,7 +185,7 @@ impl Tuning {
             None => Ok(()),
         };
         let closed = removed.and(self.embedded.stop().await);
-        self.stopwatch.lap("writing the results and closing");
+        self.stopwatch.lap("writing selectors and results, and closing");
         (self.stopwatch.finish(self.tuner.machine.pool().usage()), closed)
     }
 }

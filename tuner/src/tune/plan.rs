@@ -1,11 +1,13 @@
 //! Works out what to tune on which device, and finds every fault in the input before anything runs.
 
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{bail, ensure};
 use tempfile::TempDir;
 use tokio::task::block_in_place;
 use tunefleet_shared::device::DeviceClass;
+use tunefleet_shared::metric::Objective;
 use tunefleet_shared::problem::{Input, Language};
 use tunefleet_shared::wire::Selector;
 use tunefleet_shared::wisdom::Folder;
@@ -43,6 +45,8 @@ impl Plan {
             [] if is_simulated => replay::recorded_problems(&replays, &reading, events),
             sources => reading.read(sources, events),
         })?;
+        replay::keep_recorded_sizes(&mut inputs, &replays, events);
+        inputs::keep_representatives(&mut inputs, options.job.max_sizes, events);
         let mut real = Vec::new();
         let mut references = None;
         if !is_simulated {
@@ -63,6 +67,7 @@ impl Plan {
 
         let mut items = Vec::new();
         let mut studies = 0;
+        let mut files = BTreeMap::new();
         for item in options.job.items(inputs, &Selector::Classes(Vec::new()))? {
             let input = &item.input;
             let mut classes = if is_simulated {
@@ -72,8 +77,15 @@ impl Plan {
             };
             classes.iter().try_for_each(|class| inputs::count(input, &class.attributes, events).map(drop))?;
             let problem = &input.problem;
-            let wisdom = folder.read(problem)?;
-            wisdom.damage().inspect(|damage| events.warn(damage));
+            let wisdom =
+                match files.entry((problem.key.clone(), Objective::label(problem.objective.as_ref()))) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(place) => {
+                        let file = place.insert(folder.read(problem)?);
+                        file.damage().inspect(|damage| events.warn(damage));
+                        file
+                    }
+                };
             classes.retain(|class| {
                 let is_skipped = options.conflict == Conflict::Ignore
                     && wisdom.covers(&class.name, problem.size, class.is_simulated());

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::anyhow;
+use serde::Serialize;
 use tunefleet_shared::problem::ProblemSize;
-use tunefleet_shared::wisdom::{Listing, Match, WisdomFile};
+use tunefleet_shared::selector::Expectation;
+use tunefleet_shared::space::Config;
+use tunefleet_shared::wisdom::{Index, Listing, Match};
 
 use super::WisdomSource;
 use crate::Tuner;
 use crate::connection::Connection;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 pub struct ExplainOptions {
     pub source: WisdomSource,
@@ -29,6 +31,16 @@ pub struct Lookup {
     pub device: String,
     /// None if it falls back on its default.
     pub found: Option<(Match, Listing)>,
+    /// Present if the key's selector picks a configuration here.
+    pub selection: Option<Selection>,
+}
+
+#[derive(Serialize)]
+pub struct Selection {
+    /// In the order of the look-up's parameters.
+    pub config: Config,
+    pub simulated: bool,
+    pub expected: Option<Expectation>,
 }
 
 impl Tuner {
@@ -37,17 +49,12 @@ impl Tuner {
         options: &ExplainOptions,
         connection: &Connection,
     ) -> Result<Vec<Lookup>> {
-        let mut files = self.read_wisdom(&options.source, connection).await?;
-        files.retain(|file| options.key.as_ref().is_none_or(|key| *key == file.key));
-        if let Some(key) = options.key.as_ref().filter(|_| files.is_empty()) {
-            let source = &options.source;
-            return Err(Error::BadInput(anyhow!(
-                "{source} has no key `{key}`, so the application uses its default"
-            )));
-        }
+        let kernels = self.read_with_selectors(&options.source, options.key.as_slice(), connection).await?;
         let mut devices = BTreeSet::from_iter(options.devices.iter().cloned());
         if devices.is_empty() {
-            devices.extend(files.iter().flat_map(WisdomFile::records).map(|record| record.device.clone()));
+            devices.extend(
+                kernels.iter().flat_map(|(file, _)| file.records()).map(|record| record.device.clone()),
+            );
             if matches!(options.source, WisdomSource::Release(..)) {
                 match connection.client()?.devices().await {
                     Ok(fleet) => devices.extend(fleet.into_iter().map(|known| known.device.class.name)),
@@ -56,17 +63,28 @@ impl Tuner {
             }
         }
         let mut lookups = Vec::new();
-        for file in &files {
+        for (file, selector) in &kernels {
+            let index = Index::new(file);
             let recorded =
                 file.records().map(|record| record.problem_size).filter(|_| options.sizes.is_empty());
             for size in options.sizes.iter().copied().chain(recorded).collect::<BTreeSet<_>>() {
-                lookups.extend(devices.iter().map(|device| Lookup {
-                    key: file.key.clone(),
-                    parameters: file.parameters.clone(),
-                    size,
-                    device: device.clone(),
-                    found: file.lookup(device, size).map(|(kind, record)| (kind, record.clone())),
-                }));
+                for device in &devices {
+                    let found = index.lookup(device, size);
+                    let selection = found.zip(selector.as_ref()).and_then(|((kind, _), selector)| {
+                        let config =
+                            selector.in_order_of(&file.parameters, selector.select(device, size, kind)?)?;
+                        let rule = selector.rule_for(device, kind)?;
+                        Some(Selection { config, simulated: rule.simulated, expected: rule.expected })
+                    });
+                    lookups.push(Lookup {
+                        key: file.key.clone(),
+                        parameters: file.parameters.clone(),
+                        size,
+                        device: device.clone(),
+                        found: found.map(|(kind, record)| (kind, record.clone())),
+                        selection,
+                    });
+                }
             }
         }
         Ok(lookups)

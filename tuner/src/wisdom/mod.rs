@@ -2,16 +2,18 @@
 
 mod explain;
 mod pull;
+mod selectors;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
+use tunefleet_client::Client;
 use tunefleet_shared::FileError;
-use tunefleet_shared::wire::{Channel, Import, ReleaseName};
+use tunefleet_shared::wire::{Channel, Import, Manifest, ReleaseName};
 use tunefleet_shared::wisdom::{self, Change, Folder, WisdomFile};
 
-pub use self::explain::{ExplainOptions, Lookup};
+pub use self::explain::{ExplainOptions, Lookup, Selection};
 pub use self::pull::{PullOptions, Pulled};
 use crate::Tuner;
 use crate::connection::Connection;
@@ -58,20 +60,23 @@ impl Tuner {
         source: &WisdomSource,
         connection: &Connection,
     ) -> Result<Vec<WisdomFile>> {
-        let (channel, release) = match source {
-            WisdomSource::Path(path) => return self.read_wisdom_path(path).or_bad_input(),
-            WisdomSource::Release(channel, release) => {
-                (channel.as_ref().unwrap_or(&connection.channel), release)
-            }
-        };
-        let client = connection.client()?.in_channel(channel.clone());
-        let manifest = client.manifest(release).await?;
-        let mut files = Vec::new();
-        for (name, digest) in manifest.files {
-            let text = client.wisdom_file(manifest.release, &name, digest).await?;
-            files.push(WisdomFile::open(&text).map_err(anyhow::Error::from)?);
+        match (source, self.release_of(source, connection).await?) {
+            (WisdomSource::Path(path), _) => self.read_wisdom_path(path).or_bad_input(),
+            (_, Some((client, manifest))) => released_files(&client, &manifest).await,
+            (_, None) => Ok(Vec::new()),
         }
-        Ok(files)
+    }
+
+    /// The manifest of a source that is a release, with a client for its channel.
+    async fn release_of(
+        &self,
+        source: &WisdomSource,
+        connection: &Connection,
+    ) -> Result<Option<(Client, Manifest)>> {
+        let WisdomSource::Release(channel, release) = source else { return Ok(None) };
+        let client = connection.client()?.in_channel(channel.as_ref().unwrap_or(&connection.channel).clone());
+        let manifest = client.manifest(release).await?;
+        Ok(Some((client, manifest)))
     }
 
     /// The records that differ. Without `old`, it is the release before the latest.
@@ -131,4 +136,13 @@ impl Tuner {
         files.iter().filter_map(WisdomFile::damage).for_each(|damage| self.events.warn(damage));
         Ok(files)
     }
+}
+
+async fn released_files(client: &Client, manifest: &Manifest) -> Result<Vec<WisdomFile>> {
+    let mut files = Vec::new();
+    for (name, &digest) in &manifest.files {
+        let text = client.wisdom_file(manifest.release, name, digest).await?;
+        files.push(WisdomFile::open(&text).map_err(anyhow::Error::from)?);
+    }
+    Ok(files)
 }

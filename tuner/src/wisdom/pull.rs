@@ -9,6 +9,7 @@ use tunefleet_coordinator::Bucket;
 use tunefleet_shared::Digest;
 use tunefleet_shared::counted;
 use tunefleet_shared::device::has_words;
+use tunefleet_shared::selector::name_beside;
 use tunefleet_shared::wire::{Channel, Manifest, ReleaseName};
 use tunefleet_shared::wisdom::{Folder, WisdomFile, file_name};
 
@@ -31,7 +32,7 @@ pub struct PullOptions {
     pub prune: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Pulled {
     pub release: i64,
     /// The names of the files that were replaced.
@@ -40,6 +41,8 @@ pub struct Pulled {
     pub current: Vec<String>,
     /// The names of the files that were pruned.
     pub removed: Vec<String>,
+    /// The names of the selectors that the folder now has from the release.
+    pub selectors: Vec<String>,
 }
 
 enum Origin {
@@ -63,6 +66,27 @@ impl Origin {
             Self::Store(bucket) => bucket.file(digest).await?,
         })
     }
+
+    async fn selector(
+        &self,
+        manifest: &Manifest,
+        name: &str,
+        folder: &Folder,
+    ) -> anyhow::Result<SelectorChange> {
+        let local = std::fs::read(folder.0.join(name)).unwrap_or_default();
+        Ok(match manifest.digest_of(name) {
+            None => SelectorChange::Remove,
+            Some(digest) if Digest::of_bytes(&local) == digest => SelectorChange::Keep,
+            Some(digest) => SelectorChange::Write(self.file(manifest.release, name, digest).await?),
+        })
+    }
+}
+
+/// What becomes of the selector beside a pulled file. One that the release lacks was made for other records.
+enum SelectorChange {
+    Keep,
+    Write(String),
+    Remove,
 }
 
 impl Tuner {
@@ -82,7 +106,7 @@ impl Tuner {
         let is_wanted =
             |name: &str| options.keys.is_empty() || options.keys.iter().any(|key| file_name(key) == name);
 
-        let mut pulled = Pulled { release, updated: Vec::new(), current: Vec::new(), removed: Vec::new() };
+        let mut pulled = Pulled { release, ..Pulled::default() };
         let mut fetched = Vec::new();
         let mut without_devices = Vec::new();
         for (name, &digest) in manifest.files.iter().filter(|(name, _)| is_wanted(name)) {
@@ -107,6 +131,21 @@ impl Tuner {
             return Err(Error::BadInput(anyhow!("release {release} has {lack}; no file was changed")));
         }
         let folder = Folder(options.folder.clone());
+        let names = pulled.current.iter().chain(fetched.iter().map(|(name, _)| *name));
+        let mut selectors = Vec::new();
+        for name in names.map(|name| name_beside(name)) {
+            selectors.push((origin.selector(&manifest, &name, &folder).await?, name));
+        }
+        for (change, name) in selectors {
+            match change {
+                SelectorChange::Remove => _ = folder.remove(&name).map_err(anyhow::Error::from)?,
+                SelectorChange::Keep => pulled.selectors.push(name),
+                SelectorChange::Write(text) => {
+                    folder.replace(&name, text).map_err(anyhow::Error::from)?;
+                    pulled.selectors.push(name);
+                }
+            }
+        }
         for (name, text) in fetched {
             folder.replace(name, text).map_err(anyhow::Error::from)?;
             pulled.updated.push(name.clone());
@@ -118,8 +157,10 @@ impl Tuner {
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
         for name in names.filter(|name| name.ends_with(".wisdom") && !manifest.files.contains_key(name)) {
             if options.prune {
-                let path = options.folder.join(&name);
-                std::fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+                folder
+                    .remove(&name)
+                    .and_then(|_| folder.remove(&name_beside(&name)))
+                    .map_err(anyhow::Error::from)?;
                 pulled.removed.push(name);
             } else {
                 self.events.warn(format_args!(

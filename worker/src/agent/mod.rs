@@ -3,6 +3,7 @@
 mod downloads;
 mod exit_policy;
 mod ledger;
+mod lookahead;
 mod outbox;
 mod slot;
 

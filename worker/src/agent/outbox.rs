@@ -10,8 +10,11 @@ use tunefleet_shared::device::Device;
 use tunefleet_shared::trial::{Millis, Stage, Trial};
 use tunefleet_shared::wire::{Report, Shard, Skipped};
 
-/// With this many trials, a report with the longest reasons or the most samples is still within the coordinator's limit.
-const MAX_TRIALS: usize = 256;
+use super::lookahead::MAX_BATCH;
+
+/// With this many trials and one more batch, a report with the longest reasons or the most samples is still within
+/// the coordinator's limit.
+const MAX_TRIALS: usize = 256 - MAX_BATCH;
 /// Slurm and systemd end a worker by signalling all of its processes, and a compiler or an executor
 /// may die first. So a failure counts only once the worker has outlived it by this much.
 const SETTLING: Duration = Duration::from_millis(100);

@@ -1,5 +1,6 @@
 //! A real device: the compile pool builds for it, and an executor process runs on it.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,21 +13,19 @@ use tunefleet_shared::device::Device;
 use tunefleet_shared::problem::{Binary, Geometry, Input, Problem};
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Failure, Millis, Outcome, Protocol, Stage};
-use tunefleet_shared::wire::Finding;
+use tunefleet_shared::wire::{Finding, StudyId};
 
 use super::assembly::{assemble, target_of};
 use super::disturbance::{Monitor, Verdict};
 use super::reference::{self, Computed, ReferenceRun};
 use crate::backends::{FinalsCode, FoundDevice, registry};
 use crate::build::CompilePool;
-use crate::process::{Executors, Supervisor};
+use crate::process::{Executors, LOADED_PROBLEMS, Supervisor};
 use crate::task::Task;
 use crate::worker_device::WorkerDevice;
 
 /// How many outcomes are kept for configurations that turn out to be the same code with the same launch.
 const REMEMBERED_OUTCOMES: usize = 20_000;
-/// For how many problems a device keeps the outputs of the reference: as many as its executor keeps loaded.
-const REMEMBERED_REFERENCES: usize = 3;
 
 pub struct LocalDevice {
     found: FoundDevice,
@@ -34,7 +33,7 @@ pub struct LocalDevice {
     /// Lock shared by all back ends on one GPU. None for the processor.
     card_lock: Option<Arc<Mutex<()>>>,
     supervisor: Arc<Mutex<Supervisor>>,
-    /// The newest comes first.
+    /// The outputs of the references of as many problems as the executor keeps loaded. The newest comes first.
     references: Mutex<Vec<Arc<Computed>>>,
     monitor: Arc<Monitor>,
     /// Screening outcomes, by the study and the candidate's identity.
@@ -176,7 +175,7 @@ impl LocalDevice {
         let files = tunefleet_shared::files::scratch_folder()?;
         self.run_reference(&mut input, files.path(), task.environment).await?;
         let computed = Arc::new(Computed { origin, task: input.into(), _files: files });
-        references.truncate(REMEMBERED_REFERENCES - 1);
+        references.truncate(LOADED_PROBLEMS - 1);
         references.insert(0, computed.clone());
         Ok(Some(computed))
     }
@@ -200,6 +199,34 @@ impl LocalDevice {
                 work.await
             }
         }
+    }
+
+    /// Measures only those candidates that do something that no earlier one of the study has done.
+    async fn screen(
+        &self,
+        task: &Task,
+        study: StudyId,
+        candidates: &[Candidate],
+        sampling: Sampling,
+    ) -> Result<Vec<Outcome>, Interruption> {
+        let keys = keys_in(study, task, candidates);
+        let mut known: HashMap<Digest, Outcome> =
+            keys.iter().filter_map(|key| Some((*key, self.measured.get(key)?))).collect();
+        let is_new = |&at: &usize| !known.contains_key(&keys[at]) && !keys[..at].contains(&keys[at]);
+        let new: Vec<usize> = (0..keys.len()).filter(is_new).collect();
+        if !new.is_empty() {
+            let batch: Vec<_> = new.iter().map(|&at| candidates[at].clone()).collect();
+            let outcomes =
+                self.measure_undisturbed(task, &batch, sampling).await.map_err(|mut interruption| {
+                    interruption.evidence.iter_mut().for_each(|(at, _)| *at = new[*at]);
+                    interruption
+                })?;
+            for (&at, outcome) in new.iter().zip(outcomes) {
+                self.measured.insert(keys[at], outcome.clone());
+                known.insert(keys[at], outcome);
+            }
+        }
+        Ok(keys.iter().map(|key| known[key].clone()).collect())
     }
 
     /// Repeats a measurement that was disturbed, and flags it if it stays so. A candidate that has crashed or
@@ -252,10 +279,7 @@ impl LocalDevice {
         if !has_failure && self.misbehaviours.is_empty() {
             return;
         }
-        let keys: Vec<_> = candidates
-            .iter()
-            .map(|candidate| Digest::of(&(study, task.environment, candidate.identity())))
-            .collect();
+        let keys = keys_in(study, task, candidates);
         for (at, failure) in evidence_in(outcomes.iter().map(Some)) {
             self.misbehaviours.insert(keys[at], failure);
         }
@@ -288,6 +312,10 @@ impl WorkerDevice for LocalDevice {
 
     fn build_width(&self) -> usize {
         self.pool.width()
+    }
+
+    fn screens_in_batches(&self) -> bool {
+        self.card_lock.is_some()
     }
 
     async fn environment(&self, task: &Task) -> anyhow::Result<Option<Digest>> {
@@ -328,24 +356,15 @@ impl WorkerDevice for LocalDevice {
         protocol: Protocol,
         stage: Stage,
     ) -> Result<Vec<Outcome>, Interruption> {
-        let memo_key = match (candidates.as_slice(), task.brief.study) {
-            ([], _) => return Ok(Vec::new()),
-            ([only], Some(study)) if stage == Stage::Screening => {
-                Some(Digest::of(&(study, task.environment, only.identity())))
+        let mut sampling = Sampling::new(protocol, stage, &task.brief);
+        sampling.is_erratic = self.card_lock.is_none() || task.problem.language().is_host_code();
+        let mut outcomes = match task.brief.study {
+            _ if candidates.is_empty() => Vec::new(),
+            Some(study) if stage == Stage::Screening => {
+                self.screen(task, study, &candidates, sampling).await?
             }
-            _ => None,
+            _ => self.measure_undisturbed(task, &candidates, sampling).await?,
         };
-        let mut outcomes = match memo_key.and_then(|key| self.measured.get(&key)) {
-            Some(known) => vec![known],
-            None => {
-                let mut sampling = Sampling::new(protocol, stage, &task.brief);
-                sampling.is_erratic = self.card_lock.is_none() || task.problem.language().is_host_code();
-                self.measure_undisturbed(task, &candidates, sampling).await?
-            }
-        };
-        if let Some(key) = memo_key {
-            self.measured.insert(key, outcomes[0].clone());
-        }
         self.share_misbehaviours(task, &candidates, &mut outcomes);
         for (outcome, candidate) in outcomes.iter_mut().zip(&candidates) {
             add_build_details(outcome, candidate);
@@ -365,6 +384,11 @@ impl WorkerDevice for LocalDevice {
         let mut supervisor = self.open_supervisor().await?;
         self.exclusively(supervisor.sanitize(&task, &candidate)).await
     }
+}
+
+/// For each candidate, a digest that is equal for those that do the same in a study.
+fn keys_in(study: StudyId, task: &Task, candidates: &[Candidate]) -> Vec<Digest> {
+    candidates.iter().map(|candidate| Digest::of(&(study, task.environment, candidate.identity()))).collect()
 }
 
 /// Compiles the kernels that the device's back end needs for its own work, if it has any.

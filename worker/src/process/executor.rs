@@ -20,7 +20,7 @@ use super::protocol::{Frame, Parent};
 use crate::backends::{load_checker, registry};
 
 /// This many problems stay on the device, since one study's finals often come after the next study's first shards.
-const LOADED_PROBLEMS: usize = 3;
+pub(crate) const LOADED_PROBLEMS: usize = 4;
 /// A problem whose precision is tuned stays in up to this many, so that trials in a row need not load their data anew.
 const LOADED_PRECISIONS: usize = 9;
 /// An array may be on the device three times: live, as its initial contents, and as its reference.
@@ -128,8 +128,13 @@ impl Executor {
                 });
             }
             Request::Save { problem, candidate, files, limit } => {
-                return self
-                    .with_problem(problem, &needed, |loaded| save(loaded[0].1, candidate, &files, limit));
+                let reply = self
+                    .with_problem(problem, &needed, |loaded| save(loaded[0].1, candidate, &files, limit))?;
+                // A reference runs once, and must not push out a problem whose finals are still to come.
+                if let Reply::Done = reply {
+                    self.loaded.retain(|(digest, ..)| *digest != problem);
+                }
+                return Ok(reply);
             }
         }
         Ok(Reply::Done)

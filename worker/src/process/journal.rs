@@ -1,5 +1,6 @@
 //! A file in which an executor notes whose turn it is and who has failed, so that this outlasts its death.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
@@ -15,24 +16,29 @@ enum Entry {
     Failure(usize, Failure),
 }
 
-pub(super) struct Journal(File);
+pub(super) struct Journal {
+    file: File,
+    last_turn: Cell<Option<usize>>,
+}
 
 impl Journal {
     pub(super) fn create(path: &Path) -> io::Result<Self> {
-        File::create(path).map(Self)
+        Ok(Self { file: File::create(path)?, last_turn: Cell::new(None) })
     }
 
     /// If it cannot be written, the culprit of a crash is found by running each candidate alone.
     fn note(&self, entry: &Entry) {
         if let Ok(line) = serde_json::to_string(entry) {
-            drop((&self.0).write_all(format!("{line}\n").as_bytes()));
+            drop((&self.file).write_all(format!("{line}\n").as_bytes()));
         }
     }
 }
 
 impl Witness for Journal {
     fn turn(&self, candidate: usize) {
-        self.note(&Entry::Turn(candidate));
+        if self.last_turn.replace(Some(candidate)) != Some(candidate) {
+            self.note(&Entry::Turn(candidate));
+        }
     }
 
     fn failure(&self, candidate: usize, failure: &Failure) {

@@ -18,6 +18,7 @@ use anyhow::Context;
 
 pub use self::child::{CHILD_COMMAND, ChildProgram};
 pub(crate) use self::compilers::{Compilers, SourceSet};
+pub(crate) use self::executor::LOADED_PROBLEMS;
 use self::protocol::{Parent, Role};
 pub(crate) use self::supervisor::{Executors, Supervisor};
 pub use self::variables::PassedVariables;

@@ -12,7 +12,7 @@ use tunefleet_measure::{Candidate, Fault, Rules, Sampling};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::BackendKind;
 use tunefleet_shared::problem::Binary;
-use tunefleet_shared::trial::{Failure, FailureKind, Outcome};
+use tunefleet_shared::trial::{Failure, FailureKind, Outcome, Stage};
 
 use super::child::{Child, ChildProgram, Lost};
 use super::executor::{Reply, Request};
@@ -184,13 +184,19 @@ impl Supervisor {
     async fn attempt(
         &mut self,
         task: &Task,
-        candidates: Vec<Candidate>,
+        mut candidates: Vec<Candidate>,
         rules: Rules,
     ) -> anyhow::Result<Attempt> {
+        let isolates_kernels =
+            registry::get(self.found.device.class.backend)?.capabilities().isolates_kernels;
+        let leaves_state = self.leaves_state(&candidates)?;
+        // No candidate is screened in a process that the one before it may have changed.
+        if rules.sampling.stage == Stage::Screening && (leaves_state || !isolates_kernels) {
+            candidates.truncate(1);
+        }
         // The executor times each launch itself. This limit is for one that is stuck in the driver.
         let launches = (rules.most_launches() * candidates.len()) as u32;
         let limit = SET_UP_LIMIT + rules.sampling.protocol.timeout_ms.to_duration() * launches;
-        let leaves_state = self.leaves_state(&candidates)?;
         let journal_folder = tunefleet_shared::files::scratch_folder()?;
         let journal = journal_folder.path().join("journal");
         std::fs::File::create(&journal)?;
@@ -213,8 +219,6 @@ impl Supervisor {
                 });
             }
         };
-        let isolates_kernels =
-            registry::get(self.found.device.class.backend)?.capabilities().isolates_kernels;
         let may_be_damaged = !isolates_kernels && outcomes.iter().any(|outcome| outcome.failure().is_some());
         if may_be_damaged || leaves_state {
             self.end_executor().await;

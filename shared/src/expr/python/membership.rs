@@ -15,7 +15,7 @@ const LEAF_LENGTH: usize = 4;
 
 impl Translator<'_> {
     /// Whether `subject` is in `collection`, as arithmetic. None unless that is a range which is long or
-    /// depends on parameters.
+    /// depends on parameters or on the size.
     pub(super) fn in_range(&mut self, subject: &Term, collection: &Python) -> Result<Option<Expr>, Invalid> {
         let is_range = |call: &&ruff_python_ast::ExprCall| {
             is_name(&call.func, "range") && call.arguments.keywords.is_empty()
@@ -32,7 +32,9 @@ impl Translator<'_> {
         if step == 0 {
             return Ok(None);
         }
-        if let (Ok(start), Ok(stop)) = (self.names.constant(&start), self.names.constant(&stop))
+        if !start.reads_size()
+            && !stop.reads_size()
+            && let (Ok(start), Ok(stop)) = (self.names.constant(&start), self.names.constant(&stop))
             && (i128::from(stop.to_int()?) - i128::from(start.to_int()?)) / i128::from(step)
                 <= MAX_COMPARISONS as i128
         {
@@ -69,10 +71,8 @@ impl Translator<'_> {
     }
 
     fn whole_number(&self, expr: &Expr) -> Option<i64> {
-        let mut reads_size = false;
-        expr.walk(&mut |node| reads_size |= matches!(node, Expr::ProblemSize(_)));
         match self.names.constant(expr) {
-            Ok(Value::Int(number)) if !reads_size => Some(number),
+            Ok(Value::Int(number)) if !expr.reads_size() => Some(number),
             _ => None,
         }
     }

@@ -6,7 +6,7 @@ mod shard;
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
@@ -19,12 +19,11 @@ use self::shard::Work;
 use super::downloads::Downloads;
 use super::exit_policy::ExitPolicy;
 use super::ledger::Ledger;
+use super::lookahead::Backlog;
 use super::outbox::Outbox;
 use crate::backends::host_name;
 use crate::worker_device::WorkerDevice;
 
-/// How many rounds of builds are kept ahead of the device, unless the search is waiting to learn from them.
-const LOOKAHEAD: usize = 3;
 /// How long the coordinator may hold a request for work open. Proxies tend to cut one off after 30 s.
 const LEASE_WAIT: Duration = Duration::from_secs(20);
 /// How long a stopping slot tries to deliver. It fits in the grace period that schedulers give.
@@ -41,10 +40,17 @@ pub(super) struct Services {
 /// A shard from its lease until its last report is acknowledged.
 struct Held {
     revoked: CancellationToken,
-    unmeasured: usize,
-    learns: bool,
+    backlog: Backlog,
     /// It has no configurations, and only asks for this machine's environment.
     is_probe: bool,
+}
+
+fn change_backlog(
+    held: &watch::Sender<HashMap<Lease, Held>>,
+    lease: Lease,
+    change: impl FnOnce(&mut Backlog),
+) {
+    held.send_modify(|held| held.get_mut(&lease).map_or((), |shard| change(&mut shard.backlog)));
 }
 
 pub(super) struct Slot<D> {
@@ -55,6 +61,8 @@ pub(super) struct Slot<D> {
     held: watch::Sender<HashMap<Lease, Held>>,
     outbox: Outbox,
     quarantined: AtomicBool,
+    /// How many screening trials go to the device in its next request.
+    batch: AtomicUsize,
 }
 
 impl<D: WorkerDevice> Slot<D> {
@@ -74,6 +82,7 @@ impl<D: WorkerDevice> Slot<D> {
             held: watch::Sender::default(),
             outbox,
             quarantined: false.into(),
+            batch: 1.into(),
         };
         slot.heartbeat().await?;
         Ok(slot)
@@ -144,8 +153,14 @@ impl<D: WorkerDevice> Slot<D> {
     ) -> Result<Infallible, ClientError> {
         let width = self.device.build_width();
         let has_room = |held: &HashMap<Lease, Held>| {
-            let rounds = if held.values().any(|shard| shard.learns) { 1 } else { LOOKAHEAD };
-            held.values().map(|shard| shard.unmeasured.max(1)).sum::<usize>() <= rounds * width
+            let mut all = Backlog::default();
+            for Held { backlog, .. } in held.values() {
+                all.unmeasured += backlog.unmeasured.max(1);
+                all.unbuilt += backlog.unbuilt;
+                all.learns |= backlog.learns;
+                all.device_waits |= backlog.device_waits;
+            }
+            all.has_room(width, self.batch.load(Ordering::Relaxed))
         };
         loop {
             drop(self.held.subscribe().wait_for(has_room).await);
@@ -157,7 +172,7 @@ impl<D: WorkerDevice> Slot<D> {
                     wait_ms: LEASE_WAIT.into(),
                     surveys: true,
                 };
-                let backlog = self.held.borrow().values().map(|shard| shard.unmeasured).sum();
+                let backlog = self.held.borrow().values().map(|shard| shard.backlog.unmeasured).sum();
                 let allocation = Allocation { time_left_ms: self.services.exit_policy.time_left(), backlog };
                 self.services.client.lease_within(self.id, &request, allocation).await
             };
@@ -167,8 +182,11 @@ impl<D: WorkerDevice> Slot<D> {
                     let alone = shard.alone;
                     let held = Held {
                         revoked: revoked.clone(),
-                        unmeasured: shard.configs.len(),
-                        learns: shard.brief.learns,
+                        backlog: Backlog {
+                            unmeasured: shard.configs.len(),
+                            learns: shard.brief.learns,
+                            ..Backlog::default()
+                        },
                         is_probe: shard.configs.is_empty(),
                     };
                     self.held.send_modify(|all| drop(all.insert(shard.lease, held)));

@@ -1,6 +1,8 @@
 //! Takes a shard through its builds and onto the device.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -12,9 +14,10 @@ use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Millis, Outcome, Protocol, Stage, Timing, Trial};
 use tunefleet_shared::wire::{Brief, Shard, Skipped, StudyId};
 
-use super::Slot;
+use super::{Slot, change_backlog};
 use crate::agent::exit_policy::Busy;
 use crate::agent::ledger::Activity;
+use crate::agent::lookahead::next_batch;
 use crate::agent::outbox::Findings;
 use crate::task::Task;
 use crate::worker_device::WorkerDevice;
@@ -79,7 +82,17 @@ impl<D: WorkerDevice> Slot<D> {
         self.device.order(&task, &mut shard.configs);
         let start = |config: &Config| {
             let building = build(self.device.clone(), task.clone(), config.clone(), shard.stage);
-            AbortOnDropHandle::new(tokio::spawn(building))
+            if !shard.brief.learns {
+                return AbortOnDropHandle::new(tokio::spawn(building));
+            }
+            let held = self.held.clone();
+            let lease = shard.lease;
+            change_backlog(&held, lease, |backlog| backlog.unbuilt += 1);
+            AbortOnDropHandle::new(tokio::spawn(async move {
+                let built = building.await;
+                change_backlog(&held, lease, |backlog| backlog.unbuilt -= 1);
+                built
+            }))
         };
         let has_yardstick = shard.stage == Stage::Screening && !shard.configs.is_empty();
         let yardstick = shard.brief.yardstick.as_ref().filter(|_| has_yardstick).map(start);
@@ -126,12 +139,15 @@ impl<D: WorkerDevice> Slot<D> {
         self.services.ledger.time(Activity::Loading, self.device.prepare(&task)).await?;
         let yardstick_ms = self.time_yardstick(shard, &task, yardstick, revoked, recent).await?;
 
-        let together = if shard.stage == Stage::Finals { shard.configs.len() } else { 1 };
-        let mut builds = builds.into_iter();
-        for configs in shard.configs.chunks(together) {
+        let mut builds = VecDeque::from(builds);
+        let mut unmeasured = &shard.configs[..];
+        while !unmeasured.is_empty() {
+            let together = self.group_length(shard.stage, &builds);
+            let configs;
+            (configs, unmeasured) = unmeasured.split_at(together);
             task.brief.best_ms = lowest(task.brief.best_ms, recent.best);
             let group =
-                Group { configs, builds: builds.by_ref().take(together).collect(), protocol: shard.protocol };
+                Group { configs, builds: builds.drain(..together).collect(), protocol: shard.protocol };
             let Some(mut findings) = self.run_group(shard, &task, group, revoked).await? else { break };
             for Trial { outcome, .. } in &mut findings.trials {
                 recent.best = lowest(recent.best, outcome.time());
@@ -139,12 +155,24 @@ impl<D: WorkerDevice> Slot<D> {
                     timing.yardstick_ms = yardstick_ms;
                 }
             }
+            if shard.stage == Stage::Screening && self.device.screens_in_batches() {
+                self.batch.store(next_batch(together, findings.spent.to_duration()), Ordering::Relaxed);
+            }
             self.outbox.add(shard, task.environment, findings);
-            self.held.send_modify(|held| {
-                held.entry(shard.lease).and_modify(|held| held.unmeasured -= configs.len());
-            });
+            change_backlog(&self.held, shard.lease, |backlog| backlog.unmeasured -= together);
         }
         Ok(())
+    }
+
+    /// Finalists are measured together. A batch has only what is built, so that no trial waits for another's compiler.
+    fn group_length(&self, stage: Stage, builds: &VecDeque<Build<D>>) -> usize {
+        match stage {
+            Stage::Finals => builds.len(),
+            Stage::Screening => {
+                let next = builds.iter().take(self.batch.load(Ordering::Relaxed));
+                next.take_while(|build| build.is_finished()).count().max(1)
+            }
+        }
     }
 
     /// The time of the shard's yardstick on this device, if it has one that runs.
@@ -211,10 +239,15 @@ impl<D: WorkerDevice> Slot<D> {
         let mut built_configs = Vec::new();
         let mut candidates = Vec::new();
         for (config, build) in group.configs.iter().cloned().zip(group.builds) {
-            let Some(built) = ledger.time(Activity::Compiling, revoked.run_until_cancelled(build)).await
-            else {
-                return Ok(None);
-            };
+            let waits = shard.brief.learns && !build.is_finished();
+            if waits {
+                change_backlog(&self.held, shard.lease, |backlog| backlog.device_waits = true);
+            }
+            let built = ledger.time(Activity::Compiling, revoked.run_until_cancelled(build)).await;
+            if waits {
+                change_backlog(&self.held, shard.lease, |backlog| backlog.device_waits = false);
+            }
+            let Some(built) = built else { return Ok(None) };
             match built? {
                 Ok(candidate) => {
                     built_configs.push(config);

@@ -92,19 +92,8 @@ impl Arrays {
                 )?;
             }
             if array.buffer.check != Check::Skip {
-                let end = array.address() + array.initial.bytes() as u64;
-                helpers.find_other_byte(
-                    array.live.address(),
-                    GUARD_BYTES,
-                    pattern(position),
-                    slot(FINDINGS_PER_ARRAY * position + 1),
-                )?;
-                helpers.find_other_byte(
-                    end,
-                    GUARD_BYTES,
-                    pattern(position),
-                    slot(FINDINGS_PER_ARRAY * position + 2),
-                )?;
+                let findings = slot(FINDINGS_PER_ARRAY * position + 1);
+                helpers.check_guards(array.address(), array.initial.bytes(), pattern(position), findings)?;
             }
             for copy in [&array.initial].into_iter().chain(array.reference.iter().map(|(memory, _)| memory)) {
                 helpers.checksum(copy, slot(FINDINGS_PER_ARRAY * self.arrays.len()))?;
@@ -148,9 +137,10 @@ impl DeviceBuffers for Arrays {
     fn restore(&self, how: Restore) -> Result<(), Fault> {
         for (position, array) in self.arrays.iter().enumerate() {
             if how == Restore::All && array.guard_bytes() > 0 {
-                let end = array.live.bytes();
-                array.live.fill(0..GUARD_BYTES, pattern(position)).or_crashed()?;
-                array.live.fill(end - GUARD_BYTES..end, pattern(position)).or_crashed()?;
+                self.gpu
+                    .helpers
+                    .set_guards(array.address(), array.initial.bytes(), pattern(position))
+                    .or_crashed()?;
             }
             if how == Restore::All || array.buffer.is_written() {
                 self.gpu.helpers.restore(array.address(), &array.initial, how).or_crashed()?;

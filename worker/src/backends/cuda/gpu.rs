@@ -13,6 +13,7 @@ use tunefleet_shared::problem::{Binary, Buffer};
 
 use super::arrays::Arrays;
 use super::helpers::Helpers;
+use super::modules::Modules;
 use super::stopwatch::Stopwatch;
 use crate::backends::OrCrashed;
 
@@ -31,6 +32,7 @@ pub(super) struct Gpu {
     pub context: Context,
     pub helpers: Rc<Helpers>,
     pub stopwatch: Rc<Stopwatch>,
+    pub modules: Rc<Modules>,
     pub guard_bytes: usize,
     /// Memory of twice the size of the L2 cache, which is allocated at the first flush.
     flush_memory: Rc<OnceCell<Result<Memory, DriverError>>>,
@@ -46,6 +48,7 @@ impl Gpu {
             context,
             helpers,
             stopwatch: Stopwatch::new(context)?.into(),
+            modules: Modules::new(context).into(),
             guard_bytes: GUARD_BYTES,
             flush_memory: Rc::default(),
         })

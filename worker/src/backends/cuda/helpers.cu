@@ -42,8 +42,16 @@ extern "C" __global__ void restore(ulonglong2* to, const ulonglong2* from, u64 b
     if (!keep) FOR_EACH(i, bytes % 16) ((char*)to)[bytes - 1 - i] = ((const char*)from)[bytes - 1 - i];
 }
 
-extern "C" __global__ void find_other_byte(const unsigned char* data, u64 bytes, unsigned byte, u64* finding) {
-    FOR_EACH(i, bytes) if (data[i] != byte) atomicMin(finding, i);
+// An array's two guards lie right before and right after its bytes.
+extern "C" __global__ void set_guards(unsigned char* data, u64 bytes, u64 guard_bytes, unsigned pattern) {
+    FOR_EACH(i, guard_bytes) (data - guard_bytes)[i] = (data + bytes)[i] = pattern;
+}
+
+extern "C" __global__ void check_guards(const unsigned char* data, u64 bytes, u64 guard_bytes, unsigned pattern, u64* findings) {
+    FOR_EACH(i, guard_bytes) {
+        if ((data - guard_bytes)[i] != pattern) atomicMin(findings, i);
+        if ((data + bytes)[i] != pattern) atomicMin(findings + 1, i);
+    }
 }
 
 extern "C" __global__ void checksum(const ulonglong2* data, u64 bytes, u64* total) {

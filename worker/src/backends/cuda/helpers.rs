@@ -3,6 +3,7 @@
 use anyhow::anyhow;
 use tunefleet_cuda::driver::{Address, Context, DriverError, Kernel, Memory, Module};
 use tunefleet_measure::device::Restore;
+use tunefleet_measure::guards::GUARD_BYTES;
 use tunefleet_shared::problem::{Binary, Element, Geometry, Tolerance};
 
 /// The helpers stride over their data, with enough blocks of this size to fill the largest GPU.
@@ -17,7 +18,8 @@ pub(super) struct Helpers {
     spin: Kernel,
     read_through: Kernel,
     restore: Kernel,
-    find_other_byte: Kernel,
+    set_guards: Kernel,
+    check_guards: Kernel,
     checksum: Kernel,
     compare: Kernel,
 }
@@ -32,7 +34,8 @@ impl Helpers {
             spin: module.kernel("spin")?,
             read_through: module.kernel("read_through")?,
             restore: module.kernel("restore")?,
-            find_other_byte: module.kernel("find_other_byte")?,
+            set_guards: module.kernel("set_guards")?,
+            check_guards: module.kernel("check_guards")?,
             checksum: module.kernel("checksum")?,
             compare: module.kernel("compare")?,
         })
@@ -56,8 +59,17 @@ impl Helpers {
         launch(&self.restore, from.bytes().div_ceil(16), &[to, from.address(), from.bytes() as u64, keep])
     }
 
-    pub(super) fn find_other_byte(&self, data: Address, bytes: usize, byte: u8, finding: Address) -> Queued {
-        launch(&self.find_other_byte, bytes, &[data, bytes as u64, byte.into(), finding])
+    pub(super) fn set_guards(&self, data: Address, bytes: usize, pattern: u8) -> Queued {
+        launch(&self.set_guards, GUARD_BYTES, &[data, bytes as u64, GUARD_BYTES as u64, pattern.into()])
+    }
+
+    /// There are two findings: for the guard before the data, and for the one after it.
+    pub(super) fn check_guards(&self, data: Address, bytes: usize, pattern: u8, findings: Address) -> Queued {
+        launch(
+            &self.check_guards,
+            GUARD_BYTES,
+            &[data, bytes as u64, GUARD_BYTES as u64, pattern.into(), findings],
+        )
     }
 
     /// Adds to the number at `total`.

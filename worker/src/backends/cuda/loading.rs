@@ -3,34 +3,33 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tunefleet_cuda::driver::{Context, DriverError, Kernel, Module, link_device_runtime};
+use tunefleet_cuda::driver::{DriverError, Kernel, Module};
 use tunefleet_measure::device::Loaded;
 use tunefleet_measure::{Candidate, Fault, Step};
 use tunefleet_shared::device::Attribute;
-use tunefleet_shared::problem::{Binary, Geometry, PLAIN_SHARED_BYTES};
+use tunefleet_shared::problem::{Geometry, PLAIN_SHARED_BYTES};
 use tunefleet_shared::trial::{FailureKind, Millis, Resources};
 
 use super::arguments::Binder;
 use super::arrays::Arrays;
-use super::compiler::device_runtime;
 use super::host_code::Calls;
+use super::modules::{Modules, is_nearly_full, needs_compiling};
 use super::variables::Variables;
 use crate::backends::OrCrashed;
 
 /// The most that a kernel's parameters can take together.
 const MAX_PARAMETER_BYTES: usize = 32 << 10;
-/// With less free memory than this, it is not one kernel's stack that does not fit.
-const NEARLY_FULL_BYTES: u64 = 64 << 20;
 
-/// Loads all candidates side by side: for PTX, loading is compiling.
+/// Candidates that the driver must compile are loaded side by side.
 pub(super) fn load<'a>(
     arrays: &'a Arrays,
     candidates: &[Candidate],
 ) -> Vec<Result<Box<dyn Loaded + 'a>, Fault>> {
-    let context = arrays.gpu.context;
-    let load = move |candidate: &Candidate| load_modules(context, candidate);
-    let modules: Vec<_> = match candidates {
-        [alone] => vec![load(alone)],
+    let modules = &*arrays.gpu.modules;
+    let load = move |candidate: &Candidate| load_modules(modules, candidate);
+    let is_slow = |candidate: &&Candidate| candidate.steps.iter().any(|step| needs_compiling(&step.binary));
+    let modules: Vec<_> = match candidates.iter().filter(is_slow).count() {
+        0 | 1 => candidates.iter().map(load).collect(),
         _ => std::thread::scope(|scope| {
             let threads: Vec<_> =
                 candidates.iter().map(|candidate| scope.spawn(move || load(candidate))).collect();
@@ -62,7 +61,7 @@ pub(super) fn load<'a>(
 
 /// A module for each step that is a kernel. Steps with equal code share one, and with it their variables. A
 /// carve-out belongs to the loaded code, so it must be equal too.
-fn load_modules(context: Context, candidate: &Candidate) -> Result<Vec<Arc<Module>>, Fault> {
+fn load_modules(loaded: &Modules, candidate: &Candidate) -> Result<Vec<Arc<Module>>, Fault> {
     let mut modules: Vec<Arc<Module>> = Vec::new();
     for step in candidate.steps.iter().filter(|step| !step.language.is_host_code()) {
         let earlier = modules.iter().zip(&candidate.steps).find(|(_, other)| {
@@ -70,27 +69,10 @@ fn load_modules(context: Context, candidate: &Candidate) -> Result<Vec<Arc<Modul
         });
         modules.push(match earlier {
             Some((module, _)) => module.clone(),
-            None => load_module(context, &step.binary)?,
+            None => loaded.get(step)?,
         });
     }
     Ok(modules)
-}
-
-fn load_module(context: Context, binary: &Binary) -> Result<Arc<Module>, Fault> {
-    let loaded = if binary.is_relocatable {
-        let runtime = device_runtime().map_err(Fault::machine)?;
-        context.enter().map_err(Fault::machine)?;
-        link_device_runtime(&binary.image, &runtime).and_then(|linked| Module::load(context, &linked))
-    } else {
-        Module::load(context, &binary.image)
-    };
-    loaded.map_err(|log| {
-        if is_nearly_full(context) {
-            Fault::machine(log)
-        } else {
-            Fault::config(FailureKind::CompileError, log)
-        }
-    })
 }
 
 struct Launch {
@@ -206,9 +188,4 @@ impl Kernels<'_> {
         };
         self.launches.iter().enumerate().try_for_each(launch)
     }
-}
-
-/// If another process has filled the device, any configuration would fail.
-fn is_nearly_full(context: Context) -> bool {
-    context.free_bytes().is_ok_and(|free| free < NEARLY_FULL_BYTES)
 }

@@ -11,6 +11,7 @@ mod helpers;
 mod host_code;
 #[allow(unsafe_code)]
 mod loading;
+mod modules;
 mod nvcc;
 pub(super) mod nvml;
 mod sanitizers;

@@ -19,6 +19,9 @@ use tunefleet_shared::trial::{FailureKind, Millis, Outcome, Protocol, Stage};
 use crate::task::Task;
 use crate::worker_device::WorkerDevice;
 
+/// An error says why this many recordings do not fit.
+const MAX_REASONS: usize = 3;
+
 pub struct ReplayDevice {
     device: Device,
     /// How long each trial takes.
@@ -48,7 +51,7 @@ impl ReplayDevice {
 
     fn new(name: String, mut recordings: Vec<Recording>) -> Self {
         recordings.sort_by(|a, b| (a.digest, &a.path).cmp(&(b.digest, &b.path)));
-        recordings.dedup_by(|a, b| a.path == b.path);
+        recordings.dedup_by(|a, b| a.path == b.path && a.digest == b.digest);
         // Stored trials must not outlive a change to the recordings.
         let contents = Digest::of(&recordings.iter().map(|recording| recording.digest).collect::<Vec<_>>());
         let device = Device {
@@ -110,7 +113,12 @@ impl ReplayDevice {
 
     /// The one recording of this problem. From then on it stands for no other.
     pub fn recording_of(&self, problem: &Problem) -> anyhow::Result<&Recording> {
-        let fits: Vec<_> = self.recordings.iter().map(|entry| (entry.0.fit(problem), entry)).collect();
+        let of_size: Vec<_> =
+            self.recordings.iter().filter(|(own, _)| !own.is_of_another_size(problem.size)).collect();
+        // If none is of this size, the first few say why they do not fit.
+        let asked =
+            if of_size.is_empty() { self.recordings.iter().take(MAX_REASONS).collect() } else { of_size };
+        let fits: Vec<_> = asked.into_iter().map(|entry| (entry.0.fit(problem), entry)).collect();
         let best = fits.iter().filter_map(|(fit, _)| fit.as_ref().ok()).max();
         let mut suited = fits.iter().filter(|(fit, _)| best.is_some() && fit.as_ref().ok() == best);
         let title = problem.title();
@@ -131,7 +139,7 @@ impl ReplayDevice {
                 let reason = |(fit, (recording, _)): &(Result<_, _>, &(Recording, _))| {
                     Some(format!("{}: {}", recording.path.display(), fit.as_ref().err()?))
                 };
-                let reasons: Vec<_> = fits.iter().filter_map(reason).take(3).collect();
+                let reasons: Vec<_> = fits.iter().filter_map(reason).take(MAX_REASONS).collect();
                 Err(anyhow!("there is no recording of {title} ({})", reasons.join("; ")))
             }
         }

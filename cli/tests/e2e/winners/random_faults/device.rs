@@ -132,6 +132,10 @@ impl WorkerDevice for UnluckyDevice {
         Ok(config.0[0].to_int().unwrap() as usize)
     }
 
+    fn screens_in_batches(&self) -> bool {
+        true
+    }
+
     async fn measure(
         &self,
         task: &Task,

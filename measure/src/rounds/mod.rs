@@ -3,16 +3,20 @@
 //! Each candidate's first launch is checked. Then come rounds of timed launches, for as long as the
 //! [`Sampling`] rules ask. The last launch is checked too, since a race may show only now and then.
 
+mod screening;
+mod turns;
+
 use std::cell::Cell;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tunefleet_shared::trial::{Failure, FailureKind, Millis, Outcome, Stage, Timing};
+use tunefleet_shared::trial::{Failure, Millis, Outcome, Stage, Timing};
 
-use crate::burst::{self, BURST, BurstLaunch, SINGLE_LAUNCH, SampleKind, Samples};
+use self::turns::Turns;
+use crate::burst::{self, BURST, SampleKind, Samples};
 use crate::device::{Checker, DeviceBuffers, Loaded, Restore};
 use crate::testimony::{Abort, Repetition, Witness};
-use crate::{Fault, Sampling, Verifier};
+use crate::{Sampling, Verifier};
 
 /// How often and for how long the energy counter is read. It moves about ten times a second, so a
 /// shorter window could miss it, and the finals need three readings for an estimate of their spread.
@@ -101,10 +105,21 @@ pub struct Rounds {
 
 impl Rounds {
     /// Measures a group from start to end, and gives an outcome for each candidate. A candidate
-    /// that could not be loaded is given as its failure.
+    /// that could not be loaded is given as its failure. Finalists take turns, and in screening each is alone.
     ///
     /// After an [`Abort`] a kernel may still be running, and dropping the entrants would wait for it.
     pub fn run(
+        bench: Bench<'_>,
+        entrants: &[Result<Entrant<'_>, Failure>],
+        rules: Rules,
+    ) -> Result<Vec<Outcome>, Abort> {
+        match rules.sampling.stage {
+            Stage::Screening => screening::one_by_one(bench, entrants, rules),
+            Stage::Finals => Self::interleave(bench, entrants, rules),
+        }
+    }
+
+    fn interleave(
         bench: Bench<'_>,
         entrants: &[Result<Entrant<'_>, Failure>],
         rules: Rules,
@@ -184,23 +199,18 @@ impl Rounds {
     }
 
     fn sample(&mut self, turns: &Turns<'_>, round: usize) -> Result<Phase, Abort> {
-        let launches: &[BurstLaunch] = if self.uses_bursts { &BURST } else { &SINGLE_LAUNCH };
+        let is_kind_settled = round >= burst::FULL_BURSTS && self.sample_kind() == SampleKind::Train;
+        let launches = if is_kind_settled { burst::UP_TO_TRAIN } else { BURST.len() };
         turns.give_each(&mut self.records, round, |entrant, record| {
-            for (position, launch) in launches.iter().enumerate() {
-                // A kernel that cannot be repeated breaks in its first burst. Anything later is a race.
-                let is_on_own_output = launch.restore != Some(Restore::Written);
-                record.repetition = (round == 0 && is_on_own_output).then_some(Repetition::Burst(position));
-                let is_train = launch.sample == Some(SampleKind::Train);
-                let length = if is_train { record.samples.train_length() } else { 1 };
-                if is_train && length == 1 {
-                    record.samples.count_last_launch_as_train();
-                    continue;
-                }
-                let time = turns.launch(entrant, launch.restore, length)?;
-                self.spent.0 += time.0 * f64::from(length);
-                if let Some(kind) = launch.sample {
-                    record.samples.push(kind, time);
-                }
+            if self.uses_bursts && !burst::is_far_too_long(record.first_launch) {
+                self.spent.0 += turns.burst(entrant, record, &BURST[..launches], round)?.0;
+                return Ok(());
+            }
+            let time = turns.launch(entrant, Some(Restore::Written), 1)?;
+            self.spent.0 += time.0;
+            match self.uses_bursts {
+                true => record.samples.push_as_every_kind(time),
+                false => record.samples.push(SampleKind::Restored, time),
             }
             Ok(())
         })?;
@@ -242,7 +252,21 @@ impl Rounds {
             record.repetition = is_aftermath.then_some(Repetition::Aftermath);
             checked.map(drop)
         })?;
+        let most_samples = self.survivors().map(|record| record.samples.of_kind(kind).len()).max();
+        if most_samples.is_some_and(|count| sampling.is_too_few_to_win(count)) {
+            return Ok(self.start_over());
+        }
         Ok(Phase::Over)
+    }
+
+    /// The leaders have failed, and the rest were dropped too early to tell which of them is best.
+    fn start_over(&mut self) -> Phase {
+        for record in &mut self.records {
+            record.samples = Samples::default();
+            record.is_resting = false;
+        }
+        self.spent = Millis(0.0);
+        Phase::Sampling { round: 0 }
     }
 
     fn survivors(&self) -> impl Iterator<Item = &Record> {
@@ -253,130 +277,5 @@ impl Rounds {
     fn sample_kind(&self) -> SampleKind {
         let can_repeat = self.survivors().all(|record| record.samples.is_independent_of_data());
         if can_repeat { SampleKind::Train } else { SampleKind::Restored }
-    }
-}
-
-/// The launches of one step.
-struct Turns<'a> {
-    bench: Bench<'a>,
-    entrants: &'a [Result<Entrant<'a>, Failure>],
-    sampling: Sampling,
-}
-
-impl Turns<'_> {
-    /// Gives each open candidate a turn. Each round starts with another, so that none is always first.
-    fn give_each(
-        &self,
-        records: &mut [Record],
-        round: usize,
-        mut turn: impl FnMut(&Entrant<'_>, &mut Record) -> Result<(), Fault>,
-    ) -> Result<(), Abort> {
-        for candidate in (0..records.len()).cycle().skip(round).take(records.len()) {
-            let record = &mut records[candidate];
-            if !record.is_open() {
-                continue;
-            }
-            self.bench.witness.inspect(|witness| witness.turn(candidate));
-            let fault = match &self.entrants[candidate] {
-                Ok(entrant) => turn(entrant, record).err(),
-                Err(not_loaded) => Some(not_loaded.clone().into()),
-            };
-            match fault {
-                None => {}
-                Some(Fault::Config(failure)) if self.can_go_on_after(&failure) => {
-                    self.bench.witness.inspect(|witness| witness.failure(candidate, &failure));
-                    record.failure = Some(failure);
-                }
-                Some(fault) => return Err(self.abort(records, candidate, fault)),
-            }
-        }
-        Ok(())
-    }
-
-    fn abort(&self, records: &[Record], candidate: usize, fault: Fault) -> Abort {
-        let fault = match fault {
-            Fault::Config(failure)
-                if failure.kind == FailureKind::Timeout && self.sampling.has_relative_limit() =>
-            {
-                Fault::Config(failure.into_provisional())
-            }
-            other => other,
-        };
-        let failures =
-            records.iter().enumerate().filter_map(|(at, record)| Some((at, record.failure.clone()?)));
-        Abort {
-            candidate,
-            fault,
-            repetition: records[candidate].repetition,
-            earlier_failures: failures.collect(),
-        }
-    }
-
-    /// A crash loses the device's context, and a kernel that timed out is still running.
-    fn can_go_on_after(&self, failure: &Failure) -> bool {
-        let has_ended_its_process =
-            failure.provisional || matches!(failure.kind, FailureKind::Crashed | FailureKind::Timeout);
-        !has_ended_its_process && self.are_arrays_intact()
-    }
-
-    fn are_arrays_intact(&self) -> bool {
-        let mut benches =
-            self.entrants.iter().flatten().filter_map(|entrant| entrant.bench).chain([self.bench]);
-        benches.all(|bench| bench.buffers.is_intact())
-    }
-
-    fn bench_of<'b>(&'b self, entrant: &Entrant<'b>) -> Bench<'b> {
-        entrant.bench.unwrap_or(self.bench)
-    }
-
-    /// Readies the arrays and the cache for a launch.
-    fn set_up(&self, entrant: &Entrant<'_>, restore: Option<Restore>) -> Result<(), Fault> {
-        if let Some(how) = restore {
-            self.bench_of(entrant).buffers.restore(how)?;
-        }
-        if self.sampling.protocol.flush_l2 {
-            self.bench.buffers.flush_cache()?;
-        }
-        Ok(())
-    }
-
-    /// The time of one of `length` launches in a row.
-    fn launch(&self, entrant: &Entrant<'_>, restore: Option<Restore>, length: u32) -> Result<Millis, Fault> {
-        self.set_up(entrant, restore)?;
-        let limit = self.sampling.launch_limit();
-        if length == 1 { entrant.kernels.time(limit) } else { entrant.kernels.time_train(length, limit) }
-    }
-
-    /// Launches on nothing but the initial data, and compares the outputs with their references.
-    fn checked_launch(&self, entrant: &Entrant<'_>, record: &mut Record) -> Result<Millis, Fault> {
-        let Bench { buffers, verifier, .. } = self.bench_of(entrant);
-        let checker = entrant.checker.as_deref();
-        let rejects_idle_kernel = verifier.rejects_idle_kernel(buffers, checker)?;
-        let time = self.launch(entrant, Some(Restore::All), 1)?;
-        verifier.check(buffers, checker)?;
-        record.timing.output_error =
-            verifier.output_error(buffers)?.into_iter().chain(record.timing.output_error).reduce(f64::max);
-        record.timing.unchecked = verifier.unchecked_outputs(buffers, checker)?;
-        record.timing.verified = rejects_idle_kernel && record.timing.unchecked.is_empty();
-        Ok(time)
-    }
-
-    /// The joules of one launch. What it takes to set up each launch is measured apart, and subtracted.
-    fn read_energy(&self, entrant: &Entrant<'_>, repeats: bool, window: Duration) -> Result<f64, Fault> {
-        let queue = || entrant.kernels.queue(self.sampling.launch_limit());
-        let Bench { buffers, set_up_energy, .. } = self.bench_of(entrant);
-        if repeats {
-            return buffers.measure_energy(window, &queue);
-        }
-        let set_up = || self.set_up(entrant, Some(Restore::Written));
-        let known = if self.sampling.protocol.flush_l2 {
-            &set_up_energy.with_flush
-        } else {
-            &set_up_energy.with_warm_cache
-        };
-        let overhead = known.get().map_or_else(|| buffers.measure_energy(window, &set_up), Ok)?;
-        known.set(Some(overhead));
-        let total = buffers.measure_energy(window, &|| set_up().and_then(|()| queue()))?;
-        Ok((total - overhead).max(0.0))
     }
 }
