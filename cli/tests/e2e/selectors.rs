@@ -140,7 +140,7 @@ fn a_damaged_or_newer_selector_is_named_with_its_remedy() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_selector_is_released_pulled_and_rolled_back_with_its_wisdom() {
-    let fleet = TestFleet::serving(Storage::Embedded, "").await;
+    let fleet = TestFleet::serving(Storage::Embedded, "--allow-replay").await;
     let scratch = &fleet.scratch;
     write_problem(scratch, "", time);
     let _worker = fleet.work("--replay k.csv");
