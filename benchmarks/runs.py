@@ -21,8 +21,8 @@ def parser() -> argparse.ArgumentParser:
 
 
 def tune_all(binary: str, problem: Path, folder: str, *options: str) -> tuple[Any, float]:
-    """The studies and the wall time. The folder holds every cache, the driver's too, and no wisdom competes."""
-    command = [binary, "tune", str(problem), "--json", "--force", "--state", f"{folder}/state", "-o", f"{folder}/wisdom"]
+    """The studies and the wall time. The folder holds the wisdom and every cache, the driver's too."""
+    command = [binary, "tune", str(problem), "--json", "--state", f"{folder}/state", "-o", f"{folder}/wisdom"]
     start = time.perf_counter()
     done = subprocess.run([*command, *options], env=os.environ | {"CUDA_CACHE_PATH": f"{folder}/driver"}, capture_output=True, text=True, check=False)
     wall = time.perf_counter() - start
@@ -35,7 +35,8 @@ def tune_all(binary: str, problem: Path, folder: str, *options: str) -> tuple[An
 
 
 def tune(binary: str, capture: Path, folder: str, *options: str) -> tuple[Any, float]:
-    [study], wall = tune_all(binary, capture, folder, *options)
+    """Like `tune_all`, for one study with which no wisdom competes."""
+    [study], wall = tune_all(binary, capture, folder, "--force", *options)
     return study, wall
 
 

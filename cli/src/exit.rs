@@ -1,7 +1,5 @@
 //! The ways in which a command can end without success.
 
-use std::process::ExitCode;
-
 use tunefleet_tuner::Error;
 
 use crate::view::{self, Output};
@@ -28,15 +26,15 @@ impl<E: Into<anyhow::Error>> From<E> for Exit {
 }
 
 impl Exit {
-    pub(crate) fn report(self, output: Output) -> ExitCode {
+    pub(crate) fn report(self, output: Output) -> u8 {
         if let Self::BadInput(error) | Self::Failed(error) = &self {
             view::say(format_args!("error: {error:#}"));
             output.print(&serde_json::json!({ "error": format!("{error:#}") }), String::new);
         }
-        ExitCode::from(match self {
+        match self {
             Self::Failed(_) | Self::Reported => 1,
             Self::BadInput(_) => 2,
             Self::Interrupted => 130,
-        })
+        }
     }
 }

@@ -7,6 +7,7 @@ mod jobs;
 mod proxy;
 mod releases;
 mod schedules;
+mod searchers;
 mod shards;
 
 use std::sync::Arc;

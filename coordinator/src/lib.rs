@@ -40,7 +40,7 @@ use crate::catalog::Catalog;
 use crate::db::Database;
 use crate::error::StorageFailure;
 use crate::metrics::Metrics;
-pub use crate::pools::{Kubernetes, Pool, Slurm};
+pub use crate::pools::{Kubernetes, OWN_COMMAND, Pool, Slurm};
 use crate::release::Webhook;
 pub use crate::settings::{Location, Settings, Tls};
 use crate::store::Store;

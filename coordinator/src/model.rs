@@ -1,6 +1,6 @@
 //! The coordinator's view of studies and devices. The database stores these types, and the policies decide on them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 use tunefleet_shared::device::{Device, DeviceClass, Needs, Reach, Toolchain};
@@ -69,6 +69,8 @@ pub(crate) struct Progress {
     pub tally: Tally,
     /// Configurations put into screening shards.
     pub proposed: u64,
+    /// What a searcher outside has proposed, and is not in a shard yet.
+    pub proposals: VecDeque<Config>,
     /// No further screening shard will be cut.
     pub exhausted: bool,
     pub open_shards: u64,

@@ -75,6 +75,17 @@ pub fn variables(ptx: &[u8], sources: &BTreeMap<String, String>) -> Vec<Variable
     DEFINITION.captures_iter(&String::from_utf8_lossy(ptx)).filter_map(read).collect()
 }
 
+/// Whether any code in some PTX refers to a `__device__` variable. NVRTC also defines one for each `constexpr` at file
+/// scope, which nothing refers to.
+pub fn uses_device_variables(ptx: &[u8]) -> bool {
+    static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?m)^\s*(?:\.\w+ )*\.global [^=;]*?([\w$]+)(?:\[\d*\])*\s*[=;]")
+            .expect("a valid pattern")
+    });
+    let ptx = String::from_utf8_lossy(ptx);
+    DEFINITION.captures_iter(&ptx).any(|definition| ptx.matches(&definition[1]).nth(1).is_some())
+}
+
 /// Whether a kernel has a barrier across its grid. Cooperative groups make one of an atomic counter, whose address is
 /// in the registers `%envreg1` and `%envreg2`, and trap if the launch has put none there.
 pub fn synchronizes_grid(ptx: &[u8], symbol: &str) -> bool {
@@ -99,5 +110,15 @@ mod tests {
         assert_eq!(parameters("_Z1kIdEvPT_4PairIiiE"), Some(vec![Pointer(F64), Value(Byte)]));
         assert_eq!(parameters("_Z19tunefleet_signatureIFvPfiEEvv"), Some(vec![Pointer(F32), Value(I32)]));
         assert_eq!(parameters("k"), None);
+    }
+
+    #[test]
+    fn only_a_variable_that_code_refers_to_can_keep_state() {
+        let uses = |ptx: &str| uses_device_variables(ptx.as_bytes());
+        assert!(!uses(".global .align 4 .u32 COLS = 16;\n ld.global.f32 %f1, [%rd1];"));
+        assert!(uses(".visible .global .align 4 .u32 count;\n atom.global.add.u32 %r1, [count], 1;"));
+        assert!(uses(
+            ".global .attribute(.managed) .align 4 .b8 _ZZ1kvE4seen[8];\n mov.u64 %rd1, _ZZ1kvE4seen;"
+        ));
     }
 }

@@ -1,6 +1,9 @@
 //! Finds NVRTC and the toolkit's headers on this machine.
 
 use std::env;
+use std::ffi::{CStr, OsStr};
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -45,9 +48,10 @@ impl Toolkit {
             roots.push(environment.clone());
             roots.extend(matches(&environment, PYTHON_PACKAGES));
         }
+        roots.extend(site_packages().iter().flat_map(|folder| matches(folder, "nvidia/cu*")));
         roots.push("/usr".into());
         Self::among(&list("LD_LIBRARY_PATH"), &roots).ok_or_else(|| {
-            let advice = "install the CUDA toolkit, or set CUDA_HOME to where it is";
+            let advice = "install the CUDA toolkit or the Python extra tunefleet[cuda], or set CUDA_HOME to where it is";
             Unavailable(format!("NVRTC (libnvrtc.so) was not found; {advice}"))
         })
     }
@@ -114,6 +118,24 @@ impl Toolkit {
         };
         self.include.as_ref().map_or("none".into(), |dir| read(dir).unwrap_or_else(|| "unknown".into()))
     }
+}
+
+/// The folder of Python's packages, if this code runs as a module of one. No variable names an environment that was
+/// not activated, such as a notebook's.
+#[allow(unsafe_code)]
+fn site_packages() -> Option<PathBuf> {
+    let mut found = MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: the call fills in the struct, and the name in it lasts as long as this code is loaded.
+    let own_file = unsafe {
+        let is_known = libc::dladdr(site_packages as *const _, found.as_mut_ptr()) != 0;
+        let name = Some(found.assume_init().dli_fname).filter(|name| is_known && !name.is_null())?;
+        OsStr::from_bytes(CStr::from_ptr(name).to_bytes())
+    };
+    Path::new(own_file)
+        .ancestors()
+        .nth(2)
+        .filter(|folder| folder.ends_with("site-packages") || folder.ends_with("dist-packages"))
+        .map(Path::to_owned)
 }
 
 /// CUDA writes 12.6 as 12060.

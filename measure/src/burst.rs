@@ -8,7 +8,7 @@
 //! The timer adds about 2.5 µs to a launch, and moves in steps of 0.2 µs. So the samples that count are of
 //! a *train* of launches, which is timed as one.
 
-use tunefleet_shared::trial::Millis;
+use tunefleet_shared::trial::{Millis, Stage};
 
 use crate::device::Restore;
 
@@ -59,7 +59,13 @@ pub(crate) const BURST: [BurstLaunch; 8] = [
 ];
 
 /// This many whole bursts show whether the data makes a difference. If it makes none, later ones end after their train.
-pub(crate) const FULL_BURSTS: usize = 5;
+pub(crate) fn full_bursts(stage: Stage) -> usize {
+    match stage {
+        Stage::Screening => 2,
+        Stage::Finals => 3,
+    }
+}
+
 pub(crate) const UP_TO_TRAIN: usize = 4;
 
 /// Whether a kernel gets single launches even where its short rivals get bursts. It cannot beat them.
@@ -111,9 +117,13 @@ impl Samples {
         }
     }
 
-    /// How many launches its next train has.
-    pub(crate) fn train_length(&self) -> u32 {
-        ((TRAIN_TIME.0 / Millis::median(&self.repeated).0) as u32).clamp(1, MAX_TRAIN_LENGTH)
+    /// How many launches its next train has. Screening is content with trains of half the length.
+    pub(crate) fn train_length(&self, stage: Stage) -> u32 {
+        let whole = ((TRAIN_TIME.0 / Millis::median(&self.repeated).0) as u32).clamp(1, MAX_TRAIN_LENGTH);
+        match stage {
+            Stage::Screening => whole.div_ceil(2),
+            Stage::Finals => whole,
+        }
     }
 
     /// A kernel that fills a train alone needs no further launch for it.

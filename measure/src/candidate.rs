@@ -11,6 +11,12 @@ use tunefleet_shared::problem::{Binary, Geometry, Language, Passed, Precision};
 pub struct Step {
     #[serde(serialize_with = "code_only")]
     pub binary: Arc<Binary>,
+    /// A digest of the binary's image.
+    pub code: Digest,
+    /// Whether a launch can leave something behind in its process, which the next candidate would find.
+    pub leaves_state: bool,
+    /// Whether its loaded code keeps nothing from one launch to the next, and so can serve later candidates.
+    pub is_reusable: bool,
     pub geometry: Geometry,
     pub arguments: Vec<Passed>,
     /// What to copy to the kernel's device variables, by their names.
@@ -50,14 +56,15 @@ impl Candidate {
         self.steps.iter().chain(&self.checker)
     }
 
+    pub fn leaves_state(&self) -> bool {
+        self.steps.iter().any(|step| step.leaves_state)
+    }
+
     /// A digest that is equal for candidates that do exactly the same on the device.
     pub fn identity(&self) -> Digest {
         let parts: Vec<_> = self
             .all_steps()
-            .map(|step| {
-                let code = Digest::of_bytes(&step.binary.image);
-                (code, &step.binary.symbol, step.geometry, &step.arguments, &step.symbols)
-            })
+            .map(|step| (step.code, &step.binary.symbol, step.geometry, &step.arguments, &step.symbols))
             .collect();
         Digest::of(&(parts, &self.precision))
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 use tunefleet_shared::problem::{Buffer, Passed, Tolerance};
-use tunefleet_shared::trial::{Millis, Resources};
+use tunefleet_shared::trial::{Millis, Resources, Sensors};
 
 use crate::{Candidate, Fault};
 
@@ -90,6 +90,11 @@ pub trait DeviceBuffers {
     /// The joules of one call of `work`, which queues it. It is repeated for at least `window`.
     fn measure_energy(&self, _window: Duration, _work: &dyn Fn() -> Result<(), Fault>) -> Result<f64, Fault> {
         Err(Fault::machine("this device cannot measure energy"))
+    }
+
+    /// None if the device has none that can be read.
+    fn read_sensors(&self) -> Option<Sensors> {
+        None
     }
 
     /// Says what is wrong with the guards, or with an array that is compared on the device.

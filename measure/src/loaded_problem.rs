@@ -9,8 +9,9 @@ use tunefleet_shared::problem::{
 };
 use tunefleet_shared::{Digest, Invalid};
 
-use crate::device::{Comparison, Device, DeviceProblem, Expected};
-use crate::{Bench, Fault, SetUpEnergy, Verifier};
+use crate::device::{Checker, Comparison, Device, DeviceProblem, Expected};
+use crate::socket_checker::SocketChecker;
+use crate::{Bench, Experience, Fault, Verifier};
 
 /// Arrays are unpacked side by side, as many at a time as fit in this much memory.
 const UNPACKING_BYTES: u64 = 1 << 30;
@@ -18,9 +19,10 @@ const UNPACKING_BYTES: u64 = 1 << 30;
 pub struct LoadedProblem {
     on_device: Box<dyn DeviceProblem>,
     verifier: Verifier,
-    set_up_energy: SetUpEnergy,
+    experience: Experience,
     /// For each array, its element type on the device and the one that it is declared with.
     elements: Vec<(Element, Element)>,
+    socket_checker: Option<SocketChecker>,
 }
 
 /// An array's contents, in the type that the kernel gets.
@@ -44,7 +46,8 @@ impl LoadedProblem {
         let mut loaded = Self {
             on_device: device.allocate(&buffers)?,
             verifier: Verifier::default(),
-            set_up_energy: SetUpEnergy::default(),
+            socket_checker: SocketChecker::of(problem),
+            experience: Experience::default(),
             elements: buffers
                 .iter()
                 .zip(&problem.buffers)
@@ -88,7 +91,7 @@ impl LoadedProblem {
             self.verifier.track_error(accuracy, position, buffer, exact);
         }
         if buffer.lacks_reference || buffer.method == Method::Checker {
-            let contents = if problem.checker.is_some() { initial.clone() } else { Vec::new() };
+            let contents = if problem.has_checker() { initial.clone() } else { Vec::new() };
             self.verifier.leave_to_checker(position, buffer, contents);
         } else if let Some(Expected { bytes, tolerance }) = of_output {
             self.verifier.assess_reference(buffer, &initial, bytes, *tolerance);
@@ -107,6 +110,11 @@ impl LoadedProblem {
         on_device.convert(self.on_device.read(buffer)?.into(), declared).map_err(Fault::machine)
     }
 
+    /// The checker that runs in the user's own program, if the problem has one.
+    pub fn socket_checker(&self) -> Option<Box<dyn Checker>> {
+        self.socket_checker.clone().map(|checker| Box::new(checker) as _)
+    }
+
     pub fn on_device(&self) -> &dyn DeviceProblem {
         &*self.on_device
     }
@@ -115,7 +123,7 @@ impl LoadedProblem {
         Bench {
             buffers: &*self.on_device,
             verifier: &self.verifier,
-            set_up_energy: &self.set_up_energy,
+            experience: &self.experience,
             witness: None,
         }
     }

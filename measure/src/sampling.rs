@@ -12,10 +12,6 @@ use tunefleet_shared::wire::Brief;
 const HOPELESS_FACTORS: [f64; 3] = [1.2, 1.1, 1.05];
 /// The same on a processor, where an interrupt now and then makes a single launch far too slow.
 const HOPELESS_FACTORS_IF_ERRATIC: [f64; 3] = [f64::INFINITY, 2.0, 1.25];
-/// The first launch of a short kernel finds cold caches. It may take this many times its usual time,
-/// after [`COLD_START_TIME`] has been added to that.
-const COLD_START_FACTOR: f64 = 2.0;
-const COLD_START_TIME: Millis = Millis(0.03);
 /// A finalist that is clearly slower than another by this share gets no more rounds. The margin is wider
 /// than the drift of a device's clock during the finals.
 const OUTCLASSED_MARGIN: f64 = 0.03;
@@ -37,6 +33,7 @@ const SCREENING: Allowance = Allowance {
     rounds: 2..=15,
     device_time: Millis(100.0),
     rounds_to_trust_error: 5,
+    rounds_to_trust_trains: 3,
     target_relative_error: 0.005,
 };
 /// The finals must tell apart configurations that differ by 1%.
@@ -44,6 +41,7 @@ const FINALS: Allowance = Allowance {
     rounds: MIN_FINAL_ROUNDS..=201,
     device_time: Millis(400.0),
     rounds_to_trust_error: 25,
+    rounds_to_trust_trains: 11,
     target_relative_error: 0.001,
 };
 
@@ -54,6 +52,8 @@ struct Allowance {
     device_time: Millis,
     /// From this many rounds on, the standard error is itself known well enough to stop on.
     rounds_to_trust_error: usize,
+    /// The same for samples that are trains, whose errors are nearer to normal since each is a mean.
+    rounds_to_trust_trains: usize,
     target_relative_error: f64,
 }
 
@@ -116,11 +116,6 @@ impl Sampling {
         self.launch_limit() < self.protocol.timeout_ms.to_duration()
     }
 
-    /// Whether a short kernel's first launch rules it out, even though its caches were cold.
-    pub(crate) fn is_hopeless_when_cold(&self, first: Millis) -> bool {
-        self.is_hopeless(&[Millis(first.0 / COLD_START_FACTOR - COLD_START_TIME.0)])
-    }
-
     /// Whether these samples show that the candidate cannot reach the finals.
     pub(crate) fn is_hopeless(&self, samples: &[Millis]) -> bool {
         let Some(best) = self.time_to_beat().filter(|_| !samples.is_empty()) else { return false };
@@ -153,7 +148,7 @@ impl Sampling {
     }
 
     /// Which of the open candidates get another round, given their samples and the device time spent.
-    pub(crate) fn next_round(&self, field: &[&[Millis]], spent: Millis) -> Vec<bool> {
+    pub(crate) fn next_round(&self, field: &[&[Millis]], spent: Millis, are_trains: bool) -> Vec<bool> {
         let allowance = self.allowance();
         let rounds_done = field.iter().map(|samples| samples.len()).min().unwrap_or(0);
         if rounds_done < *allowance.rounds.start() {
@@ -169,8 +164,10 @@ impl Sampling {
             (0..field.len()).map(|at| !self.is_hopeless(field[at]) && !is_outclassed(at)).collect();
         let is_precise =
             |at: usize| estimates[at].error <= allowance.target_relative_error * estimates[at].median;
-        let all_are_precise = rounds_done >= allowance.rounds_to_trust_error
-            && (0..field.len()).all(|at| !open[at] || is_precise(at));
+        let rounds_to_trust =
+            if are_trains { allowance.rounds_to_trust_trains } else { allowance.rounds_to_trust_error };
+        let all_are_precise =
+            rounds_done >= rounds_to_trust && (0..field.len()).all(|at| !open[at] || is_precise(at));
         let is_over =
             rounds_done >= *allowance.rounds.end() || spent >= allowance.device_time || all_are_precise;
         open.into_iter().map(|is_open| is_open && !is_over).collect()
@@ -197,7 +194,7 @@ mod tests {
             }
             let spent = Millis(samples.iter().flatten().map(|time| time.0).sum());
             let mut again = sampling
-                .next_round(&Vec::from_iter(open.iter().map(|&at| &samples[at][..])), spent)
+                .next_round(&Vec::from_iter(open.iter().map(|&at| &samples[at][..])), spent, false)
                 .into_iter();
             open.retain(|_| again.next().unwrap());
         }

@@ -143,7 +143,9 @@ fn trains_tell_apart_kernels_that_differ_by_less_than_a_step_of_the_timer() {
 
 #[test]
 fn one_crash_in_any_launch_of_a_burst_stands() {
-    for launch in 1..=80 {
+    let sound = short_kernel();
+    measure_alone(&sound, screening(None));
+    for launch in 1..=sound.launches() {
         let racy = short_kernel().with_mishap(launch, Mishap::Crash);
         assert_eq!(measure_alone(&racy, screening(None)).status(), "crashed", "launch {launch}");
     }

@@ -56,6 +56,19 @@ trait Strategy: Send {
     }
 }
 
+/// Stands in for a searcher outside, whose configurations come through [`Searcher::admit`].
+struct Outside;
+
+impl Strategy for Outside {
+    fn step(&mut self, _: &Knowledge) -> Step {
+        Step::Wait
+    }
+
+    fn learns(&self) -> bool {
+        false
+    }
+}
+
 pub struct Batch {
     pub configs: Vec<Config>,
     /// Nothing will follow.
@@ -102,6 +115,7 @@ fn fits(search: &Search, space: u128, left: u128, spent: Millis, pace: Millis) -
 fn strategy(Outset { search, block_parameters, .. }: &Outset, domain: &Domain) -> Box<dyn Strategy> {
     let (seed, space) = (search.seed, domain.count().configurations);
     match search.strategy {
+        _ if search.searcher_timeout_ms.is_some() => Box::new(Outside),
         StrategyName::Exhaustive => Box::new(Sweep::in_order()),
         StrategyName::Random => Box::new(Sweep::shuffled(domain, seed)),
         _ if fits(search, space, space, Millis(0.0), FIRST_PACE) => Box::new(Sweep::shuffled(domain, seed)),
@@ -115,7 +129,8 @@ fn strategy(Outset { search, block_parameters, .. }: &Outset, domain: &Domain) -
 
 impl Searcher {
     pub fn new(outset: Outset, domain: Arc<Domain>) -> Self {
-        let (strategy, groups) = (strategy(&outset, &domain), Groups::of(&domain));
+        let strategy = strategy(&outset, &domain);
+        let groups = Groups::of(&domain).filter(|_| outset.search.searcher_timeout_ms.is_none());
         let is_modelled =
             strategy.learns() && matches!(outset.search.strategy, StrategyName::Auto | StrategyName::Bayes);
         // Which group a search has reached is read from its proposals, so with groups only the default goes first.
@@ -165,6 +180,14 @@ impl Searcher {
             self.groups.iter_mut().for_each(|groups| groups.note_proposed(&point));
             self.knowledge.propose(point, self.learns());
         }
+    }
+
+    /// Takes another searcher's configuration as proposed, unless it is invalid or was proposed before.
+    pub fn admit(&mut self, config: &Config) -> Option<Config> {
+        let point = self.knowledge.domain.point(config).filter(|point| self.knowledge.is_new(point))?;
+        let config = self.knowledge.domain.config(&point);
+        self.knowledge.propose(point, self.learns());
+        Some(config)
     }
 
     /// A failure has no cost.

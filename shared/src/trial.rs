@@ -168,6 +168,9 @@ pub struct Timing {
     /// Joules for one launch, from each reading of the card's counter.
     #[serde(default, skip_serializing_if = "is_default")]
     pub energy_j: Vec<f64>,
+    /// The state of the card right after its energy was read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sensors: Option<Sensors>,
     /// The time of its shard's yardstick, on the same card.
     #[serde(default, skip_serializing_if = "is_default")]
     pub yardstick_ms: Option<Millis>,
@@ -179,6 +182,13 @@ pub struct Timing {
     /// When its binaries were first built.
     #[serde(default, skip_serializing_if = "is_default")]
     pub compile_ms: Option<Millis>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Sensors {
+    pub temperature_c: u32,
+    pub core_mhz: u32,
+    pub memory_mhz: u32,
 }
 
 impl Timing {

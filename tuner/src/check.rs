@@ -254,7 +254,8 @@ impl Tuner {
             running.spawn(async move {
                 let file = input.path.display().to_string();
                 let default = input.problem.space.default_config();
-                (file, pool.check(&input.into(), &default, &attributes).await.unwrap_or_default())
+                let task = pool.in_environment(input.into()).await;
+                (file, pool.check(&task, &default, &attributes).await.unwrap_or_default())
             });
         }
         let mut known_doubts = HashSet::new();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Context;
 use tunefleet_shared::device::{BackendKind, Device};
-use tunefleet_shared::problem::Input;
+use tunefleet_shared::problem::{Input, Language};
 use tunefleet_worker::{DeviceList, LocalDevice};
 
 use crate::Tuner;
@@ -20,6 +20,11 @@ impl Tuner {
             }
         }
         found.devices().map(|device| self.machine.with_compiler(device)).collect()
+    }
+
+    /// Starts the driver and the compilers of a language in the background, while the caller prepares its problem.
+    pub fn expect(&self, language: Language) {
+        self.machine.expect(language.backend());
     }
 
     /// The selected devices of the back ends that these problems need. It is the user's own code, so all may run.

@@ -75,7 +75,7 @@ pub(crate) struct Embedded {
     pub coordinator: Arc<Coordinator>,
     address: SocketAddr,
     server: JoinHandle<anyhow::Result<()>>,
-    state: State,
+    pub state: State,
 }
 
 impl Embedded {

@@ -13,6 +13,7 @@ mod error;
 mod event;
 pub mod inputs;
 pub mod job;
+pub mod kernel;
 mod outputs;
 pub mod results;
 pub mod run;

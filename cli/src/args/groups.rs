@@ -144,6 +144,7 @@ impl SearchArgs {
             patience: self.patience,
             until_all: self.until_all,
             no_transfer: self.no_transfer,
+            searcher_timeout_ms: None,
         };
         JobOptions {
             reading: ReadOptions {

@@ -2,6 +2,7 @@
 //! flag beats the environment, and the environment beats the file.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -22,17 +23,17 @@ const RIVALS: [&[&str]; 4] = [
 ];
 
 /// Ends the process on bad usage, as clap does.
-pub(crate) fn parse() -> anyhow::Result<Cli> {
+pub(crate) fn parse(words: &[OsString]) -> anyhow::Result<Cli> {
     let mut command = Cli::command();
     let mut pools = BTreeMap::new();
-    if let Ok(first_look) = Cli::command().ignore_errors(true).try_get_matches()
+    if let Ok(first_look) = Cli::command().ignore_errors(true).try_get_matches_from(words)
         && let Some(path) = first_look.get_one::<PathBuf>("settings")
     {
         let overruled = overruled_options(&command, &first_look);
         (command, pools) =
             with_file(command, path, &overruled).with_context(|| path.display().to_string())?;
     }
-    let mut cli = Cli::from_arg_matches(&command.get_matches())?;
+    let mut cli = Cli::from_arg_matches(&command.get_matches_from(words))?;
     if let super::Command::Serve(serve) = &mut cli.command {
         serve.pools = pools;
     }

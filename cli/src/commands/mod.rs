@@ -37,9 +37,9 @@ use crate::view::progress::Console;
 /// close together count as one.
 const SAME_SIGNAL_WITHIN: Duration = Duration::from_secs(1);
 
-pub(crate) async fn run(command: Command, output: Output) -> Result<(), Exit> {
+pub(crate) async fn run(command: Command, child_program: ChildProgram, output: Output) -> Result<(), Exit> {
     let console = Console::default();
-    let tuner = &Tuner::new(ChildProgram::this_executable(), move |event| console.show(event));
+    let tuner = &Tuner::new(child_program, move |event| console.show(event));
     match command {
         Command::Init(args) => init::run(tuner, &args, output),
         Command::Verify(args) => verify::run(tuner, args, output).await,

@@ -10,6 +10,7 @@ mod jobs;
 mod observe;
 mod releases;
 mod schedules;
+mod searchers;
 mod slots;
 
 use std::sync::Arc;
@@ -87,6 +88,7 @@ pub(crate) fn router(coordinator: Arc<Coordinator>) -> Router {
         .routes(routes!(jobs::list))
         .routes(routes!(jobs::status))
         .routes(routes!(jobs::trials))
+        .routes(routes!(searchers::parameters))
         .routes(routes!(jobs::report))
         .routes(routes!(fleet::devices))
         .routes(routes!(fleet::pools))
@@ -98,6 +100,8 @@ pub(crate) fn router(coordinator: Arc<Coordinator>) -> Router {
         .routes(routes!(jobs::submit))
         .routes(routes!(jobs::name_inputs))
         .routes(routes!(jobs::cancel))
+        .routes(routes!(searchers::propose))
+        .routes(routes!(searchers::stop_search))
         .routes(routes!(jobs::retry))
         .routes(routes!(channels::promote))
         .routes(routes!(channels::tag))

@@ -3,6 +3,7 @@
 use sqlx::{query, query_as, query_scalar};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::DeviceClass;
+use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::{Channel, JobId, Phase, StudyId, StudyStatus, Verdict};
 use tunefleet_shared::wisdom::Merge;
 
@@ -122,6 +123,24 @@ pub(crate) async fn save(db: &mut Connection, id: StudyId, progress: &Progress, 
         .execute(db)
         .await?;
     Ok(())
+}
+
+/// The job's studies that are screening, and have not had a turn for this long.
+pub(crate) async fn screening_unserved_for(
+    db: &mut Connection,
+    job: JobId,
+    time: Millis,
+) -> Result<Vec<StudyId>> {
+    let sql = "SELECT id FROM studies WHERE job_id = $1 AND phase = 'screening'
+        AND (SELECT now_ms FROM clock) - served_ms > $2";
+    Ok(query_scalar(sql)
+        .bind(job.0)
+        .bind(time.0 as i64)
+        .fetch_all(db)
+        .await?
+        .into_iter()
+        .map(StudyId)
+        .collect())
 }
 
 /// In the order of jobs and their entries.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use anyhow::ensure;
 use k8s_openapi::api::core::v1::{PodTemplateSpec, Toleration};
@@ -12,6 +13,9 @@ use tunefleet_shared::{Digest, duration};
 
 use super::{kubernetes, slurm};
 use crate::error::check_name;
+
+/// The command that starts this program, for Slurm's workers. It is set where the running executable is an interpreter.
+pub static OWN_COMMAND: OnceLock<PathBuf> = OnceLock::new();
 
 const MAX_WORKERS: usize = 10_000;
 
@@ -161,7 +165,13 @@ impl Pool {
         self.server.get_or_insert_with(|| server.to_owned());
         if let Some(slurm) = &mut self.slurm {
             slurm.folder = Some(std::path::absolute(slurm.folder.take().map_or_else(folder, Ok)?)?);
-            slurm.program = Some(slurm.program.take().map_or_else(std::env::current_exe, Ok)?);
+            slurm.program = Some(
+                slurm
+                    .program
+                    .take()
+                    .or_else(|| OWN_COMMAND.get().cloned())
+                    .map_or_else(std::env::current_exe, Ok)?,
+            );
         }
         self.dry_run(name)?;
         Ok(self)

@@ -18,7 +18,7 @@ use tunefleet_shared::Digest;
 use tunefleet_shared::trial::Millis;
 use tunefleet_shared::wire::{JobStatus, PoolRequest, RequestStage};
 
-pub use self::config::{Kubernetes, Pool, Slurm};
+pub use self::config::{Kubernetes, OWN_COMMAND, Pool, Slurm};
 use self::engine::Engine;
 use crate::db::pools::{self, Terms, Turn};
 use crate::db::slots;

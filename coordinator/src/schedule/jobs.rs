@@ -45,6 +45,9 @@ impl Coordinator {
             protocol.iterations.is_none_or(|n| (1..=MAX_SAMPLES).contains(&n)) && search.max_evals != Some(0);
         let limits_fit =
             search.patience != Some(0) && search.fraction.is_none_or(|share| share > 0.0 && share <= 1.0);
+        if search.searcher_timeout_ms.is_some_and(|timeout| timeout.0 <= 0.0) {
+            return Err(Error::invalid("searcher_timeout_ms is a time above 0"));
+        }
         if !counts_fit || !limits_fit || protocol.timeout_ms.0 <= 0.0 {
             return Err(Error::invalid(
                 "iterations, max_evals, fraction, patience or timeout_ms is out of range",

@@ -15,6 +15,7 @@ mod retune;
 mod sanitizing;
 mod schedules;
 mod search;
+mod searchers;
 mod settle;
 mod slots;
 mod status;

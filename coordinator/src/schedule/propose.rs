@@ -28,22 +28,31 @@ impl Study<'_> {
         let limit = Some(spec.settings.search.most_trials(spec.space.configurations))
             .filter(|&most| spec.space.exact || most < spec.space.configurations);
         let limit = limit.and_then(|most| u64::try_from(most).ok()).unwrap_or(u64::MAX);
+        let mut remaining = limit.saturating_sub(self.progress.proposed);
+        if !self.progress.proposals.is_empty() {
+            remaining = remaining.min(self.progress.proposals.len() as u64);
+        }
         let size = shard_size::choose(Situation {
             width,
             // A study that has only reused trials so far takes large strides through them.
             pace: self.progress.pace().or((tally.reused > 0).then_some(Millis(50.0))),
             proposed: self.progress.proposed,
-            remaining: limit.saturating_sub(self.progress.proposed),
+            remaining,
             devices,
             learns: search.searcher.learns(),
         })
         .min(most);
 
-        let (mut search, batch) = spawn_blocking(move || {
+        let (mut search, mut batch) = spawn_blocking(move || {
             let batch = search.searcher.ask(size);
             (search, batch)
         })
         .await?;
+        while batch.configs.len() < size
+            && let Some(proposal) = self.progress.proposals.pop_front()
+        {
+            batch.configs.extend(search.searcher.admit(&proposal));
+        }
         self.progress.proposed += batch.configs.len() as u64;
         self.progress.exhausted = batch.last || self.progress.proposed >= limit;
         (search.proposed, search.waits) = (self.progress.proposed, batch.configs.len() < size);

@@ -44,7 +44,10 @@ impl SyncedSearch {
         let Spec { settings, size, space, .. } = &plan.spec;
         let incumbents = progress.incumbent.iter().chain(&plan.named_incumbent);
         let mut first: Vec<_> = [&plan.default].into_iter().chain(incumbents).cloned().collect();
-        let file = coordinator.wisdom_of(db, &plan.spec).await?.filter(|_| !settings.search.no_transfer);
+        let file = coordinator
+            .wisdom_of(db, &plan.spec)
+            .await?
+            .filter(|_| !settings.search.no_transfer && settings.search.searcher_timeout_ms.is_none());
         let of_file = file.iter().flat_map(|file| file.configs_by_distance(*size, &plan.space));
         let seeds = plan
             .prior_winners

@@ -116,6 +116,9 @@ impl Coordinator {
     /// Opens and drops studies as devices come and go.
     pub(super) async fn enrol(&self, job: JobId, present: &[Platform]) -> Result<Standing> {
         let submission = self.submission(job).await?;
+        if let Some(timeout) = submission.settings.search.searcher_timeout_ms {
+            self.stop_abandoned_searches(job, timeout).await?;
+        }
         let mut db = self.db.connection().await?;
         let all = studies::enrolled(&mut db, job).await?;
         let pools = pools::all(&mut db).await?;

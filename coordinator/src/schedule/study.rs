@@ -69,6 +69,7 @@ impl<'a> Study<'a> {
         drop(cache);
         coordinator.metrics.trials.inc_by(progress.tally.trials() - before.tally.trials());
         let has_news = progress.waiting_shards > before.waiting_shards
+            || progress.proposals.len() > before.proposals.len()
             || progress.finals_rounds > before.finals_rounds
             || progress.environments.len() > before.environments.len();
         if has_news || (waits && before.open_shards > 0) {
@@ -83,10 +84,19 @@ impl<'a> Study<'a> {
 
     /// Ends the screening if it has searched enough.
     pub(super) async fn stop_if_due(&mut self) -> Result<()> {
-        let (spec, progress) = (&self.plan.spec, &mut self.progress);
-        let is_due = stopping::is_reached(&spec.settings.search, &progress.tally, spec.space.configurations);
-        if is_due && !progress.out_of_time && progress.phase() == Phase::Screening {
-            (progress.out_of_time, progress.exhausted) = (true, true);
+        let spec = &self.plan.spec;
+        if stopping::is_reached(&spec.settings.search, &self.progress.tally, spec.space.configurations) {
+            self.stop_screening().await?;
+        }
+        Ok(())
+    }
+
+    /// Gives up the configurations that have no trial yet. Re-checks and the finals still run.
+    pub(super) async fn stop_screening(&mut self) -> Result<()> {
+        if !self.progress.out_of_time && self.progress.phase() == Phase::Screening {
+            self.progress.out_of_time = true;
+            self.progress.exhausted = true;
+            self.progress.proposals.clear();
             self.close(Closing::FirstRuns).await?;
         }
         Ok(())

@@ -7,7 +7,7 @@ use std::time::Duration;
 use cudarc::driver::sys::CUevent_flags;
 use cudarc::driver::{CudaEvent, CudaFunction, CudaStream};
 use tunefleet_measure::device::{DeviceBuffers, Loaded, Restore};
-use tunefleet_measure::{Abort, Bench, Entrant, Fault, Rounds, SetUpEnergy, Verifier};
+use tunefleet_measure::{Abort, Bench, Entrant, Experience, Fault, Rounds, Verifier};
 use tunefleet_shared::problem::{Buffer, Build, Contents, Element, Fill, Geometry, ProblemSize, Tolerance};
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Failure, FailureKind, Millis};
@@ -135,7 +135,7 @@ impl Runner for OnStream<'_> {
         let bench = Bench {
             buffers: self,
             verifier: &self.copy.verifier,
-            set_up_energy: &SetUpEnergy::default(),
+            experience: &Experience::default(),
             witness: None,
         };
         rounds.step(bench, &entrants)

@@ -150,7 +150,7 @@ impl Session {
 #[cfg(test)]
 mod tests {
     use tunefleet_measure::fake::{FakeDevice, FakeKernel, Mishap};
-    use tunefleet_measure::{Bench, SetUpEnergy};
+    use tunefleet_measure::{Bench, Experience};
     use tunefleet_shared::device::Attributes;
     use tunefleet_shared::problem::Problem;
     use tunefleet_shared::space::{Parameter, Space};
@@ -172,7 +172,7 @@ mod tests {
             let bench = Bench {
                 buffers: device,
                 verifier: &device.verifier(),
-                set_up_energy: &SetUpEnergy::default(),
+                experience: &Experience::default(),
                 witness: None,
             };
             rounds.step(bench, &entrants)

@@ -20,7 +20,7 @@ use self::kernel::OnDevice;
 pub use self::kernel::{FakeKernel, Mishap};
 use crate::device::{DeviceBuffers, Restore};
 use crate::recovery::{Attempt, Executor, Interruption, Recovery};
-use crate::{Bench, Entrant, Fault, Rounds, Rules, Sampling, SetUpEnergy, Verifier};
+use crate::{Bench, Entrant, Experience, Fault, Rounds, Rules, Sampling, Verifier};
 
 /// What the one array holds before a launch, after a correct one, and after a wrong one.
 const INITIAL: u8 = 0;
@@ -128,7 +128,7 @@ impl Executor for FakeExecutor<'_> {
         let bench = Bench {
             buffers: self.device,
             verifier: &verifier,
-            set_up_energy: &SetUpEnergy::default(),
+            experience: &Experience::default(),
             witness: None,
         };
         let entrants: Vec<_> = group.iter().map(|&at| Ok(self.device.load(self.kernels[at]))).collect();

@@ -6,7 +6,6 @@
 mod screening;
 mod turns;
 
-use std::cell::Cell;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +15,7 @@ use self::turns::Turns;
 use crate::burst::{self, BURST, SampleKind, Samples};
 use crate::device::{Checker, DeviceBuffers, Loaded, Restore};
 use crate::testimony::{Abort, Repetition, Witness};
-use crate::{Sampling, Verifier};
+use crate::{Experience, Sampling, Verifier};
 
 /// How often and for how long the energy counter is read. It moves about ten times a second, so a
 /// shorter window could miss it, and the finals need three readings for an estimate of their spread.
@@ -44,16 +43,9 @@ impl Rules {
 pub struct Bench<'a> {
     pub buffers: &'a dyn DeviceBuffers,
     pub verifier: &'a Verifier,
-    pub set_up_energy: &'a SetUpEnergy,
+    pub experience: &'a Experience,
     /// Present where the process may die before the rounds can say what they have seen.
     pub witness: Option<&'a dyn Witness>,
-}
-
-/// The joules that it takes to ready a problem's arrays for a launch. They are measured once.
-#[derive(Default)]
-pub struct SetUpEnergy {
-    with_warm_cache: Cell<Option<f64>>,
-    with_flush: Cell<Option<f64>>,
 }
 
 /// A loaded candidate, with its checker.
@@ -184,9 +176,8 @@ impl Rounds {
             && only.first_launch_was_exact
         {
             let time = only.first_launch;
-            let is_hopeless =
-                if is_short { sampling.is_hopeless_when_cold(time) } else { sampling.is_hopeless(&[time]) };
-            if is_hopeless {
+            let least = if is_short { turns.cold_start().least_usual_time(time) } else { time };
+            if sampling.is_hopeless(&[least]) {
                 only.samples.push(SampleKind::Restored, time);
                 return Ok(Phase::Over);
             }
@@ -199,7 +190,8 @@ impl Rounds {
     }
 
     fn sample(&mut self, turns: &Turns<'_>, round: usize) -> Result<Phase, Abort> {
-        let is_kind_settled = round >= burst::FULL_BURSTS && self.sample_kind() == SampleKind::Train;
+        let is_kind_settled =
+            round >= burst::full_bursts(self.rules.sampling.stage) && self.sample_kind() == SampleKind::Train;
         let launches = if is_kind_settled { burst::UP_TO_TRAIN } else { BURST.len() };
         turns.give_each(&mut self.records, round, |entrant, record| {
             if self.uses_bursts && !burst::is_far_too_long(record.first_launch) {
@@ -217,7 +209,7 @@ impl Rounds {
         let kind = self.sample_kind();
         let open = self.records.iter().filter(|record| record.is_open());
         let field: Vec<_> = open.map(|record| record.samples.of_kind(kind)).collect();
-        let goes_on = self.rules.sampling.next_round(&field, self.spent);
+        let goes_on = self.rules.sampling.next_round(&field, self.spent, kind == SampleKind::Train);
         for (record, &goes_on) in self.records.iter_mut().filter(|record| record.is_open()).zip(&goes_on) {
             record.is_resting = !goes_on;
         }
@@ -228,6 +220,12 @@ impl Rounds {
     fn check_last(&mut self, turns: &Turns<'_>) -> Result<Phase, Abort> {
         let sampling = self.rules.sampling;
         let kind = self.sample_kind();
+        if let ([only], SampleKind::Train, Stage::Screening) = (&self.records[..], kind, sampling.stage)
+            && only.failure.is_none()
+            && only.first_launch_was_exact
+        {
+            turns.cold_start().note(only.first_launch, Millis::median(only.samples.of_kind(kind)));
+        }
         // A candidate that cannot win need not be checked again.
         for record in &mut self.records {
             record.is_resting = sampling.is_hopeless(record.samples.of_kind(kind));
@@ -242,6 +240,7 @@ impl Rounds {
                 turns.give_each(&mut self.records, reading, |entrant, record| {
                     record.repetition = repeats.then_some(Repetition::Energy);
                     record.timing.energy_j.push(turns.read_energy(entrant, repeats, window)?);
+                    record.timing.sensors = turns.bench.buffers.read_sensors();
                     Ok(())
                 })?;
             }

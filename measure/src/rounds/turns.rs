@@ -6,6 +6,7 @@ use tunefleet_shared::trial::{Failure, FailureKind, Millis};
 
 use super::{Bench, Entrant, Record};
 use crate::burst::{BurstLaunch, SampleKind, TIMER_OVERHEAD};
+use crate::cold_start::ColdStart;
 use crate::device::Restore;
 use crate::testimony::Repetition;
 use crate::{Abort, Fault, Sampling};
@@ -83,6 +84,12 @@ impl Turns<'_> {
         entrant.bench.unwrap_or(self.bench)
     }
 
+    /// That of the first candidate's arrays, for rounds in which it is alone.
+    pub(super) fn cold_start(&self) -> &ColdStart {
+        let own = self.entrants.iter().flatten().find_map(|entrant| entrant.bench);
+        &own.unwrap_or(self.bench).experience.cold_start
+    }
+
     /// Readies the arrays and the cache for a launch.
     fn set_up(&self, entrant: &Entrant<'_>, restore: Option<Restore>) -> Result<(), Fault> {
         if let Some(how) = restore {
@@ -128,7 +135,7 @@ impl Turns<'_> {
                 record.samples.push(SampleKind::Restored, times[0]);
                 break;
             }
-            let length = if is_train { record.samples.train_length() } else { 1 };
+            let length = if is_train { record.samples.train_length(self.sampling.stage) } else { 1 };
             if is_train && length == 1 {
                 record.samples.count_last_launch_as_train();
                 continue;
@@ -166,15 +173,15 @@ impl Turns<'_> {
         window: Duration,
     ) -> Result<f64, Fault> {
         let queue = || entrant.kernels.queue(self.sampling.launch_limit());
-        let Bench { buffers, set_up_energy, .. } = self.bench_of(entrant);
+        let Bench { buffers, experience, .. } = self.bench_of(entrant);
         if repeats {
             return buffers.measure_energy(window, &queue);
         }
         let set_up = || self.set_up(entrant, Some(Restore::Written));
         let known = if self.sampling.protocol.flush_l2 {
-            &set_up_energy.with_flush
+            &experience.set_up_energy_with_flush
         } else {
-            &set_up_energy.with_warm_cache
+            &experience.set_up_energy
         };
         let overhead = known.get().map_or_else(|| buffers.measure_energy(window, &set_up), Ok)?;
         known.set(Some(overhead));

@@ -14,6 +14,7 @@ mod tree;
 use std::collections::{BTreeMap, HashMap};
 
 use nalgebra::DMatrix;
+use rayon::prelude::*;
 use tunefleet_shared::problem::ProblemSize;
 use tunefleet_shared::selector::sizes::{farthest_from, representatives};
 use tunefleet_shared::selector::{Choice, Expectation, Rule, Tree};
@@ -69,18 +70,23 @@ pub fn fit(observations: &[Observation], admit: Admit<'_>) -> Vec<Rule> {
 
 fn fit_device(device: &str, observations: &[&Observation], admit: Admit<'_>) -> Option<Rule> {
     let table = Table::new(observations, &|config| admit(config, &[device]))?;
-    let mut reached = Vec::new();
-    for fold in (0..FOLDS).filter(|_| table.sizes.len() >= FOLDS) {
+    let judge_fold = |fold: usize| {
         let (left_out, kept): (Vec<usize>, Vec<usize>) =
             (0..table.sizes.len()).partition(|row| row % FOLDS == fold);
         let (columns, tree) = fit_rows(&table, &kept);
-        reached.extend(left_out.into_iter().map(|row| table.share_of_pick(row, &columns, &tree)));
-    }
+        Vec::from_iter(left_out.into_iter().map(|row| table.share_of_pick(row, &columns, &tree)))
+    };
+    let folds = if table.sizes.len() >= FOLDS { FOLDS } else { 0 };
+    let simulated = observations[0].simulated;
+    let (reached, rule) = rayon::join(
+        || (0..folds).into_par_iter().flat_map(judge_fold).collect(),
+        || rule_of(&table, simulated),
+    );
     Some(Rule {
         device: Some(device.into()),
         expected: expectation(reached),
         worth_tuning: farthest_from(&table.sizes, SUGGESTED_SIZES),
-        ..rule_of(&table, observations[0].simulated)
+        ..rule
     })
 }
 

@@ -153,6 +153,7 @@ impl Checking {
         if self.disabled {
             problem.reference = None;
             problem.checker = None;
+            problem.checker_socket = None;
             problem.accuracy = None;
         }
         problem.validate()

@@ -75,6 +75,9 @@ pub struct Problem {
     /// A host function that returns 0 if the buffers are right.
     #[serde(default, skip_serializing_if = "is_default")]
     pub checker: Option<Launch>,
+    /// A Unix socket at which the program that asks for the tuning judges the outputs that have no reference.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checker_socket: Option<PathBuf>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub metrics: Vec<Metric>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -121,6 +124,7 @@ impl Problem {
                 || matches!(buffer.element, Element::E4m3 | Element::E5m2)
         };
         self.accuracy.is_some()
+            || self.checker_socket.is_some()
             || self.size.narrow().is_none()
             || self.sources.values().any(|text| has_raw_bytes(text))
             || self.all_launches().any(is_new_launch)
@@ -209,6 +213,7 @@ impl Problem {
             && self.reference.is_none()
             && self.space.is_plain();
         let reach = |launch: &Launch| match launch.language {
+            _ if self.checker_socket.is_some() => Reach::HostCode,
             // The flags of nvcc can name any program for it to run.
             language if language.is_host_code() || !launch.generator.is_empty() || launch.uses_nvcc() => {
                 Reach::HostCode
@@ -246,6 +251,7 @@ impl Problem {
             (None, None) => Digest::of(&(self.size, &self.buffers)),
             code => Digest::of(&(self.size, &self.buffers, code)),
         };
+        let data = self.checker_socket.as_ref().map_or(data, |socket| Digest::of(&(data, socket)));
         self.accuracy.map_or(data, |accuracy| Digest::of(&(data, accuracy)))
     }
 
@@ -258,7 +264,11 @@ impl Problem {
 
     /// Whether any output is compared with a reference, or judged by a checker.
     pub fn has_reference(&self) -> bool {
-        self.checker.is_some() || self.buffers.iter().any(|buffer| buffer.reference().is_some())
+        self.has_checker() || self.buffers.iter().any(|buffer| buffer.reference().is_some())
+    }
+
+    pub fn has_checker(&self) -> bool {
+        self.checker.is_some() || self.checker_socket.is_some()
     }
 
     /// The key and the size, for messages.

@@ -25,7 +25,7 @@ impl Problem {
     /// Has each output that is compared with nothing expect what this configuration makes of it. Returns whether
     /// there is any.
     pub fn take_reference_from(&mut self, config: Config) -> bool {
-        if self.reference.is_some() {
+        if self.reference.is_some() || self.checker_socket.is_some() {
             return false;
         }
         let judged: Vec<_> =
@@ -59,7 +59,8 @@ impl Problem {
 
     /// The same launches and inputs, with nothing to compare.
     pub fn unchecked(&self) -> Self {
-        let mut problem = Self { reference: None, checker: None, accuracy: None, ..self.clone() };
+        let mut problem =
+            Self { reference: None, checker: None, checker_socket: None, accuracy: None, ..self.clone() };
         problem.buffers.iter_mut().for_each(|buffer| buffer.check = Check::Skip);
         problem
     }

@@ -62,6 +62,10 @@ pub struct Search {
     /// Other studies' trials do not steer it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub no_transfer: bool,
+    /// Present if a searcher outside the coordinator proposes the configurations, in the place of the strategy. Once it
+    /// has been silent for this long, the study goes into its finals.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub searcher_timeout_ms: Option<Millis>,
 }
 
 impl Search {

@@ -71,6 +71,8 @@ pub struct ReadOptions {
     pub goal: Option<Goal>,
     /// Whether nothing will be compiled, so that a T1 file need not come with its kernel.
     pub space_is_enough: bool,
+    /// A Unix socket at which the caller judges the outputs that have no reference. Only this machine can reach it.
+    pub checker_socket: Option<PathBuf>,
 }
 
 impl ReadOptions {
@@ -110,6 +112,7 @@ impl ReadOptions {
         }
         for Input { problem, path, .. } in &mut inputs {
             self.apply_pins_and_objective(problem).map_err(|cause| FileError::new(path, cause))?;
+            problem.checker_socket.clone_from(&self.checker_socket);
             if self.default_is_reference {
                 take_default_as_reference(problem, path, events)
                     .map_err(|cause| FileError::new(path, cause))?;

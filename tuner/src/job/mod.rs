@@ -76,6 +76,7 @@ impl JobOptions {
         let has_an_end = search.max_evals.is_some()
             || search.fraction.is_some()
             || search.until_all
+            || search.searcher_timeout_ms.is_some()
             || search.strategy == StrategyName::Exhaustive;
         if !has_an_end {
             search.time_ms.get_or_insert(DEFAULT_SEARCH_TIME);
@@ -179,6 +180,11 @@ impl Tuner {
         options: &JobOptions,
         fleet: &FleetOptions,
     ) -> Result<Submission> {
+        if options.reading.checker_socket.is_some() {
+            return Err(Error::BadInput(anyhow!(
+                "a checker that runs in your own process cannot go to a fleet; give a reference, or a checker in C"
+            )));
+        }
         let sources = inputs::with_folders_opened(sources).or_bad_input()?;
         for source in &sources {
             if let Source::File(folder) = source

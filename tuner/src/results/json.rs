@@ -44,6 +44,9 @@ pub fn outcome(outcome: &Outcome) -> Json {
     {
         document[name] = value;
     }
+    if let Some(sensors) = timing.sensors {
+        document["sensors"] = json!(sensors);
+    }
     if let Some(error) = timing.output_error {
         document[OUTPUT_ERROR] = json!(error);
     }

@@ -3,10 +3,11 @@
 mod plan;
 mod timings;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
+use tunefleet_client::Client;
 use tunefleet_shared::wire::{JobId, JobSettings, JobState, StudyStatus};
 use tunefleet_shared::wisdom::Folder;
 use tunefleet_worker::LocalDevice;
@@ -153,6 +154,15 @@ impl Tuner {
 }
 
 impl Tuning {
+    /// A client of the coordinator that runs it, for following its trials and proposing configurations.
+    pub fn client(&self) -> &Client {
+        &self.embedded.client
+    }
+
+    pub fn state_folder(&self) -> &Path {
+        &self.embedded.state.folder
+    }
+
     /// Tunes, delivers the winners and writes the results. It frees the devices, so it can be called only once.
     pub async fn run(&mut self, stop: &CancellationToken) -> Result<Tuned> {
         if self.job.is_some() {

@@ -15,6 +15,7 @@ use tunefleet_shared::wisdom::{self, Change, Folder, WisdomFile};
 
 pub use self::explain::{ExplainOptions, Lookup, Selection};
 pub use self::pull::{PullOptions, Pulled};
+pub use self::selectors::LoadedWisdom;
 use crate::Tuner;
 use crate::connection::Connection;
 use crate::error::{Error, OrBadInput, Result};

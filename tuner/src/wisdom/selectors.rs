@@ -5,13 +5,30 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use tunefleet_shared::files;
+use tunefleet_shared::problem::ProblemSize;
 use tunefleet_shared::selector::{self, SelectorFile, export};
+use tunefleet_shared::space::Config;
 use tunefleet_shared::wisdom::WisdomFile;
 
 use super::WisdomSource;
 use crate::Tuner;
 use crate::connection::Connection;
 use crate::error::{Error, OrBadInput, Result};
+
+/// Wisdom files with their selectors.
+pub struct LoadedWisdom(Vec<(WisdomFile, Option<SelectorFile>)>);
+
+impl LoadedWisdom {
+    /// The parameters' names, and the exact record, else the selector's pick, else the nearest record.
+    pub fn choose(&self, key: &str, device: &str, size: ProblemSize) -> Option<(&[String], Config)> {
+        let (file, selector) = self.0.iter().find(|(file, _)| file.key == key)?;
+        let (kind, record) = file.lookup(device, size)?;
+        let selected = selector.as_ref().and_then(|selector| {
+            selector.in_order_of(&file.parameters, selector.select(device, size, kind)?)
+        });
+        Some((&file.parameters, selected.unwrap_or_else(|| record.config.clone())))
+    }
+}
 
 impl Tuner {
     /// The files of these keys, or of all if none is given, each with its selector if it has one that fits.
@@ -53,6 +70,11 @@ impl Tuner {
             kernels.push((file, selector));
         }
         Ok(kernels)
+    }
+
+    /// Reads all keys once, for many look-ups.
+    pub async fn load_wisdom(&self, source: &WisdomSource, connection: &Connection) -> Result<LoadedWisdom> {
+        Ok(LoadedWisdom(self.read_with_selectors(source, &[], connection).await?))
     }
 
     /// Writes a header for C and C++ with the records and rules of these keys, or of all. Returns how many it has.

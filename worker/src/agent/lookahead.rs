@@ -18,7 +18,7 @@ pub(super) struct Backlog {
     pub unbuilt: usize,
     /// Whether some of it belongs to a search that learns from results.
     pub learns: bool,
-    /// Whether the device is waiting for a build.
+    /// Whether screening stands still, since the device waits for a build or runs finals.
     pub device_waits: bool,
 }
 

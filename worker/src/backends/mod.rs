@@ -18,7 +18,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use tunefleet_measure::device::Device as OpenDevice;
-use tunefleet_measure::{Candidate, Fault, Step};
+use tunefleet_measure::{Candidate, Fault};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::{Attributes, Device, Toolchain};
 use tunefleet_shared::problem::{Binary, Build, Language};
@@ -80,7 +80,12 @@ pub(crate) trait Backend: Sync {
     }
 
     /// Whether a step can leave something in the executor that the next configuration would meet.
-    fn leaves_state(&self, _: &Step) -> bool {
+    fn leaves_state(&self, _: Language, _: &Binary) -> bool {
+        false
+    }
+
+    /// Whether the loaded code keeps nothing from one launch to the next.
+    fn is_reusable(&self, _: &Binary) -> bool {
         false
     }
 

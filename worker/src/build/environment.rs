@@ -18,6 +18,11 @@ pub(super) struct Survey {
 }
 
 impl CompilePool {
+    /// The task as a shard would have it, so that a study reuses what is built for it.
+    pub async fn in_environment(&self, task: Task) -> Task {
+        Task { environment: self.environment(&task).await.ok(), ..task }
+    }
+
     /// A digest of all outside the problem that reaches its compilers and its kernels.
     pub(crate) async fn environment(&self, task: &Task) -> anyhow::Result<Digest> {
         let uses = ToolUse::of(&task.problem);

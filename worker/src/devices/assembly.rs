@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use tunefleet_measure::{Candidate, Fault, Step};
-use tunefleet_shared::Invalid;
 use tunefleet_shared::problem::{Argument, Binary, Launch};
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{FailureKind, Stage};
+use tunefleet_shared::{Digest, Invalid};
 
-use crate::backends::{FinalsCode, FoundDevice, TargetDevice, registry};
+use crate::backends::{Backend, FinalsCode, FoundDevice, TargetDevice, registry};
 use crate::build::CompilePool;
 use crate::build::fit::Fit;
 use crate::task::Task;
@@ -38,8 +38,8 @@ pub(super) async fn assemble(
         return Err(Fault::config(FailureKind::CompileError, mismatch.text));
     }
 
-    let finals_code =
-        registry::get(found.device.class.backend)?.finals_code(problem.language(), &found.device.toolchain);
+    let backend = registry::get(found.device.class.backend)?;
+    let finals_code = backend.finals_code(problem.language(), &found.device.toolchain);
 
     let mut steps = Vec::new();
     for (launch, mut binary) in problem.launches.iter().chain(&problem.checker).zip(binaries) {
@@ -48,17 +48,21 @@ pub(super) async fn assemble(
             binary = Arc::new(Binary { image: binary.portable_image.clone(), ..Binary::clone(&binary) });
         }
         steps.push(
-            step(launch, binary, &fit).map_err(|error| Fault::config(FailureKind::LaunchError, error))?,
+            step(backend, launch, binary, &fit)
+                .map_err(|error| Fault::config(FailureKind::LaunchError, error))?,
         );
     }
     let checker = problem.checker.as_ref().and_then(|_| steps.pop());
     Ok(Candidate { steps, checker, precision: fit.precision })
 }
 
-fn step(launch: &Launch, binary: Arc<Binary>, fit: &Fit<'_>) -> Result<Step, Invalid> {
+fn step(backend: &dyn Backend, launch: &Launch, binary: Arc<Binary>, fit: &Fit<'_>) -> Result<Step, Invalid> {
     let pass = |argument: &Argument| argument.pass(fit.scope, fit.config, &fit.buffers);
     let symbols = launch.symbols.iter().map(|(name, argument)| Ok((name.clone(), pass(argument)?)));
     Ok(Step {
+        code: Digest::of_bytes(&binary.image),
+        leaves_state: backend.leaves_state(launch.language, &binary),
+        is_reusable: launch.symbols.is_empty() && backend.is_reusable(&binary),
         binary,
         geometry: launch.geometry(fit.scope, fit.config)?,
         arguments: launch.arguments.iter().map(pass).collect::<Result<_, _>>()?,

@@ -205,7 +205,8 @@ fn measure(
             .filter(|(_, candidate)| candidate.precision == **precision)
             .unzip();
         for (position, kernels) in positions.into_iter().zip(problem.on_device().load(&group)) {
-            let checker = candidates[position].checker.as_ref().map(load_checker);
+            let checker =
+                candidates[position].checker.as_ref().map(load_checker).or_else(|| problem.socket_checker());
             numbered.push(match kernels {
                 Ok(kernels) => (position, Ok(Entrant { kernels, checker, bench: Some(problem.bench()) })),
                 Err(fault) => (position, Err(fault.into_failure()?)),

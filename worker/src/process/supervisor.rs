@@ -149,7 +149,7 @@ impl Supervisor {
         candidate: Candidate,
         files: Vec<(usize, PathBuf)>,
     ) -> anyhow::Result<()> {
-        let leaves_state = self.leaves_state(std::slice::from_ref(&candidate))?;
+        let leaves_state = candidate.leaves_state();
         let request = Request::Save { problem: task.digest, candidate, files, limit: SET_UP_LIMIT };
         self.send(task, &request, 2 * SET_UP_LIMIT).await?.context("the executor process")?;
         if leaves_state {
@@ -189,7 +189,7 @@ impl Supervisor {
     ) -> anyhow::Result<Attempt> {
         let isolates_kernels =
             registry::get(self.found.device.class.backend)?.capabilities().isolates_kernels;
-        let leaves_state = self.leaves_state(&candidates)?;
+        let leaves_state = candidates.iter().any(Candidate::leaves_state);
         // No candidate is screened in a process that the one before it may have changed.
         if rules.sampling.stage == Stage::Screening && (leaves_state || !isolates_kernels) {
             candidates.truncate(1);
@@ -224,11 +224,6 @@ impl Supervisor {
             self.end_executor().await;
         }
         Ok(Attempt::Measured(outcomes))
-    }
-
-    fn leaves_state(&self, candidates: &[Candidate]) -> anyhow::Result<bool> {
-        let backend = registry::get(self.found.device.class.backend)?;
-        Ok(candidates.iter().flat_map(|candidate| &candidate.steps).any(|step| backend.leaves_state(step)))
     }
 
     /// The next request starts a new one.

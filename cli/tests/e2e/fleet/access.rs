@@ -19,7 +19,7 @@ super::on_both![
 ];
 
 /// Who may use each route, besides an admin.
-const ROUTES: [(&str, &str); 48] = [
+const ROUTES: [(&str, &str); 51] = [
     ("get /api/v1/binaries/{key}", "work"),
     ("put /api/v1/binaries/{key}", "work"),
     ("get /healthz", "anyone"),
@@ -35,6 +35,9 @@ const ROUTES: [(&str, &str); 48] = [
     ("get /api/v1/pools", "read submit"),
     ("post /api/v1/jobs", "submit"),
     ("post /api/v1/jobs/{job}/cancel", "submit"),
+    ("get /api/v1/studies/{study}/parameters", "read submit"),
+    ("post /api/v1/studies/{study}/proposals", "submit"),
+    ("post /api/v1/studies/{study}/stop", "submit"),
     ("head /api/v1/blobs/{digest}", "submit"),
     ("put /api/v1/blobs/{digest}", "submit"),
     ("get /api/v1/blobs/{digest}", "work"),

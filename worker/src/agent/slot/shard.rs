@@ -136,6 +136,9 @@ impl<D: WorkerDevice> Slot<D> {
         if shard.brief.sanitize {
             return self.sanitize(shard, &task).await;
         }
+        if shard.stage == Stage::Finals {
+            change_backlog(&self.held, shard.lease, |backlog| backlog.device_waits = true);
+        }
         self.services.ledger.time(Activity::Loading, self.device.prepare(&task)).await?;
         let yardstick_ms = self.time_yardstick(shard, &task, yardstick, revoked, recent).await?;
 

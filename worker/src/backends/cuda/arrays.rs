@@ -10,9 +10,10 @@ use tunefleet_measure::device::{Comparison, DeviceBuffers, DeviceProblem, Expect
 use tunefleet_measure::guards::{GUARD_BYTES, describe_overrun, pattern};
 use tunefleet_measure::{Candidate, Fault};
 use tunefleet_shared::problem::{Buffer, Check, Element, Method, Tolerance};
+use tunefleet_shared::trial::Sensors;
 
 use super::gpu::Gpu;
-use super::{energy, loading};
+use super::{energy, loading, nvml};
 use crate::backends::OrCrashed;
 
 /// Device memory left to kernels and their stacks when copies are placed.
@@ -167,6 +168,10 @@ impl DeviceBuffers for Arrays {
 
     fn measure_energy(&self, window: Duration, work: &dyn Fn() -> Result<(), Fault>) -> Result<f64, Fault> {
         energy::joules(&self.gpu, window, work)
+    }
+
+    fn read_sensors(&self) -> Option<Sensors> {
+        nvml::sensors(&self.gpu.card.uuid).ok()
     }
 
     fn check(&self) -> Result<Option<String>, Fault> {

@@ -64,9 +64,10 @@ pub(super) fn load<'a>(
 fn load_modules(loaded: &Modules, candidate: &Candidate) -> Result<Vec<Arc<Module>>, Fault> {
     let mut modules: Vec<Arc<Module>> = Vec::new();
     for step in candidate.steps.iter().filter(|step| !step.language.is_host_code()) {
-        let earlier = modules.iter().zip(&candidate.steps).find(|(_, other)| {
-            other.binary.image == step.binary.image && other.geometry.carveout == step.geometry.carveout
-        });
+        let earlier = modules
+            .iter()
+            .zip(&candidate.steps)
+            .find(|(_, other)| other.code == step.code && other.geometry.carveout == step.geometry.carveout);
         modules.push(match earlier {
             Some((module, _)) => module.clone(),
             None => loaded.get(step)?,

@@ -23,8 +23,8 @@ use std::ffi::OsString;
 
 use anyhow::Context as _;
 use tunefleet_cuda::driver::{self, Context};
+use tunefleet_measure::Candidate;
 use tunefleet_measure::device::Device as OpenDevice;
-use tunefleet_measure::{Candidate, Step};
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::{BackendKind, Device, DeviceClass, Reach, Toolchain};
 use tunefleet_shared::problem::{Binary, Build, Language};
@@ -123,9 +123,14 @@ impl Backend for Cuda {
     }
 
     /// Host code can change the context's settings, and what a kernel takes from the device's heap stays taken.
-    fn leaves_state(&self, step: &Step) -> bool {
-        step.language.is_host_code()
-            || String::from_utf8_lossy(&step.binary.portable_image).contains(") malloc")
+    fn leaves_state(&self, language: Language, binary: &Binary) -> bool {
+        language.is_host_code() || String::from_utf8_lossy(&binary.portable_image).contains(") malloc")
+    }
+
+    fn is_reusable(&self, binary: &Binary) -> bool {
+        !binary.is_relocatable
+            && !binary.portable_image.is_empty()
+            && !tunefleet_cuda::interface::uses_device_variables(&binary.portable_image)
     }
 
     fn sanitizer_flags(&self) -> &'static [&'static str] {

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use object::{Object, ObjectSection};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use tunefleet_cuda::driver::{Context, Module, link_device_runtime};
@@ -18,8 +17,6 @@ use super::compiler::device_runtime;
 const KEPT_BYTES: u64 = 64 << 20;
 /// Each counts as at least this large, which limits their number.
 const MIN_MODULE_BYTES: u64 = 64 << 10;
-/// The starts of the names of a cubin's sections that hold `__device__` and `__constant__` variables.
-const SECTIONS_OF_VARIABLES: [&str; 2] = [".nv.global", ".nv.constant3"];
 /// With less free memory than this, it is not one kernel's code or stack that does not fit.
 const NEARLY_FULL_BYTES: u64 = 64 << 20;
 
@@ -48,12 +45,12 @@ impl Modules {
     /// The code of a step. Code that could remember an earlier trial is loaded anew.
     pub(super) fn get(&self, step: &Step) -> Result<Arc<Module>, Fault> {
         let Step { binary, geometry, .. } = step;
-        if !is_stateless(binary) {
+        if !step.is_reusable {
             return self.load(binary);
         }
         // These settings are made on the loaded code, and stay with it.
         let settings = (step.is_plain_capture, geometry.shared_memory, geometry.carveout, geometry.cluster);
-        let key = Digest::of(&(Digest::of_bytes(&binary.image), settings));
+        let key = Digest::of(&(step.code, settings));
         let load = || self.load(binary).map(|module| (module, binary.image.len() as u64));
         self.kept.get_or_insert_with(&key, load).map(|(module, _)| module)
     }
@@ -72,15 +69,6 @@ impl Modules {
             false => Fault::config(FailureKind::CompileError, log),
         })
     }
-}
-
-/// Whether it is a cubin without variables.
-fn is_stateless(binary: &Binary) -> bool {
-    let holds_variables = |name: &str| SECTIONS_OF_VARIABLES.iter().any(|start| name.starts_with(start));
-    let has_none = |cubin: object::File<'_>| {
-        cubin.sections().all(|section| section.name().is_ok_and(|name| !holds_variables(name)))
-    };
-    !binary.is_relocatable && object::File::parse(&binary.image[..]).is_ok_and(has_none)
 }
 
 /// Whether the driver must compile or link it when it is loaded.

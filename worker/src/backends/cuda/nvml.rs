@@ -4,8 +4,10 @@ use std::sync::LazyLock;
 
 use anyhow::anyhow;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
+use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
+use tunefleet_shared::trial::Sensors;
 
 /// The power cap is not among these: it is the kernel's own doing, and the application meets it too.
 const DISTURBING_THROTTLES: ThrottleReasons = ThrottleReasons::HW_SLOWDOWN
@@ -22,6 +24,15 @@ pub(super) fn card(uuid: &str) -> anyhow::Result<Device<'static>> {
     nvml.device_by_uuid(uuid)
         .or_else(as_instance)
         .map_err(|error| anyhow!("NVML does not know {uuid}: {error}"))
+}
+
+pub(super) fn sensors(uuid: &str) -> anyhow::Result<Sensors> {
+    let card = card(uuid)?;
+    Ok(Sensors {
+        temperature_c: card.temperature(TemperatureSensor::Gpu)?,
+        core_mhz: card.clock_info(Clock::Graphics)?,
+        memory_mhz: card.clock_info(Clock::Memory)?,
+    })
 }
 
 /// In a container the process numbers are another namespace's, so only their count tells.
