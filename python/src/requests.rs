@@ -12,6 +12,7 @@ use tunefleet_shared::wire::{Channel, Search, StrategyName};
 use tunefleet_tuner::connection::Connection;
 use tunefleet_tuner::inputs::{Goal, ProblemBuilder, ReadOptions, Source};
 use tunefleet_tuner::job::{DEFAULT_PROTOCOL, JobOptions};
+use tunefleet_tuner::run::RunOptions;
 
 use crate::InputError;
 
@@ -60,6 +61,20 @@ pub(crate) struct Request {
 impl Request {
     pub(crate) fn sources(&self) -> Vec<Source> {
         self.problems.iter().map(Problem::source).collect()
+    }
+
+    /// The package sends exactly one problem with such a request.
+    pub(crate) fn for_one_run(self, config: String, save: PathBuf) -> (Source, RunOptions) {
+        let given = self.options;
+        let options = RunOptions {
+            reading: given.reading(),
+            config,
+            size: None,
+            protocol: given.protocol(),
+            devices: given.devices,
+            save: Some(save),
+        };
+        (self.problems[0].source(), options)
     }
 }
 

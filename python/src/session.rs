@@ -13,7 +13,6 @@ use tunefleet_shared::wire::{JobId, JobStatus, StudyId, StudyStatus};
 use tunefleet_tuner::connection::Connection;
 use tunefleet_tuner::results::JobStore;
 use tunefleet_tuner::results::json::{study_trial, trial};
-use tunefleet_tuner::run::RunOptions;
 use tunefleet_tuner::tune::TuneOptions;
 use tunefleet_tuner::verify::VerifyOptions;
 use tunefleet_tuner::wisdom::WisdomSource;
@@ -180,22 +179,21 @@ impl Session {
 
     /// `config` is written as `NAME=VALUE,...`. The arrays that the kernel may change go into the folder `save`.
     fn run(&self, py: Python<'_>, request: &str, config: String, save: PathBuf) -> PyResult<String> {
-        let request: Request = parse(request)?;
-        let source = request.sources().remove(0);
-        let given = request.options;
-        let options = RunOptions {
-            reading: given.reading(),
-            config,
-            size: None,
-            protocol: given.protocol(),
-            devices: given.devices,
-            save: Some(save),
-        };
+        let (source, options) = parse::<Request>(request)?.for_one_run(config, save);
         let Engine { tuner, stop, .. } = &*self.0;
         let ran = self.0.block_on(py, async || {
             stop.run_until_cancelled(tuner.run(&source, &options)).await.transpose()
         })?;
         Ok(json!(ran.map(|ran| trial(&ran.problem.space.names(), &ran.trial, ran.metrics()))).to_string())
+    }
+
+    /// Like `run` for the default configuration, with no check and no timing.
+    fn launch_once(&self, py: Python<'_>, request: &str, save: PathBuf) -> PyResult<()> {
+        let (source, options) = parse::<Request>(request)?.for_one_run(String::new(), save);
+        let Engine { tuner, stop, .. } = &*self.0;
+        self.0.block_on(py, async || {
+            stop.run_until_cancelled(tuner.launch_once(&source, &options)).await.unwrap_or(Ok(()))
+        })
     }
 
     fn connect(&self, address: &str) -> PyResult<Coordinator> {

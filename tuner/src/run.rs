@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use tempfile::TempDir;
 use tunefleet_shared::device::{Attributes, DeviceClass};
 use tunefleet_shared::metric::Setting;
 use tunefleet_shared::problem::{Binary, Buffer, Geometry, Input, Problem, ProblemSize};
@@ -55,9 +56,38 @@ impl Ran {
     }
 }
 
+/// A valid configuration, with the device that is to run it.
+struct Prepared {
+    device: LocalDevice,
+    task: Task,
+    config: Config,
+    protocol: Protocol,
+    _references: Option<TempDir>,
+}
+
 impl Tuner {
     /// What kernels print goes to standard error.
     pub async fn run(&self, source: &Source, options: &RunOptions) -> Result<Ran> {
+        let Prepared { device, task, config, protocol, _references } =
+            self.prepare_run(source, options).await?;
+        let Inspection { launches, outcome } = device.inspect(&task, &config, protocol).await?;
+        let has_outputs = outcome.failure().is_none_or(|failure| failure.kind == FailureKind::WrongOutput);
+        if let Some(folder) = options.save.as_ref().filter(|_| has_outputs) {
+            let saved = self.save_arrays(&device, &task, &config, folder).await;
+            saved.with_context(|| format!("cannot save to {}", folder.display()))?;
+        }
+        let device = device.device().class.clone();
+        Ok(Ran { problem: task.problem().clone(), device, trial: Trial { config, outcome }, launches })
+    }
+
+    /// Only saves what one launch makes of the arrays. It checks and times nothing.
+    pub async fn launch_once(&self, source: &Source, options: &RunOptions) -> Result<()> {
+        let folder = options.save.as_ref().context("there is no folder to save to").or_bad_input()?;
+        let Prepared { device, task, config, _references, .. } = self.prepare_run(source, options).await?;
+        Ok(self.save_arrays(&device, &task, &config, folder).await?)
+    }
+
+    async fn prepare_run(&self, source: &Source, options: &RunOptions) -> Result<Prepared> {
         let (input, config) = self.read_one(source, options).or_bad_input()?;
         let mut inputs = [input];
         let device = self.open_devices_for(&inputs, &options.devices, true).await.or_bad_input()?.remove(0);
@@ -77,14 +107,7 @@ impl Tuner {
             return Err(Error::BadInput(anyhow!("{config} is not valid on the {class}: {reason}")));
         }
         let protocol = with_needed_energy(options.protocol, [&input]);
-        let task = Task::from(input);
-        let Inspection { launches, outcome } = device.inspect(&task, &config, protocol).await?;
-        let has_outputs = outcome.failure().is_none_or(|failure| failure.kind == FailureKind::WrongOutput);
-        if let Some(folder) = options.save.as_ref().filter(|_| has_outputs) {
-            let saved = self.save_arrays(&device, &task, &config, folder).await;
-            saved.with_context(|| format!("cannot save to {}", folder.display()))?;
-        }
-        Ok(Ran { problem: task.problem().clone(), device: class, trial: Trial { config, outcome }, launches })
+        Ok(Prepared { device, task: input.into(), config, protocol, _references })
     }
 
     /// What the compiler would get for each launch. It needs no device.

@@ -31,7 +31,13 @@ impl Coordinator {
         }
         let mut refusals = Vec::new();
         for config in proposal.configs {
-            let refusal = plan.domain.why_invalid(&config);
+            let refusal = match plan.domain.point(&config) {
+                Some(_) => None,
+                None => plan
+                    .domain
+                    .why_invalid(&config)
+                    .or_else(|| Some("a value is not among its parameter's".into())),
+            };
             if refusal.is_none() && !progress.exhausted {
                 progress.proposals.push_back(config);
             }
