@@ -73,7 +73,9 @@ impl Drop for Engine {
     /// Python must not wait for a compiler that nobody needs any more.
     fn drop(&mut self) {
         self.stop.cancel();
-        self.runtime.take().map(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 

@@ -6,7 +6,7 @@ import pytest
 import tunefleet
 from conftest import SCALE, X
 from tunefleet import kernel_tuner
-from tunefleet.kernel_tuner import util
+from tunefleet.kernel_tuner import file_utils, util
 from tunefleet.kernel_tuner._kernel import Kernel
 
 KEYS = {
@@ -127,3 +127,11 @@ def test_one_more_argument_sends_the_call_to_a_fleet(site):
     site.work("--allow-host-code", "--device", "host-")
     results, environment = tune(answer=[2 * X, None, None], fleet=site.fleet)
     assert (len(results), configs([environment["best_config"]])) == (6, [(4, 2)])
+
+
+def test_a_stored_output_file_can_be_replayed():
+    results, _ = tune()
+    file_utils.store_output_file("scale.t4", results, ["tile", "unroll"])
+    file_utils.store_metadata_file("machine")
+    assert tunefleet.tune([], replay=["scale.t4.json"]).winner.config == {"tile": 4, "unroll": 2}
+    assert json.loads(Path("machine.json").read_text())["metadata"]["hardware"]["hardware_description"]

@@ -49,7 +49,7 @@ class Formula:
         self.reads = list(reads)
 
     def __call__(self, config: Config) -> Any:
-        return self.function(*(config[name] for name in self.reads))
+        return self.function(*map(config.__getitem__, self.reads))
 
 
 class Table:

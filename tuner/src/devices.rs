@@ -43,7 +43,11 @@ impl Tuner {
         }
         // A position counts the devices of all back ends.
         if !selectors.is_empty() {
-            found = self.machine.discover_all().await.0.select(selectors)?;
+            let is_known =
+                |selector: &String| selector.parse().is_ok_and(|position| found.has_final_position(position));
+            let all =
+                if selectors.iter().all(is_known) { found } else { self.machine.discover_all().await.0 };
+            found = all.select(selectors)?;
             found.retain(|device| needed.contains(&device.class.backend));
         }
         let selected = backends_of(&found);

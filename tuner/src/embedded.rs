@@ -183,7 +183,8 @@ impl Embedded {
         let tasks: Vec<Arc<Task>> = items.iter().map(|item| Arc::new(item.input.clone().into())).collect();
         let scope = devices.scope(&tasks).await;
         self.coordinator.forget_workers().await?;
-        let entries = upload(&self.client, items).await?;
+        let entries =
+            upload(&self.client, &Vec::from_iter(items.iter().map(JobItem::without_data_files))).await?;
         let worker = self.worker_for(tasks, devices).await?;
         let ledger = worker.ledger();
         let submission = Submission { entries, settings, scope: Some(scope), ..Submission::default() };
@@ -222,7 +223,7 @@ impl Embedded {
         self.state.folder.join("tune-downloads")
     }
 
-    /// Keeps the trials, and removes the copies of the job's data: a later run uploads them again.
+    /// Keeps the trials, and removes any copies of the job's data: a later run has the files again.
     pub(crate) async fn remove_data(&self, job: JobId) -> anyhow::Result<()> {
         std::fs::remove_dir_all(self.downloads())?;
         self.coordinator.remove_data(job).await

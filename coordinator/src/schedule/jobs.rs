@@ -53,8 +53,11 @@ impl Coordinator {
                 "iterations, max_evals, fraction, patience or timeout_ms is out of range",
             ));
         }
-        for blob in self.data_of(submission).await? {
-            self.store.size(blob).await?;
+        // The only workers of a private coordinator without pools are in its process, and read the user's own files.
+        if self.publishes || !self.pools.is_empty() {
+            for blob in self.data_of(submission).await? {
+                self.store.size(blob).await?;
+            }
         }
         self.check_file_names(submission).await?;
         let mut accepted = submission.clone();

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
 import math
 import re
@@ -19,13 +18,12 @@ MAX_TABULATED_COMBINATIONS = 20_000
 
 def formula(text: str, parameters: Parameters, what: str) -> Formula:
     """The text is the user's own Python, as it is to Kernel Tuner."""
+    words = set(re.findall(r"\w+", text))
+    reads = [name for name in parameters if name in words]
     try:
-        tree = ast.parse(text.strip(), mode="eval")
+        return Formula(eval(f"lambda {', '.join(reads)}: ({text}\n)", {"math": math}), reads)
     except SyntaxError as error:
         raise InputError(f"`{what}`: {text!r} is not an expression: {error.msg}") from error
-    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    reads = [name for name in parameters if name in used]
-    return Formula(eval(f"lambda {', '.join(reads)}: ({text}\n)", {"math": math}), reads)
 
 
 def as_function(given: Any, parameters: Parameters, what: str) -> Callable[[Config], Any]:

@@ -64,6 +64,10 @@ fn compare(folder: &Path) -> Outcome<()> {
         ..Run::default()
     });
     measure("eight devices", &|_, _| Run { more_devices: 7, ..Run::default() });
+    // A worker with 16 cores stays 16 ahead, and about twice as far while it waits for its compilers.
+    for lookahead in [16, 32] {
+        measure(&format!("{lookahead} ahead"), &|_, _| Run { lookahead, ..Run::default() });
+    }
     measure("shuffled source", &|seed, own| {
         let (configs, mut times): (Vec<_>, Vec<_>) = tuned(seed, (own + 1) % gpus.len()).into_iter().unzip();
         times.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));

@@ -31,6 +31,8 @@ pub(crate) struct Run {
     pub seed: u64,
     /// Besides the first.
     pub more_devices: usize,
+    /// How many configurations a worker keeps ahead of its device, besides one batch.
+    pub lookahead: usize,
     pub hints: Vec<Results>,
 }
 
@@ -53,7 +55,7 @@ impl Gpu {
     }
 
     /// Each device holds one batch, and they finish in turn.
-    pub(crate) fn search(&self, Run { strategy, seed, more_devices, hints }: Run) -> Results {
+    pub(crate) fn search(&self, Run { strategy, seed, more_devices, lookahead, hints }: Run) -> Results {
         let search = Search { strategy, seed, max_evals: Some(TRIALS as u64), ..Search::default() };
 
         let mut searcher = Searcher::new(
@@ -63,7 +65,7 @@ impl Gpu {
         searcher.tell_hints(hints);
         let (mut results, mut held, mut proposed) = (Results::new(), VecDeque::new(), 0);
         loop {
-            while held.len() <= more_devices && proposed < TRIALS {
+            while (held.len() <= more_devices || proposed - results.len() <= lookahead) && proposed < TRIALS {
                 let batch = searcher
                     .ask(batch_size(proposed as u64, more_devices + 1).min(TRIALS - proposed))
                     .configs;

@@ -88,7 +88,11 @@ fn overridden(macros: &[String], problem: &Problem) -> Vec<String> {
         }));
     }
     for (position, parameter) in problem.space.parameters.iter().enumerate() {
-        let ignores_it = |value: &Expr| !value.reads(&problem.space.parameters).contains(&position);
+        let is_its_only_value =
+            |value: &Expr| matches!(&parameter.values[..], [only] if *value == only.clone().into());
+        let ignores_it = |value: &Expr| {
+            !value.reads(&problem.space.parameters).contains(&position) && !is_its_only_value(value)
+        };
         if problem.launches.iter().any(|launch| launch.defines.get(&parameter.name).is_some_and(ignores_it)) {
             warnings.push(format!("`defines` redefines the parameter `{}`", parameter.name));
         }

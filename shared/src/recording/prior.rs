@@ -14,7 +14,7 @@ const FORMAT: u32 = 1;
 /// A larger recording gives its fastest, and an even sample of the rest.
 const MOST: usize = 2000;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Prior {
     format: u32,
     /// In the order of the problem's parameters. A failure has no time.

@@ -149,6 +149,12 @@ impl JobItem {
     pub(crate) fn new(input: Input, devices: Selector) -> Self {
         Self { input, devices, priors: Vec::new() }
     }
+
+    /// What is uploaded for a worker in this process, which reads the data where it is.
+    pub(crate) fn without_data_files(&self) -> Self {
+        let input = Input { data: BTreeMap::new(), ..self.input.clone() };
+        Self { input, devices: self.devices.clone(), priors: self.priors.clone() }
+    }
 }
 
 /// Uploads the problems with their data and priors, and returns a job's entries for them.

@@ -25,7 +25,7 @@ impl<'a> WisdomWriter<'a> {
 
     /// Merges the winners that are new, with one write for each key, and notes in the status what became of each.
     pub(crate) fn deliver(&mut self, status: &mut JobStatus) {
-        let mut by_key: BTreeMap<&str, Vec<(&Problem, (&StudyStatus, Record))>> = BTreeMap::new();
+        let mut by_key: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         for study in status.studies.iter().filter(|study| !self.has_delivered(study)) {
             let problem = &self.items[study.entry].input.problem;
             if let Some(record) = Record::of(study) {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 use tunefleet_client::Client;
-use tunefleet_shared::wire::{JobId, JobSettings, JobState, StudyStatus};
+use tunefleet_shared::wire::{JobId, JobSettings, JobState, StrategyName, StudyStatus};
 use tunefleet_shared::wisdom::Folder;
 use tunefleet_worker::LocalDevice;
 
@@ -130,6 +130,9 @@ impl Tuner {
             .cache_in(state::binaries(&state.folder), options.compile_cache_bytes, None)
             .or_bad_input()?;
         plan.devices.real.iter().for_each(LocalDevice::warm_up);
+        if options.job.search.strategy == StrategyName::Exhaustive {
+            plan.start_first_builds(self.machine.pool());
+        }
         self.check_defaults_fit(&plan.items, &plan.devices.real).await.or_bad_input()?;
         let overwrites = options.conflict == Conflict::Overwrite;
         let rivals = (!overwrites).then(|| folder.clone());

@@ -2,6 +2,7 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use tempfile::TempDir;
@@ -11,7 +12,7 @@ use tunefleet_shared::metric::Objective;
 use tunefleet_shared::problem::{Input, Language};
 use tunefleet_shared::wire::Selector;
 use tunefleet_shared::wisdom::Folder;
-use tunefleet_worker::LocalDevice;
+use tunefleet_worker::{CompilePool, LocalDevice};
 
 use super::{Conflict, TuneOptions};
 use crate::Tuner;
@@ -101,6 +102,29 @@ impl Plan {
         }
         options.results.iter().try_for_each(|file| file.check_holds(studies))?;
         Ok(Self { items, devices: Devices { replays, real }, _references: references })
+    }
+
+    /// Gives the other cores the configurations that an exhaustive search begins with, while one builds the default.
+    pub(super) fn start_first_builds(&self, pool: &Arc<CompilePool>) {
+        let Some(JobItem { input, devices: Selector::Classes(classes), .. }) = self.items.first() else {
+            return;
+        };
+        let Some(class) = classes.first().filter(|class| !class.is_simulated()) else { return };
+        let Ok(domain) = input.problem.domain(&class.attributes) else { return };
+        // Captures have no default to wait for, and the workers of other back ends build for an open device.
+        if input.problem.language() != Language::Cuda {
+            return;
+        }
+        let positions = 0..domain.positions().min(pool.width() as u128 - 1);
+        for config in positions.filter_map(|position| domain.at(position)).map(|point| domain.config(&point))
+        {
+            let pool = pool.clone();
+            let task = input.clone().into();
+            let attributes = class.attributes.clone();
+            tokio::spawn(async move {
+                drop(pool.check(&pool.in_environment(task).await, &config, &attributes).await)
+            });
+        }
     }
 }
 

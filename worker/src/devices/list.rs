@@ -2,7 +2,7 @@
 
 use tunefleet_shared::device::{Device, Reach};
 
-use crate::backends::FoundDevice;
+use crate::backends::{FoundDevice, registry};
 
 #[derive(Default)]
 pub struct DeviceList(pub(super) Vec<FoundDevice>);
@@ -11,6 +11,13 @@ impl DeviceList {
     /// Their toolchains name only what comes with the driver.
     pub fn devices(&self) -> impl Iterator<Item = &Device> {
         self.0.iter().map(|found| &found.device)
+    }
+
+    /// Whether the device at this position has the same one among the devices of all back ends.
+    pub fn has_final_position(&self, position: usize) -> bool {
+        let (first_backend, _) = registry::ALL[0];
+        position < self.0.len()
+            && self.devices().take(position + 1).all(|device| device.class.backend == first_backend)
     }
 
     pub fn append(&mut self, mut other: Self) {
