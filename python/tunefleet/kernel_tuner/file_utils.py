@@ -21,7 +21,12 @@ TIMES = {
     "search_algorithm": "strategy_time",
     "validation": "verification_time",
 }
-INVALIDITIES = {None: "correct", "CompilationFailedConfig": "compile", "RuntimeFailedConfig": "runtime", "InvalidConfig": "constraints"}
+INVALIDITIES = {
+    None: "correct",
+    "CompilationFailedConfig": "compile",
+    "RuntimeFailedConfig": "runtime",
+    "InvalidConfig": "constraints",
+}
 
 
 def store_output_file(
@@ -37,7 +42,9 @@ def store_output_file(
             "times": {**{part: result[name] for part, name in TIMES.items()}, "runtimes": result.get("times", [])},
             "invalidity": INVALIDITIES[result.get("__error__")],
             "correctness": int("__error__" not in result),
-            "measurements": [{"name": name, "value": result[name], "unit": "ms" if name == "time" else ""} for name in measured],
+            "measurements": [
+                {"name": name, "value": result[name], "unit": "ms" if name == "time" else ""} for name in measured
+            ],
             "objectives": [objective],
         }
 
