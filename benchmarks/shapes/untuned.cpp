@@ -51,7 +51,7 @@ static float time_ms(const kl::WisdomSettings& settings, const std::array<float*
     std::vector<float> times(ROUNDS);
     for (float& time : times) {
         cudaEventRecord(start);
-        for (int launch = 0; launch < TRAIN; launch++) kernel.launch(nullptr, matrices[0], matrices[1], matrices[2], m, n, k);
+        for (int launch = 0; launch < TRAIN; launch++) kernel.launch(cudaStream_t {}, matrices[0], matrices[1], matrices[2], m, n, k);
         cudaEventRecord(stop);
         cudaEventSynchronize(stop);
         cudaEventElapsedTime(&time, start, stop);

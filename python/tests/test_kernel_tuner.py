@@ -8,6 +8,7 @@ from conftest import SCALE, X
 from tunefleet import kernel_tuner
 from tunefleet.kernel_tuner import file_utils, util
 from tunefleet.kernel_tuner._kernel import Kernel
+from tunefleet.kernel_tuner.accuracy import AccuracyObserver, TunablePrecision
 
 KEYS = {
     "time",
@@ -135,3 +136,22 @@ def test_a_stored_output_file_can_be_replayed():
     file_utils.store_metadata_file("machine")
     assert tunefleet.tune([], replay=["scale.t4.json"]).winner.config == {"tile": 4, "unroll": 2}
     assert json.loads(Path("machine.json").read_text())["metadata"]["hardware"]["hardware_description"]
+
+
+def test_each_accuracy_observer_records_its_own_error():
+    source = "void third(real* y, const real* x, int n) { for (int i = 0; i < n; i++) y[i] = x[i] / 3; }"
+    exact = X.astype(np.float64)
+    arguments = [TunablePrecision("real", np.zeros_like(exact)), TunablePrecision("real", exact), np.int32(X.size)]
+    observers = [AccuracyObserver("RMSE", "rmse"), AccuracyObserver("max", "worst")]
+    [single, double], _ = kernel_tuner.tune_kernel(
+        "third",
+        source,
+        X.size,
+        arguments,
+        {"real": ["float", "double"]},
+        answer=[exact / 3, None, None],
+        observers=observers,
+    )
+    errors = np.abs(X / np.float32(3) - exact / 3)
+    assert [single["rmse"], single["worst"]] == pytest.approx([np.sqrt(np.mean(errors**2)), errors.max()])
+    assert double["rmse"] == double["worst"] == 0

@@ -248,7 +248,7 @@ fn a_problem_file_with_the_wrong_arguments_is_told_so() {
         &["ok", "out, index 63", "takes 3 arguments, and gets 2"],
     );
     scratch.write("p.toml", text.replace("2 * i + 2'", "2 * i + 2', range = [1, 63]"));
-    assert_outcomes(&crate::host::outcomes(&scratch, ""), &["ok", "ok", "launch_error"]);
+    assert_outcomes(&crate::host::outcomes(&scratch, ""), &["ok", "ok", "compile_error"]);
 }
 
 #[test]

@@ -167,14 +167,14 @@ fn init_writes_a_problem_that_tunes_and_overwrites_nothing() {
 #[ignore = "needs OpenCL on the processor"]
 fn opencl_faults_cost_only_themselves_and_a_changed_header_is_seen() {
     let scratch = Scratch::new();
-    scratch.write(
-        "p.toml",
-        problem("'range(7)'", "").replace("'k.c'", "'k.cl'\nblock = '2**20 if A == 1 else 8'"),
-    );
+    scratch.write("p.toml", problem("'range(7)'", "").replace("'k.c'", "'k.cl'\nblock = 8"));
     scratch.write("factor.h", "#define FACTOR 2\n");
     scratch.write(
         "k.cl",
         "#include \"factor.h\"\n#if A == 2\n#error broken\n#endif
+        #if A == 1
+        __attribute__((reqd_work_group_size(16, 1, 1)))
+        #endif
         __kernel void k(volatile __global int* in, __global int* out) {
             if (A == 3) out[1L << 40] = 0;
             while (A == 4 && in[0]) {}

@@ -144,7 +144,9 @@ class Tuning:
     def _measure(self, problem: Problem, options: Mapping[str, Any], searcher: SearcherFactory | None) -> Results:
         given: Any = {name: value for name, value in options.items() if not (searcher and name == "strategy")}
         if self.fleet is None:
-            return tune_in(self.session, [problem], given, searcher=searcher)
+            # A session serves one job.
+            session, self.session = self.session, new_session(quiet=self.session.progress is False)
+            return tune_in(session, [problem], given, searcher=searcher)
         try:
             return self.fleet.submit(problem, publish=False, searcher=searcher, **given).wait(
                 progress=self.session.progress

@@ -7,6 +7,7 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value as Json, json};
 use tunefleet_shared::Digest;
 
+use super::fake_worker::FakeWorker;
 use super::test_fleet::*;
 use crate::support::*;
 
@@ -139,7 +140,9 @@ async fn every_route_wants_its_role(storage: Storage) {
 
 async fn every_route_that_changes_something_heeds_a_tokens_channels(storage: Storage) {
     let fleet = TestFleet::serving(storage, "").await;
-    fleet.submit("k", 2, "--channel theirs");
+    let job = fleet.submit("k", 2, "--channel theirs");
+    let _device = FakeWorker::join(&fleet, "1", "G", "1").await;
+    eventually("a study", async || fleet.client.job(job).await.unwrap().studies.pop()).await;
     let token = create_token(&fleet, "admin --channel own");
     let submission = json!({"entries": [], "settings": {"search": {"strategy": "auto", "seed": 0}, "protocol": {"timeout_ms": 1}}});
     // Uploads belong to no channel, and a worker's routes serve all.
@@ -162,12 +165,14 @@ async fn every_route_that_changes_something_heeds_a_tokens_channels(storage: Sto
             "promotions" => json!({"from": "own"}),
             "tags" => json!({"name": "t", "release": "latest"}),
             "undo" => json!({"job": 1}),
+            "proposals" => json!({"configs": []}),
             _ => json!({}),
         };
         let path: Vec<_> =
             pattern.split('/').map(|part| if part.starts_with('{') { "1" } else { part }).collect();
-        let is_for_all =
-            ["/jobs/{job}", "/tokens", "/cleanup", "{uuid}"].iter().any(|part| pattern.contains(part));
+        let is_for_all = ["/jobs/{job}", "{study}", "/tokens", "/cleanup", "{uuid}"]
+            .iter()
+            .any(|part| pattern.contains(part));
         for (query, is_allowed) in [("", false), ("?channel=theirs", false), ("?channel=own", !is_for_all)] {
             let request = request(&fleet, method, &(path.join("/") + query)).bearer_auth(&token).json(&body);
             let status = request.send().await.unwrap().status().as_u16();

@@ -275,6 +275,9 @@ impl<D: WorkerDevice> Slot<D> {
                     .zip(outcomes)
                     .map(|(config, outcome)| Trial { config, outcome });
                 findings.trials.extend(trials);
+                findings
+                    .trials
+                    .sort_by_key(|trial| group.configs.iter().position(|config| *config == trial.config));
                 Ok(Some(Findings { spent: began.elapsed().into(), ..findings }))
             }
             Err(Interruption { cause, evidence }) => {
