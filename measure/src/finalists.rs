@@ -47,6 +47,19 @@ pub fn contenders(ranked: Vec<Screened>) -> Vec<Config> {
     entering.take(MAX_CONTENDERS).map(|(_, one)| one.config.clone()).collect()
 }
 
+/// The contenders of several rankings as one list. The rankings take turns, so that each has its best among the
+/// [`MAX_CONTENDERS`].
+pub fn merge_rankings(rankings: &[Vec<Config>]) -> Vec<Config> {
+    let at_rank = |rank: usize| rankings.iter().filter_map(move |ranking| ranking.get(rank));
+    let mut merged = Vec::new();
+    for config in (0..MAX_CONTENDERS).flat_map(at_rank) {
+        if merged.len() < MAX_CONTENDERS && !merged.contains(config) {
+            merged.push(config.clone());
+        }
+    }
+    merged
+}
+
 /// A configuration's few samples say little of their own spread, so it is given at least the leaders' median.
 fn usual_relative_spread(ranked: &[Screened]) -> f64 {
     let sampled = ranked.iter().map(|one| one.cost).filter(|cost| cost.count >= MIN_SAMPLES_FOR_SPREAD);
@@ -70,6 +83,15 @@ pub fn field(baselines: Vec<Config>, contenders: Vec<Config>, disqualified: &[Tr
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn rankings_share_the_places_in_the_finals() {
+        let ranking =
+            |values: std::ops::Range<i64>| Vec::from_iter(values.map(|value| Config(vec![value.into()])));
+        let merged = merge_rankings(&[ranking(0..32), ranking(0..2), ranking(100..132)]);
+        assert_eq!(merged.len(), MAX_CONTENDERS);
+        assert!([ranking(0..16), ranking(100..116)].concat().iter().all(|config| merged.contains(config)));
+    }
 
     #[test]
     fn noise_and_disturbance_widen_the_field() {

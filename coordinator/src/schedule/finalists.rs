@@ -65,16 +65,15 @@ impl Study<'_> {
                     && trial.outcome.timing().is_some_and(|timing| timing.restored_ms.is_some())
             })
         };
-        let mut contenders = self.not_ruled_out(&warm, Ranking::WarmTime);
-        contenders.extend(
-            self.not_ruled_out(&restored, Ranking::RestoredTime)
-                .into_iter()
-                .filter(|config| !is_warm(config)),
-        );
+        let mut of_restored = self.not_ruled_out(&restored, Ranking::RestoredTime);
+        of_restored.retain(|config| !is_warm(config));
         // A slow card's best is among the best only against its own yardstick.
         let relative = self.best_trials(Ranking::AgainstYardstick).await?;
-        contenders.extend(self.not_ruled_out(&relative, Ranking::AgainstYardstick));
-        Ok(contenders)
+        Ok(finalists::merge_rankings(&[
+            self.not_ruled_out(&warm, Ranking::WarmTime),
+            of_restored,
+            self.not_ruled_out(&relative, Ranking::AgainstYardstick),
+        ]))
     }
 
     /// The best that are not disqualified.

@@ -22,8 +22,9 @@ use crate::agent::outbox::Findings;
 use crate::task::Task;
 use crate::worker_device::WorkerDevice;
 
-/// Shards that follow each other within this time share one timing of the yardstick.
-const YARDSTICK_LIFE: Duration = Duration::from_secs(1);
+/// Shards that follow each other within this time share one timing of the yardstick. It is there for cards that differ,
+/// which they do for longer than this, and each timing costs as much as a trial.
+const YARDSTICK_LIFE: Duration = Duration::from_secs(30);
 
 type Build<D> = AbortOnDropHandle<Result<<D as WorkerDevice>::Built, Fault>>;
 
