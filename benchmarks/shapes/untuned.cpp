@@ -48,10 +48,12 @@ static float time_ms(const kl::WisdomSettings& settings, const std::array<float*
     cudaEvent_t start, stop;
     cudaEventCreate(&start);
     cudaEventCreate(&stop);
+    const float* left = matrices[1];
+    const float* right = matrices[2];
     std::vector<float> times(ROUNDS);
     for (float& time : times) {
         cudaEventRecord(start);
-        for (int launch = 0; launch < TRAIN; launch++) kernel.launch(cudaStream_t {}, matrices[0], matrices[1], matrices[2], m, n, k);
+        for (int launch = 0; launch < TRAIN; launch++) kernel.launch(cudaStream_t {}, matrices[0], left, right, m, n, k);
         cudaEventRecord(stop);
         cudaEventSynchronize(stop);
         cudaEventElapsedTime(&time, start, stop);
