@@ -5,6 +5,9 @@ use std::process::Command;
 use crate::ports::reserve_port;
 use crate::support::*;
 
+/// A case that waits this long for a command takes it to hang. It is far above what a busy machine needs.
+const HANG_SECONDS: u32 = 180;
+
 fn check(test: &str) {
     let cases = located("TUNEFLEET_TEST_CASES", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases"));
     let mut script = Command::new("bash");
@@ -14,6 +17,7 @@ fn check(test: &str) {
     }
     let scratch = Scratch::new();
     script.env("TUNEFLEET", scratch.command("").get_program()).env("PORT", reserve_port().to_string());
+    script.env("HANG_SECONDS", HANG_SECONDS.to_string());
     Ran::from(script.output().unwrap()).exits(0);
 }
 
