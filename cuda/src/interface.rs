@@ -62,17 +62,19 @@ pub fn variables(ptx: &[u8], sources: &BTreeMap<String, String>) -> Vec<Variable
         )
         .expect("a valid pattern")
     });
-    let read = |definition: regex::Captures<'_>| {
-        let symbol = definition[2].to_owned();
-        let name = demangle(&symbol).unwrap_or_else(|| symbol.clone());
-        let own_name = name.rsplit("::").next().unwrap_or(&name);
-        let is_word = |c: char| c == '_' || c.is_alphanumeric();
-        let mentions_it = |text: &String| text.split(|c| !is_word(c)).any(|word| word == own_name);
-        let is_own =
-            !name.contains("cuda::") && !name.contains("thrust::") && sources.values().any(mentions_it);
-        is_own.then(|| Variable { name, symbol, is_constant: &definition[1] == "const" })
-    };
+    let read =
+        |definition: regex::Captures<'_>| own_variable(&definition[2], &definition[1] == "const", sources);
     DEFINITION.captures_iter(&String::from_utf8_lossy(ptx)).filter_map(read).collect()
+}
+
+/// The variable that has this symbol in compiled code. None if only the toolkit's headers know of it.
+pub fn own_variable(symbol: &str, is_constant: bool, sources: &BTreeMap<String, String>) -> Option<Variable> {
+    let name = demangle(symbol).unwrap_or_else(|| symbol.into());
+    let own_name = name.rsplit("::").next().unwrap_or(&name);
+    let is_word = |c: char| c == '_' || c.is_alphanumeric();
+    let mentions_it = |text: &String| text.split(|c| !is_word(c)).any(|word| word == own_name);
+    let is_own = !name.contains("cuda::") && !name.contains("thrust::") && sources.values().any(mentions_it);
+    is_own.then(|| Variable { name, symbol: symbol.into(), is_constant })
 }
 
 /// Whether any code in some PTX refers to a `__device__` variable. NVRTC also defines one for each `constexpr` at file

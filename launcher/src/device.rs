@@ -50,8 +50,7 @@ impl Device {
         let gpu = GPUS.as_ref().map_err(Clone::clone)?.get(context.ordinal());
         let Gpu { name, attributes, .. } =
             gpu.ok_or_else(|| Error::Unavailable("the context's GPU is not listed".into()))?;
-        let class =
-            DeviceClass { name: name.clone(), backend: BackendKind::Cuda, attributes: attributes.clone() };
+        let class = DeviceClass::new(name.clone(), BackendKind::Cuda, attributes.clone());
         Ok(Self { context: context.clone(), class, functions: Mutex::default() })
     }
 

@@ -51,7 +51,7 @@ pub(crate) fn recording(n: i32) -> Recording {
 }
 
 pub(crate) fn device(name: &str) -> DeviceClass {
-    DeviceClass { name: name.into(), backend: BackendKind::Cuda, attributes: Attributes::typical() }
+    DeviceClass::new(name.into(), BackendKind::Cuda, Attributes::typical())
 }
 
 /// Each record is a device, a size, a block size and a time.

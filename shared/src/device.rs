@@ -35,6 +35,8 @@ pub enum BackendKind {
     Opencl,
     /// The processor, for C, C++ and Fortran.
     Host,
+    Hip,
+    Vulkan,
 }
 
 /// How much a worker can and may run. Each includes those before it.
@@ -55,12 +57,24 @@ pub enum Reach {
 pub struct Needs {
     pub backend: BackendKind,
     pub reach: Reach,
+    /// A second back end that can run the same sources.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_backend: Option<BackendKind>,
 }
 
 impl Needs {
+    /// The back ends that can run it, its own first.
+    pub fn backends(self) -> impl Iterator<Item = BackendKind> {
+        [self.backend].into_iter().chain(self.other_backend)
+    }
+
+    pub fn runs_on(self, backend: BackendKind) -> bool {
+        self.backends().any(|own| own == backend)
+    }
+
     /// A simulated device stands in for any back end.
     pub fn are_met(self, class: &DeviceClass, reach: Reach) -> bool {
-        (class.backend == self.backend || class.is_simulated()) && reach >= self.reach
+        (self.runs_on(class.backend) || class.is_simulated()) && reach >= self.reach
     }
 }
 
@@ -150,6 +164,9 @@ pub struct DeviceClass {
     pub name: String,
     pub backend: BackendKind,
     pub attributes: Attributes,
+    /// The instruction set of an AMD GPU, such as `gfx90a`. An NVIDIA GPU's is among its attributes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub architecture: Option<String>,
 }
 
 /// Whether the name has these whole words in a row: `a100` fits `NVIDIA A100-SXM4`, and `A10` does not.
@@ -163,6 +180,10 @@ pub fn has_words(name: &str, words: &str) -> bool {
 }
 
 impl DeviceClass {
+    pub fn new(name: String, backend: BackendKind, attributes: Attributes) -> Self {
+        Self { name, backend, attributes, architecture: None }
+    }
+
     pub fn is_called(&self, words: &str) -> bool {
         has_words(&self.name, words)
     }
@@ -177,7 +198,8 @@ impl fmt::Display for DeviceClass {
         let kind = match self.backend {
             BackendKind::Replay => " (simulated)",
             BackendKind::Opencl => " (OpenCL)",
-            BackendKind::Cuda | BackendKind::Host => "",
+            BackendKind::Vulkan => " (Vulkan)",
+            BackendKind::Cuda | BackendKind::Hip | BackendKind::Host => "",
         };
         write!(f, "{}{kind}", self.name)
     }

@@ -1,6 +1,6 @@
 //! Reads problems, counts their spaces and compiles them, without tuning.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
@@ -9,11 +9,14 @@ use anyhow::Context;
 use serde::Serialize;
 use tokio::task::JoinSet;
 use tunefleet_client::Client;
-use tunefleet_shared::device::{Attributes, BackendKind, Reach};
+use tunefleet_shared::device::{Attributes, BackendKind, DeviceClass, Reach};
 use tunefleet_shared::problem::{Input, Language, Mismatch, ProblemSize};
 use tunefleet_shared::space::Count;
 pub use tunefleet_worker::Estimate;
-use tunefleet_worker::{DeviceList, Fault, LocalDevice, Task, Usage, compiles_without_device};
+use tunefleet_worker::{
+    DeviceList, Fault, LocalDevice, Task, Usage, class_of_architecture, compiles_without_device,
+    typical_class,
+};
 
 use crate::devices::backends_needed;
 use crate::error::{OrBadInput, Result};
@@ -49,6 +52,8 @@ pub struct CheckOptions {
     pub reading: ReadOptions,
     pub compile: Compile,
     pub cache: Option<CompileCache>,
+    /// Architectures such as `gfx90a` or `sm_80`, which take the place of this machine's devices.
+    pub architectures: Vec<String>,
 }
 
 /// What was found for one problem on one class of device.
@@ -70,11 +75,11 @@ pub struct Checked {
     pub estimate: Option<Estimate>,
 }
 
-/// A class of device that problems are checked for.
-#[derive(PartialEq)]
-struct Class {
-    name: Option<String>,
-    attributes: Attributes,
+/// One problem on one class of device.
+struct Case<'a> {
+    checked: Checked,
+    input: &'a Input,
+    class: DeviceClass,
 }
 
 impl Tuner {
@@ -82,64 +87,60 @@ impl Tuner {
         let compiles = options.compile != Compile::Nothing;
         let reading = ReadOptions { space_is_enough: !compiles, ..options.reading.clone() };
         let inputs = reading.read(sources, &self.events).or_bad_input()?;
+        let named: Result<Vec<_>> =
+            options.architectures.iter().map(|name| named_class(name).or_bad_input()).collect();
+        let named = named?;
         let mut found = DeviceList::default();
-        let mut classes = BTreeMap::new();
-        for backend in backends_needed(&inputs) {
-            let of_backend = self.classes_of(backend, compiles, &mut found).await;
-            classes.insert(backend, of_backend.context(CANNOT_COMPILE).or_bad_input()?);
+        let mut discovered = BTreeMap::new();
+        for backend in backends_needed(&inputs).into_iter().filter(|_| named.is_empty()) {
+            discovered.insert(backend, self.classes_of(backend, &mut found).await);
         }
         let mut cases = Vec::new();
         for input in &inputs {
-            for class in &classes[&input.problem.needs().backend] {
-                cases.push((self.count(input, class).or_bad_input()?, input, &class.attributes));
+            let classes = match named.is_empty() {
+                true => present_or_typical(input, &discovered, compiles).context(CANNOT_COMPILE),
+                false => suited(input, &named),
+            };
+            for class in classes.or_bad_input()? {
+                cases.push(Case { checked: self.count(input, &class).or_bad_input()?, input, class });
             }
         }
-        for &backend in classes.keys().filter(|_| compiles) {
+        let backends: BTreeSet<_> = cases.iter().map(|case| case.class.backend).collect();
+        for backend in backends.into_iter().filter(|_| compiles) {
             self.machine.require_compiler(backend).context(CANNOT_COMPILE).or_bad_input()?;
         }
-        if classes.values().flatten().any(|class| class.name.is_none()) {
+        if cases.iter().any(|case| case.checked.device.is_none()) {
             self.events.note(format_args!("no GPU here: counting for {}", Attributes::TYPICAL));
         }
         if compiles {
             self.compile_cases(&mut cases, options).await?;
             self.estimate_cases(&mut cases, found).await;
         }
-        Ok(cases.into_iter().map(|(checked, ..)| checked).collect())
+        Ok(cases.into_iter().map(|case| case.checked).collect())
     }
 
-    /// The classes of a back end's devices, which are added to `found`. Without a device it is the typical GPU.
+    /// The classes of a back end's devices, which are added to `found`. It fails if there is no device.
     async fn classes_of(
         &self,
         backend: BackendKind,
-        compiles: bool,
         found: &mut DeviceList,
-    ) -> anyhow::Result<Vec<Class>> {
-        let list = match self.machine.discover(backend).await {
-            Ok(list) => list,
-            Err(error) if compiles && !compiles_without_device(backend) => return Err(error),
-            Err(_) => return Ok(vec![Class { name: None, attributes: Attributes::typical() }]),
-        };
-        let mut classes: Vec<_> = list
-            .devices()
-            .map(|device| Class {
-                name: Some(device.class.name.clone()),
-                attributes: device.class.attributes.clone(),
-            })
-            .collect();
+    ) -> anyhow::Result<Vec<DeviceClass>> {
+        let list = self.machine.discover(backend).await?;
+        let mut classes: Vec<_> = list.devices().map(|device| device.class.clone()).collect();
         classes.sort_by(|a, b| a.name.cmp(&b.name));
         classes.dedup();
         found.append(list);
         Ok(classes)
     }
 
-    fn count(&self, input: &Input, class: &Class) -> anyhow::Result<Checked> {
+    fn count(&self, input: &Input, class: &DeviceClass) -> anyhow::Result<Checked> {
         let Input { path, problem, .. } = input;
         let (count, uncomputable) = inputs::count(input, &class.attributes, &self.events)?;
         Ok(Checked {
             file: path.to_string_lossy().into_owned(),
             key: problem.key.clone(),
             problem_size: problem.size,
-            device: class.name.clone(),
+            device: Some(class.name.clone()).filter(|name| !name.is_empty()),
             count,
             uncomputable,
             has_reference: problem.has_reference(),
@@ -148,21 +149,17 @@ impl Tuner {
         })
     }
 
-    async fn compile_cases(
-        &self,
-        cases: &mut [(Checked, &Input, &Attributes)],
-        options: &CheckOptions,
-    ) -> Result<()> {
+    async fn compile_cases(&self, cases: &mut [Case<'_>], options: &CheckOptions) -> Result<()> {
         let began = Instant::now();
         let pool = self.machine.pool();
         if let Some(CompileCache { state, bytes, coordinator }) = &options.cache {
             pool.cache_in(state::binaries(state), *bytes, coordinator.clone()).or_bad_input()?;
         }
-        let start = |(_, input, attributes): &(Checked, &Input, &Attributes)| {
-            tokio::spawn(self.clone().compile((*input).clone(), (*attributes).clone(), options.compile))
+        let start = |case: &Case<'_>| {
+            tokio::spawn(self.clone().compile(case.input.clone(), case.class.clone(), options.compile))
         };
         let running: Vec<_> = cases.iter().map(start).collect();
-        for ((checked, ..), compiling) in cases.iter_mut().zip(running) {
+        for (Case { checked, .. }, compiling) in cases.iter_mut().zip(running) {
             checked.compiles = Some(compiling.await.context("a compilation has panicked")??);
         }
         if options.compile == Compile::All || options.cache.is_some() {
@@ -174,17 +171,17 @@ impl Tuner {
     }
 
     /// Reports each configuration that does not compile, and returns whether the default does.
-    async fn compile(self, input: Input, attributes: Attributes, which: Compile) -> anyhow::Result<bool> {
+    async fn compile(self, input: Input, class: DeviceClass, which: Compile) -> anyhow::Result<bool> {
         let file = input.path.display().to_string();
         let default = input.problem.space.default_config();
         let names = input.problem.space.names();
-        let domain = (which == Compile::All).then(|| input.problem.domain(&attributes)).transpose()?;
+        let domain = (which == Compile::All).then(|| input.problem.domain(&class.attributes)).transpose()?;
         let all = domain
             .iter()
             .flat_map(|domain| (0..domain.positions()).filter_map(|at| Some(domain.config(&domain.at(at)?))));
         let mut configs = [default.clone()].into_iter().chain(all.filter(|config| *config != default));
         let pool = self.machine.pool();
-        let context = Arc::new((pool.clone(), Task::from(input), attributes));
+        let context = Arc::new((pool.clone(), Task::from(input), class));
         let mut running = JoinSet::new();
         let mut default_compiles = true;
         let mut known_doubts = HashSet::new();
@@ -192,8 +189,8 @@ impl Tuner {
             for config in configs.by_ref().take(BUILDS_PER_CORE * pool.width() - running.len()) {
                 let context = context.clone();
                 running.spawn(async move {
-                    let (pool, task, attributes) = &*context;
-                    (pool.check(task, &config, attributes).await, config)
+                    let (pool, task, class) = &*context;
+                    (pool.check(task, &config, class).await, config)
                 });
             }
             let Some((checked, config)) = running.join_next().await.transpose()? else {
@@ -245,17 +242,17 @@ impl Tuner {
             items.iter().filter(|item| item.input.problem.language() != Language::Captured)
         {
             let mut classes = devices.iter().map(|device| &device.device().class);
-            let Some(class) = classes.find(|class| class.backend == input.problem.needs().backend) else {
+            let Some(class) = classes.find(|class| input.problem.needs().runs_on(class.backend)) else {
                 continue;
             };
-            let attributes = class.attributes.clone();
+            let class = class.clone();
             let pool = self.machine.pool().clone();
             let input = input.clone();
             running.spawn(async move {
                 let file = input.path.display().to_string();
                 let default = input.problem.space.default_config();
-                let task = pool.in_environment(input.into()).await;
-                (file, pool.check(&task, &default, &attributes).await.unwrap_or_default())
+                let task = pool.in_environment(input.into(), class.backend).await;
+                (file, pool.check(&task, &default, &class).await.unwrap_or_default())
             });
         }
         let mut known_doubts = HashSet::new();
@@ -268,22 +265,52 @@ impl Tuner {
     }
 
     /// The default is launched for the estimate only where it runs on a GPU alone: checking runs no host code.
-    async fn estimate_cases(&self, cases: &mut [(Checked, &Input, &Attributes)], found: DeviceList) {
+    async fn estimate_cases(&self, cases: &mut [Case<'_>], found: DeviceList) {
         let devices = self.machine.open(found.allow_host_code(false), false);
-        for (checked, input, attributes) in
-            cases.iter_mut().filter(|(checked, ..)| checked.compiles == Some(true))
+        for Case { checked, input, class } in
+            cases.iter_mut().filter(|case| case.checked.compiles == Some(true))
         {
-            let can_run = |device: &&LocalDevice| {
-                let class = &device.device().class;
-                class.attributes == **attributes && input.problem.needs().are_met(class, Reach::Kernels)
-            };
-            checked.estimate = tunefleet_worker::estimate(
-                self.machine.pool(),
-                input,
-                attributes,
-                devices.iter().find(can_run),
-            )
-            .await;
+            let may_run = input.problem.needs().are_met(class, Reach::Kernels);
+            let device = devices.iter().find(|device| may_run && device.device().class == *class);
+            checked.estimate = tunefleet_worker::estimate(self.machine.pool(), input, class, device).await;
         }
+    }
+}
+
+fn named_class(name: &str) -> anyhow::Result<DeviceClass> {
+    class_of_architecture(&name.trim().to_lowercase())
+        .with_context(|| format!("`{name}` is no architecture; name one such as gfx90a or sm_80"))
+}
+
+/// Those of the named classes that can run a problem.
+fn suited(input: &Input, named: &[DeviceClass]) -> anyhow::Result<Vec<DeviceClass>> {
+    let needs = input.problem.needs();
+    let classes: Vec<_> = named.iter().filter(|class| needs.runs_on(class.backend)).cloned().collect();
+    let advice = match needs.backend {
+        BackendKind::Cuda => "; if its source is also HIP, give it `language = [\"cuda\", \"hip\"]`",
+        _ => "",
+    };
+    anyhow::ensure!(
+        !classes.is_empty(),
+        "{}: none of these architectures runs {}{advice}",
+        input.path.display(),
+        needs.backend
+    );
+    Ok(classes)
+}
+
+/// The classes of this machine that can run a problem, or else a typical one.
+fn present_or_typical(
+    input: &Input,
+    discovered: &BTreeMap<BackendKind, anyhow::Result<Vec<DeviceClass>>>,
+    compiles: bool,
+) -> anyhow::Result<Vec<DeviceClass>> {
+    let needs = input.problem.needs();
+    let present: Vec<_> =
+        needs.backends().flat_map(|backend| &discovered[&backend]).flatten().cloned().collect();
+    match &discovered[&needs.backend] {
+        _ if !present.is_empty() => Ok(present),
+        Err(error) if compiles && !compiles_without_device(needs.backend) => anyhow::bail!("{error:#}"),
+        _ => Ok(vec![typical_class(needs.backend)]),
     }
 }

@@ -1,8 +1,7 @@
 //! Finds this machine's devices.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Context;
 use tunefleet_shared::device::{BackendKind, Device};
 use tunefleet_shared::problem::{Input, Language};
 use tunefleet_worker::{DeviceList, LocalDevice};
@@ -18,6 +17,7 @@ impl Tuner {
             if let Err(error) = self.machine.require_compiler(backend) {
                 self.events.warn(error);
             }
+            self.machine.caveat(backend).inspect(|caveat| self.events.warn(caveat));
         }
         found.devices().map(|device| self.machine.with_compiler(device)).collect()
     }
@@ -36,10 +36,26 @@ impl Tuner {
     ) -> anyhow::Result<Vec<LocalDevice>> {
         let needed = backends_needed(inputs);
         let mut found = DeviceList::default();
+        let mut missing = BTreeMap::new();
         for &backend in &needed {
-            let discovered = self.machine.discover(backend).await;
-            found.append(discovered.context("cannot run it here (`check` and `--replay` need no GPU)")?);
-            self.machine.require_compiler(backend)?;
+            match self.machine.discover(backend).await {
+                Ok(list) => {
+                    found.append(list);
+                    self.machine.require_compiler(backend)?;
+                }
+                Err(error) => drop(missing.insert(backend, error)),
+            }
+        }
+        // A problem that two back ends can run needs only one of them.
+        for needs in inputs.iter().map(|input| input.problem.needs()) {
+            if needs.backends().all(|backend| missing.contains_key(&backend)) {
+                let causes: Vec<_> =
+                    needs.backends().map(|backend| format!("{:#}", missing[&backend])).collect();
+                anyhow::bail!(
+                    "cannot run it here (`check` and `--replay` need no GPU): {}",
+                    causes.join("; ")
+                );
+            }
         }
         // A position counts the devices of all back ends.
         if !selectors.is_empty() {
@@ -51,7 +67,10 @@ impl Tuner {
             found.retain(|device| needed.contains(&device.class.backend));
         }
         let selected = backends_of(&found);
-        if let Some(input) = inputs.iter().find(|input| !selected.contains(&input.problem.needs().backend)) {
+        if let Some(input) = inputs
+            .iter()
+            .find(|input| !input.problem.needs().backends().any(|backend| selected.contains(&backend)))
+        {
             anyhow::bail!(
                 "{}: none of the selected devices runs {}",
                 input.path.display(),
@@ -63,7 +82,7 @@ impl Tuner {
 }
 
 pub(crate) fn backends_needed(inputs: &[Input]) -> BTreeSet<BackendKind> {
-    inputs.iter().map(|input| input.problem.needs().backend).collect()
+    inputs.iter().flat_map(|input| input.problem.needs().backends()).collect()
 }
 
 pub(crate) fn backends_of(list: &DeviceList) -> BTreeSet<BackendKind> {

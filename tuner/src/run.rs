@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use tempfile::TempDir;
-use tunefleet_shared::device::{Attributes, DeviceClass};
+use tunefleet_shared::device::DeviceClass;
 use tunefleet_shared::metric::Setting;
 use tunefleet_shared::problem::{Binary, Buffer, Geometry, Input, Problem, ProblemSize};
 use tunefleet_shared::space::Config;
@@ -114,9 +114,9 @@ impl Tuner {
     pub async fn list_source(&self, source: &Source, options: &RunOptions) -> Result<Vec<Listing>> {
         let (input, config) = self.read_one(source, options).or_bad_input()?;
         let devices = self.open_devices_for(std::slice::from_ref(&input), &options.devices, false).await;
-        let attributes =
-            devices.map_or_else(|_| Attributes::typical(), |all| all[0].device().class.attributes.clone());
-        Ok(self.machine.pool().list(&input.into(), &config, &attributes).await?)
+        let typical = |_| tunefleet_worker::typical_class(input.problem.needs().backend);
+        let class = devices.map_or_else(typical, |all| all[0].device().class.clone());
+        Ok(self.machine.pool().list(&input.into(), &config, &class).await?)
     }
 
     fn read_one(&self, source: &Source, options: &RunOptions) -> anyhow::Result<(Input, Config)> {

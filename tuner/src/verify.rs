@@ -75,7 +75,7 @@ impl Tuner {
             // Groups are tuned one after another, which leaves out most of their combinations.
             input.problem.space.groups.clear();
             let classes = real.iter().map(|device| device.device().class.clone());
-            let suited = classes.filter(|class| class.backend == input.problem.needs().backend).collect();
+            let suited = classes.filter(|class| input.problem.needs().runs_on(class.backend)).collect();
             JobItem::new(input, Selector::Classes(suited))
         };
         let items = inputs.into_iter().map(item).collect::<Vec<_>>();

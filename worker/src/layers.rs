@@ -6,8 +6,18 @@ use std::path::{Path, PathBuf};
 const LAYERS: [&str; 8] =
     ["eviction", "task", "worker_device", "backends", "process", "build", "devices", "agent"];
 /// In lower case.
-const NAMES_OF_BACK_ENDS: [&str; 7] =
-    ["cuda", "nvrtc", "nvml", "opencl", "fortran", "backendkind::", "language::"];
+const NAMES_OF_BACK_ENDS: [&str; 10] = [
+    "cuda",
+    "nvrtc",
+    "nvml",
+    "opencl",
+    "fortran",
+    "hiprtc",
+    "vulkan",
+    "triton",
+    "backendkind::",
+    "language::",
+];
 
 /// The path and the text of each file of a module.
 fn files_of(module: &str) -> Vec<(PathBuf, String)> {

@@ -23,7 +23,9 @@ mod worker_device;
 pub use tunefleet_measure::Fault;
 
 pub use crate::agent::{Activity, ExitPolicy, Ledger, Worker};
-pub use crate::backends::{ReplayDevice, compiles_without_device, host_name};
+pub use crate::backends::{
+    ReplayDevice, class_of_architecture, compiles_without_device, host_name, typical_class,
+};
 pub use crate::build::{CompilePool, Listing, Usage};
 pub use crate::devices::{DeviceList, Estimate, Inspection, LocalDevice, Machine, estimate};
 pub use crate::process::{CHILD_COMMAND, ChildProgram, PassedVariables, run_child};

@@ -16,11 +16,7 @@ pub(crate) struct Simulated(Device);
 
 impl Simulated {
     pub(crate) fn new(number: usize) -> Self {
-        let class = DeviceClass {
-            name: "Simulated".into(),
-            backend: BackendKind::Replay,
-            attributes: Attributes::typical(),
-        };
+        let class = DeviceClass::new("Simulated".into(), BackendKind::Replay, Attributes::typical());
         Self(Device {
             uuid: format!("GPU-{number:036}"),
             class,

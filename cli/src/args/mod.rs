@@ -123,6 +123,9 @@ pub(crate) struct Check {
     /// Compile every configuration, and not only the default
     #[arg(long, conflicts_with = "no_compile")]
     pub compile_all: bool,
+    /// Check for these architectures, such as gfx90a or sm_80, in place of this machine's devices
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    pub architecture: Vec<String>,
     /// Use and fill the compile cache in this state folder
     #[arg(long, value_name = "DIR")]
     pub cache_in: Option<PathBuf>,

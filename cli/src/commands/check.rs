@@ -23,6 +23,7 @@ pub(super) async fn run(tuner: &Tuner, args: Check, output: Output) -> Result<()
     let options = CheckOptions {
         reading: args.paths.read_options(Checking::default(), &args.pin),
         compile,
+        architectures: args.architecture,
         cache: args.cache_in.map(|state| CompileCache { state, bytes: args.cache.bytes(), coordinator }),
     };
     let all = tuner.check(&args::sources(&args.inputs), &options).await?;

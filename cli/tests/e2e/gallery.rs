@@ -65,6 +65,12 @@ fn the_opencl_examples_tune() {
 }
 
 #[test]
+#[ignore = "needs Vulkan and glslang"]
+fn the_vulkan_examples_tune() {
+    assert_eq!(tune_all(&Scratch::new(), "vulkan", "--max-evals 3 -i 1").len(), 3);
+}
+
+#[test]
 #[ignore = "needs NVRTC, nvcc and Python"]
 fn the_cuda_examples_compile() {
     let kernels = examples("cuda");

@@ -29,6 +29,12 @@ pub(super) fn needs(problem: &Problem, protocol: Protocol) -> Needs {
     }
 }
 
+/// Whether a job asks for something that HIP lacks, so that a kernel in both CUDA and HIP runs only as CUDA.
+fn is_only_for_cuda(submission: &Submission) -> bool {
+    let JobSettings { protocol, sanitize, .. } = submission.settings;
+    protocol.energy || protocol.flush_l2 || sanitize
+}
+
 impl Coordinator {
     /// Checks a submission, and adds what its problems need.
     pub(super) async fn accept(&self, caller: &Caller, submission: &Submission) -> Result<Submission> {
@@ -70,13 +76,20 @@ impl Coordinator {
                 self.prior(digest).await?;
             }
             entry.needs = needs(&problem, protocol);
-            if (protocol.energy || protocol.flush_l2) && entry.needs.backend != BackendKind::Cuda {
+            let names_amd_class = matches!(&entry.devices, Selector::Classes(classes) if classes.iter().any(|class| class.backend == BackendKind::Hip));
+            if is_only_for_cuda(submission) && !names_amd_class {
+                entry.needs.other_backend = None;
+            }
+            if (protocol.energy || protocol.flush_l2)
+                && entry.needs.backends().any(|backend| backend != BackendKind::Cuda)
+            {
                 return Err(Error::invalid(format!(
                     "{}: energy and a cold cache are measured only with CUDA",
                     problem.title()
                 )));
             }
-            if sanitize && entry.needs.backend == BackendKind::Opencl {
+            let has_sanitizers = |backend| matches!(backend, BackendKind::Cuda | BackendKind::Host);
+            if sanitize && !entry.needs.backends().all(has_sanitizers) {
                 return Err(Error::invalid(format!(
                     "{}: there are sanitizers only for CUDA and host code",
                     problem.title()
@@ -97,7 +110,16 @@ impl Coordinator {
         if submission.name.is_none() {
             submission.name = Some(self.default_name(&submission).await?);
         }
-        let warnings = self.warn_of_outdated_schedules(&submission).await?;
+        let mut warnings = self.warn_of_outdated_schedules(&submission).await?;
+        for entry in submission.entries.iter().filter(|_| is_only_for_cuda(&submission)) {
+            let problem = self.problem(entry.problem).await?;
+            if problem.needs().other_backend.is_some() && !matches!(entry.devices, Selector::Classes(_)) {
+                let title = problem.title();
+                warnings.push(format!(
+                    "{title}: AMD's GPUs are left out, since HIP has no energy, cold cache or sanitizers"
+                ));
+            }
+        }
         let uploaded = self.uploads_of(&submission).await?;
         Ok(Submitted { warnings, ..self.start_job(caller, &submission, uploaded, None).await? })
     }

@@ -115,6 +115,8 @@ async fn reasons(
 fn no_worker(what: &str, needs: Needs) -> String {
     let kind = match needs.backend {
         BackendKind::Opencl => " for OpenCL",
+        BackendKind::Hip => " for HIP",
+        BackendKind::Vulkan => " for Vulkan",
         BackendKind::Host => " for C, C++ and Fortran",
         BackendKind::Cuda | BackendKind::Replay => "",
     };

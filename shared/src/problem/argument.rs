@@ -71,7 +71,7 @@ struct Layout {
     bytes: usize,
 }
 
-/// How host code gets an argument.
+/// How host code or a shader gets an argument.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Passing {
     Pointer,

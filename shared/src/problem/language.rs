@@ -19,6 +19,13 @@ pub enum Language {
     Fortran,
     /// Host code that launches its own CUDA kernels.
     CudaHost,
+    Hip,
+    /// A Vulkan compute shader in GLSL.
+    #[strum(to_string = "vulkan", serialize = "glsl")]
+    Vulkan,
+    /// A Vulkan compute shader that is compiled already. A problem holds its bytes as hexadecimal text.
+    #[strum(to_string = "spirv", serialize = "spir-v")]
+    Spirv,
     /// CUDA, with Kernel Launcher's way of naming the kernel and of writing values.
     #[default]
     Captured,
@@ -30,6 +37,9 @@ impl Language {
         Some(match name.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
             "cu" | "cuh" => Self::Cuda,
             "cl" | "opencl" => Self::Opencl,
+            "hip" => Self::Hip,
+            "comp" | "glsl" => Self::Vulkan,
+            "spv" => Self::Spirv,
             "c" => Self::C,
             "cpp" | "cc" | "cxx" => Self::Cpp,
             "f" | "f90" | "f95" | "f03" | "f08" => Self::Fortran,
@@ -41,6 +51,8 @@ impl Language {
         match self {
             Self::Captured | Self::Cuda | Self::CudaHost => BackendKind::Cuda,
             Self::Opencl => BackendKind::Opencl,
+            Self::Hip => BackendKind::Hip,
+            Self::Vulkan | Self::Spirv => BackendKind::Vulkan,
             Self::C | Self::Cpp | Self::Fortran => BackendKind::Host,
         }
     }
@@ -49,7 +61,21 @@ impl Language {
     pub fn is_host_code(self) -> bool {
         match self {
             Self::C | Self::Cpp | Self::Fortran | Self::CudaHost => true,
-            Self::Captured | Self::Cuda | Self::Opencl => false,
+            Self::Captured | Self::Cuda | Self::Opencl | Self::Hip | Self::Vulkan | Self::Spirv => false,
         }
+    }
+
+    pub fn is_shader(self) -> bool {
+        self.backend() == BackendKind::Vulkan
+    }
+
+    /// Whether its kernels can have `__device__` and `__constant__` variables.
+    pub(crate) fn has_device_variables(self) -> bool {
+        matches!(self, Self::Cuda | Self::Hip)
+    }
+
+    /// What messages call the things that a launch's `symbols` name.
+    pub fn symbol_kind(self) -> &'static str {
+        if self.is_shader() { "specialization constant" } else { "`__device__` or `__constant__` variable" }
     }
 }

@@ -1,10 +1,12 @@
 //! One kernel launch, and what it becomes for one configuration.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Argument, Language, Passing, Problem};
+use crate::device::BackendKind;
 use crate::expr::{Expr, Scope};
 use crate::space::Config;
 use crate::{Invalid, Value, invalid, is_default};
@@ -27,7 +29,8 @@ pub struct Launch {
     pub arguments: Vec<Argument>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub language: Language,
-    /// What to copy to `__constant__` and `__device__` variables, by their names.
+    /// What to copy to `__constant__` and `__device__` variables, or to a shader's specialization constants, by
+    /// their names.
     #[serde(default, skip_serializing_if = "is_default")]
     pub symbols: BTreeMap<String, Argument>,
     /// The program that compiles it, if not the language's usual one. For a CUDA kernel it is an nvcc.
@@ -41,6 +44,9 @@ pub struct Launch {
     pub returns: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub extensions: Extensions,
+    /// Present if its CUDA source is also HIP. These take the place of `flags` on AMD's GPUs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hip_flags: Option<Vec<Expr>>,
 }
 
 /// What a CUDA launch can have, and Kernel Launcher cannot give it.
@@ -70,7 +76,7 @@ pub struct Build {
     pub language: Language,
     pub compiler: Option<String>,
     pub generator: Vec<String>,
-    /// For host code: how each argument is passed.
+    /// For host code and shaders: how each argument is passed.
     pub passing: Vec<Passing>,
     pub returns: bool,
     /// See [`Extensions::lifts_limits`].
@@ -101,6 +107,19 @@ impl Launch {
     /// Whether it is a kernel that nvcc compiles, and not NVRTC.
     pub fn uses_nvcc(&self) -> bool {
         self.language == Language::Cuda && self.compiler.is_some()
+    }
+
+    /// The launch as a back end compiles it. Only a kernel that is both CUDA and HIP depends on that.
+    pub fn on(&self, backend: BackendKind) -> Cow<'_, Self> {
+        match &self.hip_flags {
+            Some(flags) if backend == BackendKind::Hip => Cow::Owned(Self {
+                language: Language::Hip,
+                flags: flags.clone(),
+                hip_flags: None,
+                ..self.clone()
+            }),
+            _ => Cow::Borrowed(self),
+        }
     }
 
     pub fn build(&self, scope: Scope<'_>, config: &Config) -> Result<Build, Invalid> {
@@ -144,7 +163,8 @@ impl Launch {
         if !captured && !self.defines.contains_key(TUNER_MACRO) {
             defines.push(format!("{TUNER_MACRO}=1"));
         }
-        let of_host_code = self.arguments.iter().filter(|_| self.language.is_host_code());
+        let shapes_call = self.language.is_host_code() || self.language.is_shader();
+        let described = self.arguments.iter().filter(|_| shapes_call);
         Ok(Build {
             source: self.source.clone(),
             pre_includes: self.pre_includes.clone(),
@@ -154,9 +174,7 @@ impl Launch {
             language: self.language,
             compiler: self.compiler.as_ref().map(text).transpose()?,
             generator: self.generator.iter().map(text).collect::<Result<_, _>>()?,
-            passing: of_host_code
-                .map(|argument| argument.passing(scope, config))
-                .collect::<Result<_, _>>()?,
+            passing: described.map(|argument| argument.passing(scope, config)).collect::<Result<_, _>>()?,
             returns: self.returns,
             lifts_limits: captured && !self.is_plain_capture(),
         })
@@ -164,6 +182,7 @@ impl Launch {
 
     pub(super) fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let compiled = self.template_arguments.iter().chain(self.defines.values()).chain(&self.flags);
+        let compiled = compiled.chain(self.hip_flags.iter().flatten());
         compiled.chain(&self.compiler).chain(&self.generator).chain(self.launch_expressions())
     }
 

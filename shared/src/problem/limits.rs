@@ -44,7 +44,9 @@ impl Problem {
 impl Launch {
     /// A capture has none: its space is the one that its application declared.
     fn limits(&self, device: &Attributes) -> Vec<Limit> {
-        if !matches!(self.language, Language::Cuda | Language::Opencl) {
+        if !matches!(self.language, Language::Cuda | Language::Opencl | Language::Hip)
+            && !self.language.is_shader()
+        {
             return Vec::new();
         }
         let mut limits = Vec::new();

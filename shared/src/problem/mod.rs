@@ -46,7 +46,7 @@ pub use self::signature::{Mismatch, Signature, SignatureType};
 pub use self::size::ProblemSize;
 pub use self::tensor_map::{TensorMap, Tiling};
 pub use self::texture::{AddressMode, Sampler, Texture};
-use crate::device::{Attributes, Needs, Reach};
+use crate::device::{Attributes, BackendKind, Needs, Reach};
 use crate::expr::{Expr, Scope};
 use crate::metric::{Metric, Objective};
 use crate::space::Space;
@@ -116,6 +116,8 @@ impl Problem {
         let is_new_launch = |launch: &Launch| {
             launch.extensions != Extensions::default()
                 || launch.uses_nvcc()
+                || launch.hip_flags.is_some()
+                || matches!(launch.language.backend(), BackendKind::Hip | BackendKind::Vulkan)
                 || !launch.arguments.iter().chain(launch.symbols.values()).all(Argument::is_plain)
         };
         let is_new_buffer = |buffer: &Buffer| {
@@ -172,6 +174,12 @@ impl Problem {
         if self.launches.iter().any(|launch| launch.language != self.language()) {
             invalid!("the kernels of a pipeline must be in one language");
         }
+        let in_cuda = || self.all_launches().filter(|launch| launch.language.backend() == BackendKind::Cuda);
+        if in_cuda().any(|launch| launch.hip_flags.is_some())
+            && in_cuda().any(|launch| launch.hip_flags.is_none())
+        {
+            invalid!("if one kernel is both CUDA and HIP, the others and a CUDA reference must be so too");
+        }
         self.all_launches().try_for_each(|launch| launch.validate(self, self.scope(&device)))
     }
 
@@ -221,8 +229,10 @@ impl Problem {
             Language::Captured if has_plain_space => Reach::Captures,
             _ => Reach::Kernels,
         };
+        let is_also_hip = self.launches.first().is_some_and(|launch| launch.hip_flags.is_some());
         Needs {
             backend: self.language().backend(),
+            other_backend: is_also_hip.then_some(BackendKind::Hip),
             reach: self.all_launches().map(reach).max().unwrap_or(reach(&Launch::default())),
         }
     }

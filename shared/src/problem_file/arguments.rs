@@ -103,12 +103,12 @@ impl Reader<'_> {
                     return Err(node.error(format_args!("only an array can be in {other} memory")));
                 }
             };
-            // OpenCL passes constant memory like any other.
-            let implied =
-                (memory == Some("constant") && self.language != Language::Opencl).then_some(name.as_str());
+            // OpenCL and Vulkan pass constant memory like any other.
+            let is_passed = self.language == Language::Opencl || self.language.is_shader();
+            let implied = (memory == Some("constant") && !is_passed).then_some(name.as_str());
             let symbol = node.get("symbol").map(Node::text).transpose()?.or(implied);
-            if symbol.is_some() && self.language != Language::Cuda {
-                return Err(node.error("only CUDA kernels have symbols and constant variables"));
+            if symbol.is_some() && !self.language.has_device_variables() {
+                return Err(node.error("only CUDA and HIP kernels have symbols and constant variables"));
             }
             declarations.push(Declaration {
                 name,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::node::Node;
-use super::{File, arguments, expectations, kernel, macros};
+use super::{File, arguments, expectations, kernel, macros, shaders};
 use crate::annotations::c_syntax;
 use crate::annotations::kernel_launcher::AnnotatedKernel;
 use crate::device::BackendKind;
@@ -90,6 +90,7 @@ pub(super) fn read(
         return Err(declared.node.error("no source has a variable of this name; set `symbol`"));
     }
     kernels.blame(name_struct_types(problem))?;
+    shaders::specialize_by_name(root, problem)?;
     warnings.extend(macros::define(root, problem)?);
     if collected.has_choices {
         problem.all_launches_mut().for_each(|launch| lists.define_in(launch));

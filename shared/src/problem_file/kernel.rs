@@ -6,7 +6,7 @@ use strum::VariantNames;
 
 use super::arguments::Declaration;
 use super::node::Node;
-use super::pragmas;
+use super::{pragmas, shaders};
 use crate::annotations::kernel_launcher::AnnotatedKernel;
 use crate::device::BackendKind;
 use crate::expr::python::Names;
@@ -16,7 +16,7 @@ use crate::sources::Collector;
 use crate::space::Space;
 use crate::{Invalid, unknown};
 
-pub(super) const SETTINGS: [&str; 21] = [
+pub(super) const SETTINGS: [&str; 23] = [
     "name",
     "source",
     "language",
@@ -38,29 +38,94 @@ pub(super) const SETTINGS: [&str; 21] = [
     "architecture",
     "pragmas",
     "section",
+    "hip_flags",
+    "specialization",
 ];
 const CUDA_KERNEL_SETTINGS: [&str; 5] = ["shared_memory", "cluster", "carveout", "cooperative", "pragmas"];
+/// What only NVIDIA's GPUs and compilers have.
+const NVIDIA_SETTINGS: [&str; 6] =
+    ["cluster", "carveout", "cooperative", "pragmas", "architecture", "compiler"];
 const GRID_SETTINGS: [&str; 3] = ["block", "grid", "grid_divisors"];
 
 /// The name under which a generator's output is compiled, before its extension.
 const GENERATED: &str = "generated";
 
-/// As stated, or else by the last source's extension.
+/// As stated, or else by the last source's extension. A kernel that is both CUDA and HIP is read as CUDA.
 pub(super) fn language(node: &Node) -> Result<Language, Invalid> {
-    match (node.get("language"), node.list("source").last()) {
-        (Some(given), _) => {
-            let (text, known) =
-                (given.text()?, Language::VARIANTS.iter().filter(|name| **name != "captured"));
-            let language = text.parse().ok().filter(|language| *language != Language::Captured);
-            language.ok_or_else(|| given.error(unknown("language", text, known)))
-        }
-        (None, Some(source)) => Language::of_file(source.text()?)
+    let source = node.list("source").last();
+    let by_extension = source.map(Node::text).transpose()?.and_then(Language::of_file);
+    match (stated_languages(node)?.as_slice(), source) {
+        ([Language::Vulkan], _) if by_extension == Some(Language::Spirv) => Ok(Language::Spirv),
+        ([only], _) => Ok(*only),
+        ([], Some(source)) => by_extension
             .ok_or_else(|| source.error("the extension does not tell the language; set `language`")),
-        (None, None) => Err(node.error("give the kernel a `source`, or a `generator` and a `language`")),
+        ([], None) => Err(node.error("give the kernel a `source`, or a `generator` and a `language`")),
+        _ if is_portable(node) => Ok(Language::Cuda),
+        _ => Err(node
+            .need("language")?
+            .error("the only languages that one source can be in together are cuda and hip")),
+    }
+}
+
+fn stated_languages(node: &Node) -> Result<Vec<Language>, Invalid> {
+    let read = |given: &Node| {
+        let text = given.text()?;
+        let known = Language::VARIANTS.iter().filter(|name| **name != "captured");
+        let language = text.parse().ok().filter(|language| *language != Language::Captured);
+        language.ok_or_else(|| given.error(unknown("language", text, known)))
+    };
+    node.list("language").iter().map(read).collect()
+}
+
+/// Whether the kernel's source is both CUDA and HIP.
+fn is_portable(node: &Node) -> bool {
+    matches!(
+        stated_languages(node).as_deref(),
+        Ok([Language::Cuda, Language::Hip] | [Language::Hip, Language::Cuda])
+    )
+}
+
+/// Fails for a setting that the kernel's language has no use for.
+fn refuse_misplaced(node: &Node, language: Language) -> Result<(), Invalid> {
+    let strictest = if is_portable(node) { Language::Hip } else { language };
+    let of_host_code = ["returns_time", "section"];
+    let groups: &[&[&str]] = match strictest {
+        Language::Cuda | Language::Captured => &[&of_host_code],
+        Language::Hip => &[&of_host_code, &NVIDIA_SETTINGS],
+        Language::Opencl | Language::Vulkan => {
+            &[&of_host_code, &NVIDIA_SETTINGS, &["shared_memory", "template_args"]]
+        }
+        Language::Spirv => &[
+            &of_host_code,
+            &NVIDIA_SETTINGS,
+            &["shared_memory", "template_args", "flags", "defines", "generator"],
+        ],
+        Language::CudaHost => &[&CUDA_KERNEL_SETTINGS, &GRID_SETTINGS, &["section"]],
+        Language::Cpp => &[&CUDA_KERNEL_SETTINGS, &GRID_SETTINGS, &["architecture"]],
+        Language::C | Language::Fortran => {
+            &[&CUDA_KERNEL_SETTINGS, &GRID_SETTINGS, &["architecture", "template_args"]]
+        }
+    };
+    let mut misplaced = groups.concat();
+    misplaced.extend((!language.is_shader()).then_some("specialization"));
+    if let Some((name, setting)) = misplaced.iter().find_map(|name| Some((name, node.get(name)?))) {
+        return Err(setting.error(format_args!("`{name}` has no meaning in {strictest}")));
+    }
+    match node.get("hip_flags").filter(|_| !is_portable(node)) {
+        Some(setting) => {
+            Err(setting.error("`hip_flags` is for a kernel with `language = [\"cuda\", \"hip\"]`"))
+        }
+        None => Ok(()),
     }
 }
 
 pub(super) fn flags(node: &Node, names: &Names) -> Result<Vec<Expr>, Invalid> {
+    let mut flags = flag_list(node.list("flags"), names)?;
+    flags.extend(architecture_flag(node, names)?);
+    Ok(flags)
+}
+
+fn flag_list(written: &[Node], names: &Names) -> Result<Vec<Expr>, Invalid> {
     let mut follows_define = false;
     let read = |flag: &Node| {
         let text = flag.text()?;
@@ -68,9 +133,7 @@ pub(super) fn flags(node: &Node, names: &Names) -> Result<Vec<Expr>, Invalid> {
         follows_define = matches!(text.trim(), "-D" | "--define-macro");
         expr
     };
-    let mut flags = node.list("flags").iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    flags.extend(architecture_flag(node, names)?);
-    Ok(flags)
+    written.iter().map(read).collect()
 }
 
 /// The flag that asks for the instructions of whichever device compiles it, such as `-arch=sm_90a`. Those of one
@@ -115,26 +178,9 @@ impl Reader<'_> {
         annotated: Option<&AnnotatedKernel>,
     ) -> Result<Launch, Invalid> {
         let (language, names) = (language(node)?, self.names);
-        let misplaced: &[&[&str]] = match language {
-            Language::Cuda | Language::Captured => &[&["returns_time", "section"]],
-            Language::Opencl => &[
-                &CUDA_KERNEL_SETTINGS,
-                &["compiler", "returns_time", "template_args", "architecture", "section"],
-            ],
-            Language::CudaHost => &[&CUDA_KERNEL_SETTINGS, &GRID_SETTINGS, &["section"]],
-            Language::Cpp => &[&CUDA_KERNEL_SETTINGS, &GRID_SETTINGS, &["architecture"]],
-            Language::C | Language::Fortran => {
-                &[&CUDA_KERNEL_SETTINGS, &GRID_SETTINGS, &["architecture", "template_args"]]
-            }
-        };
-        let misplaced = misplaced.concat();
-        if let Some((name, setting)) = misplaced.iter().find_map(|name| Some((name, node.get(name)?))) {
-            return Err(setting.error(format_args!("`{name}` has no meaning in {language}")));
-        }
-        let mut add = |setting| -> Result<Vec<String>, Invalid> {
-            node.list(setting).iter().map(|file| file.blame(self.collector.add_file(file.text()?))).collect()
-        };
-        let (mut pre_includes, _) = (add("source")?, add("files")?);
+        refuse_misplaced(node, language)?;
+        let mut pre_includes = self.add_files(node.list("source"), language)?;
+        self.add_files(node.list("files"), language)?;
         let generator: Vec<_> =
             node.list("generator").iter().map(|word| word.template(names)).collect::<Result<_, _>>()?;
         let source = match (generator.is_empty(), language) {
@@ -145,7 +191,10 @@ impl Reader<'_> {
         let defines =
             node.table("defines")?.iter().map(|(name, value)| Ok((name.clone(), value.expression(names)?)));
         let mut launch = Launch {
-            kernel: node.need("name")?.name()?,
+            kernel: match node.get("name") {
+                None if language.is_shader() => shaders::USUAL_ENTRY_POINT.into(),
+                _ => node.need("name")?.name()?,
+            },
             language,
             source,
             pre_includes,
@@ -165,6 +214,13 @@ impl Reader<'_> {
             ..Launch::default()
         };
         launch.extensions = self.extensions(node)?;
+        if is_portable(node) {
+            let setting = if node.get("hip_flags").is_some() { "hip_flags" } else { "flags" };
+            launch.hip_flags = Some(flag_list(node.list(setting), names)?);
+        }
+        if language.is_shader() {
+            launch.symbols = shaders::specialization(node, names)?;
+        }
         if let Some(annotated) = annotated {
             pragmas::apply(annotated, node, self.names, &mut launch)?;
         } else if node.truth("pragmas")? == Some(true) {
@@ -173,6 +229,18 @@ impl Reader<'_> {
             (launch.block, launch.grid) = self.geometry(node)?;
         }
         Ok(launch)
+    }
+
+    /// Returns their names among the problem's sources.
+    fn add_files(&mut self, files: &[Node], language: Language) -> Result<Vec<String>, Invalid> {
+        if let ([_, second, ..], Language::Spirv) = (files, language) {
+            return Err(second.error("a SPIR-V shader is one file"));
+        }
+        let add = |file: &Node| match language {
+            Language::Spirv => file.blame(self.collector.add_binary_file(file.text()?)),
+            _ => file.blame(self.collector.add_file(file.text()?)),
+        };
+        files.iter().map(add).collect()
     }
 
     fn extensions(&self, node: &Node) -> Result<Extensions, Invalid> {
@@ -185,7 +253,7 @@ impl Reader<'_> {
     }
 
     fn symbols(&self, language: Language) -> BTreeMap<String, Argument> {
-        let all = self.declarations.iter().filter(|_| language == Language::Cuda);
+        let all = self.declarations.iter().filter(|_| language.has_device_variables());
         all.filter_map(|declared| Some((declared.symbol?.to_owned(), declared.argument.clone()))).collect()
     }
 
@@ -194,6 +262,9 @@ impl Reader<'_> {
         let pass = |declared: &Declaration<'_>, expected: bool| match (declared.array, expected) {
             (Some(buffer), true) => Ok(Argument::Expected { buffer }),
             (None, true) => Err(node.error(format_args!("`{}` is no array", declared.name))),
+            (_, false) if is_portable(node) && as_passed_in(Language::Hip, &declared.argument).is_none() => {
+                Err(node.error(format_args!("`{}` cannot be passed in hip", declared.name)))
+            }
             (_, false) => as_passed_in(language, &declared.argument).ok_or_else(|| {
                 node.error(format_args!(
                     "`{}` cannot be passed in {language}; list the `arguments`",
@@ -205,7 +276,7 @@ impl Reader<'_> {
             let passed = self
                 .declarations
                 .iter()
-                .filter(|declared| declared.symbol.is_none() || language != Language::Cuda)
+                .filter(|declared| declared.symbol.is_none() || !language.has_device_variables())
                 .filter(|declared| !self.is_referred_to(declared));
             return passed.map(|declared| pass(declared, false)).collect();
         };
@@ -286,6 +357,7 @@ fn padded(axes: Vec<Expr>) -> [Expr; 3] {
 /// None if the language has no such arguments.
 fn as_passed_in(language: Language, argument: &Argument) -> Option<Argument> {
     let on_processor = language.backend() == BackendKind::Host;
+    let has_textures = matches!(language.backend(), BackendKind::Cuda | BackendKind::Opencl);
     let is_vector =
         |part: &Argument| matches!(part, Argument::Computed { components, .. } if components.len() > 1);
     match argument {
@@ -304,7 +376,8 @@ fn as_passed_in(language: Language, argument: &Argument) -> Option<Argument> {
             type_name: None,
             fields: vec![Field { value: vector.clone(), alignment: 1.into() }],
         }),
-        _ if on_processor
+        _ if language.is_shader() && argument.parts().contains(&&Argument::Null) => None,
+        _ if !has_textures
             && argument
                 .parts()
                 .iter()

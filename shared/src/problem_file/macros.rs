@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use regex::Regex;
 
 use super::node::Node;
+use super::shaders::declared_constants;
 use crate::Invalid;
 use crate::expr::Expr;
-use crate::problem::{Launch, Problem};
+use crate::problem::{Language, Launch, Problem};
 use crate::sources::{flag_values, possible_words, redefines, tested_names, without_header_folder};
 
 const AXES: [&str; 3] = ["x", "y", "z"];
@@ -24,7 +25,7 @@ pub(super) fn define(root: &Node, problem: &mut Problem) -> Result<Vec<String>, 
     let warnings = overridden(&macros, problem);
     let shape_macros = shape_macros(problem);
     let names = problem.space.names();
-    for launch in problem.all_launches_mut() {
+    for launch in problem.all_launches_mut().filter(|launch| launch.language != Language::Spirv) {
         for name in &macros {
             launch.defines.entry(name.clone()).or_insert_with(|| Expr::Parameter(name.clone()));
         }
@@ -57,6 +58,10 @@ fn parameter_macros(root: &Node, problem: &Problem) -> Result<Vec<String>, Inval
         || problem
             .all_launches()
             .any(|launch| launch.language.is_host_code() || !launch.generator.is_empty());
+    // A macro would replace the name of a shader's constant in its own declaration.
+    let shaders = problem.sources.values().filter(|_| problem.language().is_shader());
+    let constants: HashSet<&str> =
+        shaders.flat_map(|text| declared_constants(text)).map(|[_, name]| name).collect();
     let mut macros = Vec::new();
     for (position, (name, node)) in root.table("parameters")?.iter().enumerate() {
         let is_needed = if passed.contains(&position) {
@@ -64,7 +69,7 @@ fn parameter_macros(root: &Node, problem: &Problem) -> Result<Vec<String>, Inval
         } else {
             !shaping.contains(&position) || may_hide_names || words.contains(name.as_str())
         };
-        if node.truth("macro")?.unwrap_or(is_needed) {
+        if node.truth("macro")?.unwrap_or(is_needed) && !constants.contains(name.as_str()) {
             macros.push(name.clone());
         }
     }
@@ -117,7 +122,13 @@ fn shape_macros(problem: &Problem) -> Vec<String> {
             || problem.sources.values().any(provides)
     };
     let all = ["grid", "block"].into_iter().flat_map(|shape| AXES.map(|axis| format!("{shape}_size_{axis}")));
+    let all = all.chain(AXES.map(local_size_macro).into_iter().filter(|_| problem.language().is_shader()));
     all.filter(|name| (is_generated || words.contains(name.as_str())) && !is_provided(name)).collect()
+}
+
+/// The name under which KTT gives a shader a side of its work group.
+fn local_size_macro(axis: &str) -> String {
+    format!("LOCAL_SIZE_{}", axis.to_uppercase())
 }
 
 /// The sides of a launch's grid and block, by the names of their macros.
@@ -134,6 +145,7 @@ fn shapes(launch: &Launch, parameters: &[String]) -> Vec<(String, Expr)> {
         } else {
             (launch.grid[position].clone(), launch.block[position].clone())
         };
+        shapes.extend(launch.language.is_shader().then(|| (local_size_macro(axis), block.clone())));
         shapes.extend([(format!("grid_size_{axis}"), grid), (block_name, block)]);
     }
     shapes

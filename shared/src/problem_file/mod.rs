@@ -10,6 +10,7 @@ mod macros;
 mod node;
 mod pragmas;
 mod sections;
+mod shaders;
 mod sizes;
 mod space;
 mod t1;

@@ -50,7 +50,7 @@ impl Type {
         let bytes = stride * element.bytes() as u64;
         let alignment = match language.backend() {
             BackendKind::Opencl => bytes,
-            BackendKind::Cuda if bytes.is_power_of_two() => bytes.min(MAX_CUDA_ALIGNMENT),
+            BackendKind::Cuda | BackendKind::Hip if bytes.is_power_of_two() => bytes.min(MAX_CUDA_ALIGNMENT),
             _ => element.bytes() as u64,
         };
         Self { element, components, stride, alignment }

@@ -60,10 +60,10 @@ impl Reader<'_> {
         }
         let mut fields =
             members.iter().map(|member| self.value(member, true)).collect::<Result<Vec<_>, _>>()?;
-        if self.language == Language::Opencl
+        if (self.language == Language::Opencl || self.language.is_shader())
             && fields.iter().flat_map(|field| field.value.parts()).any(|part| part.buffer().is_some())
         {
-            return Err(node.error("OpenCL passes no pointers in a struct"));
+            return Err(node.error("OpenCL and Vulkan pass no pointers in a struct"));
         }
         // A struct is padded to its strictest alignment, so the first field can carry that of the whole.
         if let Some(align) = node.get("align") {

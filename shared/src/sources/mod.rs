@@ -100,6 +100,17 @@ impl Collector {
         Ok(self.name_of(&path, "", &path.file_name().unwrap_or_default().to_string_lossy()))
     }
 
+    /// Adds a file that is no text, in hexadecimal digits, and returns its name.
+    pub(crate) fn add_binary_file(&mut self, written: &str) -> Result<String, Invalid> {
+        let path = self.locator.source(written, &[])?;
+        if path.metadata()?.len() > MAX_PROBLEM_BYTES / 2 {
+            invalid!("larger than the limit of {} MiB", MAX_PROBLEM_BYTES / 2 / MIB);
+        }
+        let name = self.claim("", &path.file_name().unwrap_or_default().to_string_lossy());
+        self.texts.insert(name.clone(), hex::encode(std::fs::read(&path)?));
+        Ok(name)
+    }
+
     /// Has this text take the place of a file's. It gets another name, so that no compiler quotes it as the file.
     pub(crate) fn replace_file(&mut self, written: &str, text: &str) -> Result<(), Invalid> {
         let path = self.locator.source(written, &[])?;

@@ -120,9 +120,9 @@ impl Plan {
         {
             let pool = pool.clone();
             let task = input.clone().into();
-            let attributes = class.attributes.clone();
+            let class = class.clone();
             tokio::spawn(async move {
-                drop(pool.check(&pool.in_environment(task).await, &config, &attributes).await)
+                drop(pool.check(&pool.in_environment(task, class.backend).await, &config, &class).await)
             });
         }
     }
@@ -132,7 +132,7 @@ impl Plan {
 fn real_classes(devices: &[LocalDevice], input: &Input) -> anyhow::Result<Vec<DeviceClass>> {
     let all = devices.iter().map(|device| &device.device().class);
     let mut classes: Vec<DeviceClass> = Vec::new();
-    for class in all.filter(|class| class.backend == input.problem.needs().backend) {
+    for class in all.filter(|class| input.problem.needs().runs_on(class.backend)) {
         match classes.iter().find(|known| known.name == class.name) {
             None => classes.push(class.clone()),
             Some(known) if known == class => {}

@@ -60,6 +60,15 @@ pub(crate) fn command(words: &[String], folder: &Path) -> Command {
 
 /// Runs a [`command`] that works on these sources.
 pub(crate) fn run(command: &mut Command, sources: &Sources) -> Result<Printed, Fault> {
+    run_and_read_log(command, sources, false)
+}
+
+/// Like [`run`], for a program that prints its errors to standard output. All that it prints is its log.
+pub(super) fn run_with_log_on_output(command: &mut Command, sources: &Sources) -> Result<String, Fault> {
+    run_and_read_log(command, sources, true).map(|printed| printed.log)
+}
+
+fn run_and_read_log(command: &mut Command, sources: &Sources, output_is_log: bool) -> Result<Printed, Fault> {
     let program = Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
     let failed = |what: String| Fault::config(FailureKind::CompileError, format!("`{program}` {what}"));
     let mut process = command.spawn().map_err(|error| match error.kind() {
@@ -71,6 +80,8 @@ pub(crate) fn run(command: &mut Command, sources: &Sources) -> Result<Printed, F
     let status = process.wait()?;
     let deadline = Instant::now() + PIPE_GRACE;
     let [output, log] = pipes.map(|chunks| collect_text(&chunks, deadline));
+    let log = log
+        .map(|text| output.as_deref().ok().filter(|_| output_is_log).unwrap_or_default().to_owned() + &text);
     let log = log.map(|text| String::from_utf8_lossy(&original_bytes(&text)).into_owned());
     match (output, log) {
         (Err(error), _) | (_, Err(error)) => Err(failed(error.to_string())),

@@ -6,11 +6,14 @@
 pub(crate) mod command;
 mod cuda;
 pub(crate) mod faults;
+mod guarded;
+mod hip;
 mod host;
 mod opencl;
 pub(crate) mod registry;
 mod replay;
 pub(crate) mod survey;
+mod vulkan;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -20,12 +23,12 @@ use serde::{Deserialize, Serialize};
 use tunefleet_measure::device::Device as OpenDevice;
 use tunefleet_measure::{Candidate, Fault};
 use tunefleet_shared::Digest;
-use tunefleet_shared::device::{Attributes, Device, Toolchain};
+use tunefleet_shared::device::{Device, DeviceClass, Toolchain};
 use tunefleet_shared::problem::{Binary, Build, Language};
 use tunefleet_shared::wire::Finding;
 
 pub(crate) use self::host::load_checker;
-pub use self::registry::compiles_without_device;
+pub use self::registry::{class_of_architecture, compiles_without_device, typical_class};
 pub use self::replay::ReplayDevice;
 use self::survey::ToolUse;
 
@@ -42,6 +45,22 @@ pub(crate) trait Backend: Sync {
 
     /// What to install if it finds no device.
     fn installation_advice(&self) -> &'static str;
+
+    /// A class that has the usual limits of an architecture such as `gfx90a`, so that problems can be checked without
+    /// such a device. None if the name is not one of this back end's.
+    fn class_of_architecture(&self, _name: &str) -> Option<DeviceClass> {
+        None
+    }
+
+    /// The architecture that problems are checked for where there is no device, if not that of the typical GPU.
+    fn typical_architecture(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What users must know before they rely on any of its devices.
+    fn caveat(&self) -> Option<String> {
+        None
+    }
 
     /// What would keep a device from tuning, or disturb its times. It runs in a child.
     fn examine(&self, _: &FoundDevice) -> Vec<Finding> {
@@ -177,7 +196,7 @@ pub(crate) struct FoundDevice {
 /// The device that a build is for.
 #[derive(Clone, Copy)]
 pub(crate) struct TargetDevice<'a> {
-    pub attributes: &'a Attributes,
+    pub class: &'a DeviceClass,
     /// None if the build is only checked, and any device will do.
     pub address: Option<&'a str>,
 }

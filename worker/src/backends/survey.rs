@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use tunefleet_shared::Digest;
+use tunefleet_shared::device::BackendKind;
 use tunefleet_shared::problem::{Language, Launch, Problem};
 use tunefleet_shared::sources::possible_words;
 
@@ -21,7 +22,9 @@ const IDENTIFYING_BYTES: u64 = 4 << 20;
 const HOST_VARIABLES: [&str; 6] = ["LD_", "PYTHONPATH", "MALLOC_", "MKL_", "OPENBLAS_", "BLIS_"];
 /// Variables with these parts in their names only choose a device, or say where something lies whose contents
 /// are surveyed. They differ between the jobs of a cluster, which must still share their trials.
-const NEUTRAL_VARIABLES: [&str; 15] = [
+const NEUTRAL_VARIABLES: [&str; 17] = [
+    "ROCM_PATH",
+    "HIP_PATH",
     "ZE_AFFINITY_MASK",
     "LICENSE",
     "VISIBLE_DEVICES",
@@ -50,8 +53,8 @@ pub(crate) struct ToolUse {
 }
 
 impl ToolUse {
-    /// Those of all of a problem's launches, each once.
-    pub(crate) fn of(problem: &Problem) -> Vec<Self> {
+    /// Those of all of a problem's launches on a back end, each once.
+    pub(crate) fn of(problem: &Problem, backend: BackendKind) -> Vec<Self> {
         let words = |exprs: &[_]| possible_words(exprs, &problem.space, problem.size);
         let of_launch = |launch: &Launch| Self {
             language: launch.language,
@@ -63,7 +66,7 @@ impl ToolUse {
                 Vec::new()
             },
         };
-        let mut all: Vec<_> = problem.all_launches().map(of_launch).collect();
+        let mut all: Vec<_> = problem.all_launches().map(|launch| of_launch(&launch.on(backend))).collect();
         all.dedup();
         all
     }

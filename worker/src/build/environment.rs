@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use tunefleet_shared::Digest;
+use tunefleet_shared::device::BackendKind;
 
 use super::{CompilePool, sources_of};
 use crate::backends::survey::{ToolUse, survey};
@@ -19,13 +20,13 @@ pub(super) struct Survey {
 
 impl CompilePool {
     /// The task as a shard would have it, so that a study reuses what is built for it.
-    pub async fn in_environment(&self, task: Task) -> Task {
-        Task { environment: self.environment(&task).await.ok(), ..task }
+    pub async fn in_environment(&self, task: Task, backend: BackendKind) -> Task {
+        Task { environment: self.environment(&task, backend).await.ok(), ..task }
     }
 
     /// A digest of all outside the problem that reaches its compilers and its kernels.
-    pub(crate) async fn environment(&self, task: &Task) -> anyhow::Result<Digest> {
-        let uses = ToolUse::of(&task.problem);
+    pub(crate) async fn environment(&self, task: &Task, backend: BackendKind) -> anyhow::Result<Digest> {
+        let uses = ToolUse::of(&task.problem, backend);
         let runs_programs = uses.iter().any(ToolUse::runs_programs);
         // People edit the headers and libraries of host code between two jobs, so each study gets its own survey.
         let key = Digest::of(&(task.sources_digest, &uses, task.brief.study.filter(|_| runs_programs)));

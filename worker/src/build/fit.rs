@@ -1,6 +1,7 @@
 //! Compares what has been compiled with what the problem asks for.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tunefleet_measure::Fault;
@@ -43,8 +44,9 @@ impl<'a> Fit<'a> {
                 .extend(binary.signature.as_ref().and_then(|signature| signature.time_mismatch(launch)));
             mismatches.extend(redefined_parameter(problem, launch, binary));
         }
-        let names = problem.launches.first().into_iter().flat_map(|launch| launch.symbols.keys());
-        mismatches.extend(names.filter_map(|name| unclear_variable(name, binaries)));
+        let names: BTreeSet<_> = problem.launches.iter().flat_map(|launch| launch.symbols.keys()).collect();
+        let kind = problem.language().symbol_kind();
+        mismatches.extend(names.into_iter().filter_map(|name| unclear_variable(name, kind, binaries)));
         mismatches
     }
 
@@ -82,10 +84,10 @@ fn redefined_parameter(problem: &Problem, launch: &Launch, binary: &Binary) -> O
 }
 
 /// One kernel of a pipeline may do without a variable, but not all of them.
-fn unclear_variable(name: &str, binaries: &[Arc<Binary>]) -> Option<Mismatch> {
+fn unclear_variable(name: &str, kind: &str, binaries: &[Arc<Binary>]) -> Option<Mismatch> {
     let most = binaries.iter().map(|binary| binary.variables_called(name)).max_by_key(Vec::len)?;
     let text = match most.as_slice() {
-        [] => format!("the compiled code has no `__device__` or `__constant__` variable `{name}`"),
+        [] => format!("the compiled code has no {kind} `{name}`"),
         [_] => return None,
         [one, other, ..] => {
             format!("`{name}` could be `{}` or `{}`; say which in `symbol`", one.name, other.name)

@@ -1,7 +1,7 @@
 //! Shows what the compiler would get.
 
 use serde::Serialize;
-use tunefleet_shared::device::Attributes;
+use tunefleet_shared::device::DeviceClass;
 use tunefleet_shared::space::Config;
 
 use super::CompilePool;
@@ -23,11 +23,11 @@ impl CompilePool {
         &self,
         task: &Task,
         config: &Config,
-        device: &Attributes,
+        class: &DeviceClass,
     ) -> anyhow::Result<Vec<Listing>> {
         let mut listings = Vec::new();
         for launch in &task.problem.launches {
-            let build = launch.build(task.problem.scope(device), config)?;
+            let build = launch.on(class.backend).build(task.problem.scope(&class.attributes), config)?;
             let generated = self.generate(task, &build).await?;
             let sources = generated.as_ref().unwrap_or(&task.problem.sources);
             let files = build.pre_includes.iter().chain([&build.source]);

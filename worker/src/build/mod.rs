@@ -21,7 +21,7 @@ use tokio::sync::{RwLock, RwLockReadGuard, Semaphore, SemaphorePermit};
 use tunefleet_client::Client;
 use tunefleet_measure::Fault;
 use tunefleet_shared::Digest;
-use tunefleet_shared::device::{Attributes, BackendKind};
+use tunefleet_shared::device::{BackendKind, DeviceClass};
 use tunefleet_shared::problem::{Binary, Build, Launch, Mismatch};
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{FailureKind, Millis};
@@ -124,10 +124,11 @@ impl CompilePool {
         &self,
         task: &Task,
         config: &Config,
-        attributes: &Attributes,
+        class: &DeviceClass,
     ) -> Result<Vec<Mismatch>, Fault> {
         let problem = &task.problem;
-        let device = TargetDevice { attributes, address: None };
+        let attributes = &class.attributes;
+        let device = TargetDevice { class, address: None };
         let mut binaries = Vec::new();
         for launch in &problem.launches {
             binaries.push(self.build(task, launch, config, device).await?);
@@ -177,7 +178,8 @@ impl CompilePool {
         config: &Config,
         device: TargetDevice<'_>,
     ) -> Result<Arc<Binary>, Fault> {
-        let build = launch.build(task.problem.scope(device.attributes), config);
+        let build =
+            launch.on(device.class.backend).build(task.problem.scope(&device.class.attributes), config);
         let build = build.map_err(|error| Fault::config(FailureKind::CompileError, error))?;
         let generated = self.generate(task, &build).await?;
         let sources = generated.as_ref().map_or(sources_of(task), source_set);

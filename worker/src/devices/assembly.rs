@@ -74,5 +74,5 @@ fn step(backend: &dyn Backend, launch: &Launch, binary: Arc<Binary>, fit: &Fit<'
 }
 
 pub(super) fn target_of(found: &FoundDevice) -> TargetDevice<'_> {
-    TargetDevice { attributes: &found.device.class.attributes, address: Some(&found.address) }
+    TargetDevice { class: &found.device.class, address: Some(&found.address) }
 }

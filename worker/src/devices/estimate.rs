@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 use tunefleet_shared::Digest;
-use tunefleet_shared::device::Attributes;
+use tunefleet_shared::device::DeviceClass;
 use tunefleet_shared::problem::Input;
 use tunefleet_shared::space::Shuffle;
 use tunefleet_shared::trial::{Millis, Protocol};
@@ -33,10 +33,11 @@ pub struct Estimate {
 pub async fn estimate(
     pool: &CompilePool,
     input: &Input,
-    device: &Attributes,
+    class: &DeviceClass,
     gpu: Option<&LocalDevice>,
 ) -> Option<Estimate> {
     let problem = &input.problem;
+    let device = &class.attributes;
     let default = problem.space.default_config();
     let domain = problem.domain(device).ok()?;
     let task = Task::new(problem.unchecked(), input.data.clone());
@@ -58,7 +59,7 @@ pub async fn estimate(
         } else {
             builds.len() as f64
         };
-        let target = TargetDevice { attributes: device, address: None };
+        let target = TargetDevice { class, address: None };
         compiling += distinct * pool.build(&task, launch, &default, target).await.ok()?.compile_ms.0
             / pool.width() as f64;
     }

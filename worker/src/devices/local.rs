@@ -1,15 +1,15 @@
 //! A real device: the compile pool builds for it, and an executor process runs on it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use anyhow::{Context, anyhow};
 use tokio::sync::Mutex;
 use tunefleet_measure::recovery::{Interruption, evidence_in};
 use tunefleet_measure::{Candidate, Fault, Sampling};
 use tunefleet_shared::Digest;
-use tunefleet_shared::device::Device;
+use tunefleet_shared::device::{BackendKind, Device};
 use tunefleet_shared::problem::{Binary, Geometry, Input, Problem};
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Failure, Millis, Outcome, Protocol, Stage};
@@ -27,11 +27,20 @@ use crate::worker_device::WorkerDevice;
 /// How many outcomes are kept for configurations that turn out to be the same code with the same launch.
 const REMEMBERED_OUTCOMES: usize = 20_000;
 
+/// What all back ends on one GPU share.
+#[derive(Default)]
+pub(super) struct Card {
+    /// It is held while anything runs on the card.
+    turn: Mutex<()>,
+    /// Each keeps an executor process on the card, which the others must not take for a stranger.
+    backends_in_use: std::sync::Mutex<HashSet<BackendKind>>,
+}
+
 pub struct LocalDevice {
     found: FoundDevice,
     pool: Arc<CompilePool>,
-    /// Lock shared by all back ends on one GPU. None for the processor.
-    card_lock: Option<Arc<Mutex<()>>>,
+    /// None for the processor.
+    card: Option<Arc<Card>>,
     supervisor: Arc<Mutex<Supervisor>>,
     /// The outputs of the references of as many problems as the executor keeps loaded. The newest comes first.
     references: Mutex<Vec<Arc<Computed>>>,
@@ -52,23 +61,26 @@ pub struct Inspection {
 impl LocalDevice {
     pub(super) fn new(
         found: FoundDevice,
-        card_lock: Option<Arc<Mutex<()>>>,
+        card: Option<Arc<Card>>,
         pool: Arc<CompilePool>,
         executors: Arc<Executors>,
         verbose: bool,
     ) -> Self {
-        let monitor = found.card.clone().map(|card| {
+        let monitor = found.card.clone().zip(card.clone()).map(|(uuid, card)| {
             let pool = pool.clone();
             let kind = found.device.class.backend;
             Monitor::start(move || {
-                registry::get(kind)?.disturbance(&card, 1 + pool.compilers.processes_on_cards())
+                let executors =
+                    card.backends_in_use.lock().unwrap_or_else(PoisonError::into_inner).len() as u32;
+                registry::get(kind)?
+                    .disturbance(&uuid, executors.max(1) + pool.compilers.processes_on_cards())
             })
         });
         Self {
             supervisor: Mutex::new(Supervisor::new(executors, found.clone(), verbose)).into(),
             found,
             pool,
-            card_lock,
+            card,
             references: Mutex::default(),
             monitor: monitor.unwrap_or_default(),
             measured: quick_cache::sync::Cache::new(REMEMBERED_OUTCOMES),
@@ -94,9 +106,10 @@ impl LocalDevice {
     /// What a user should know before this problem is tuned here.
     pub fn caveat(&self, problem: &Problem) -> Option<String> {
         let Device { class, toolchain, .. } = self.device();
-        match registry::get(class.backend).ok()?.finals_code(problem.language(), toolchain) {
+        let backend = registry::get(class.backend).ok()?;
+        match backend.finals_code(problem.language(), toolchain) {
             FinalsCode::PortableIsRefused(why) => Some(why),
-            FinalsCode::AsScreened | FinalsCode::Portable => None,
+            FinalsCode::AsScreened | FinalsCode::Portable => backend.caveat(),
         }
     }
 
@@ -181,6 +194,12 @@ impl LocalDevice {
     }
 
     async fn open_supervisor(&self) -> anyhow::Result<tokio::sync::MutexGuard<'_, Supervisor>> {
+        if let Some(card) = &self.card {
+            card.backends_in_use
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(self.device().class.backend);
+        }
         let mut supervisor = self.supervisor.lock().await;
         supervisor.prepare(build_support(self.pool.clone(), self.found.clone())).await?;
         Ok(supervisor)
@@ -188,9 +207,9 @@ impl LocalDevice {
 
     /// Keeps other work off the card or, for the processor, off the machine.
     async fn exclusively<T>(&self, work: impl Future<Output = T>) -> T {
-        match &self.card_lock {
-            Some(card_lock) => {
-                let _card = card_lock.lock().await;
+        match &self.card {
+            Some(card) => {
+                let _turn = card.turn.lock().await;
                 let _share_of_processor = self.pool.processor.read().await;
                 work.await
             }
@@ -315,13 +334,13 @@ impl WorkerDevice for LocalDevice {
     }
 
     fn screens_in_batches(&self) -> bool {
-        self.card_lock.is_some()
+        self.card.is_some()
     }
 
     async fn environment(&self, task: &Task) -> anyhow::Result<Option<Digest>> {
         // A survey runs the problem's compilers.
         self.admit(task)?;
-        self.pool.environment(task).await.map(Some)
+        self.pool.environment(task, self.device().class.backend).await.map(Some)
     }
 
     async fn build(&self, task: &Task, config: &Config, stage: Stage) -> Result<Candidate, Fault> {
@@ -342,7 +361,7 @@ impl WorkerDevice for LocalDevice {
         let computed = self.with_reference(task).await?;
         let mut supervisor = self.open_supervisor().await?;
         // On the processor, loading the data now would wait for the compilers, and hold them up.
-        if self.card_lock.is_some() {
+        if self.card.is_some() {
             self.exclusively(supervisor.load(computed.as_ref().map_or(task, |computed| &computed.task)))
                 .await?;
         }
@@ -357,7 +376,7 @@ impl WorkerDevice for LocalDevice {
         stage: Stage,
     ) -> Result<Vec<Outcome>, Interruption> {
         let mut sampling = Sampling::new(protocol, stage, &task.brief);
-        sampling.is_erratic = self.card_lock.is_none() || task.problem.language().is_host_code();
+        sampling.is_erratic = self.card.is_none() || task.problem.language().is_host_code();
         let mut outcomes = match task.brief.study {
             _ if candidates.is_empty() => Vec::new(),
             Some(study) if stage == Stage::Screening => {

@@ -70,6 +70,11 @@ impl Machine {
         registry::get(kind)?.compiler_versions().map(drop)
     }
 
+    /// What users must know before they rely on a back end's devices.
+    pub fn caveat(&self, kind: BackendKind) -> Option<String> {
+        registry::get(kind).ok()?.caveat()
+    }
+
     /// A device with the versions of its compiler in its toolchain, if that is installed.
     pub fn with_compiler(&self, device: &Device) -> Device {
         let versions = registry::get(device.class.backend).and_then(|backend| backend.compiler_versions());
@@ -80,11 +85,11 @@ impl Machine {
 
     /// With `verbose`, what kernels print goes to standard error. No process starts until a device is used.
     pub fn open(&self, list: DeviceList, verbose: bool) -> Vec<LocalDevice> {
-        let mut card_locks = HashMap::new();
+        let mut cards = HashMap::new();
         let open = |found: FoundDevice| {
-            let card_lock = found.card.clone().map(|card| Arc::clone(card_locks.entry(card).or_default()));
+            let card = found.card.clone().map(|uuid| Arc::clone(cards.entry(uuid).or_default()));
             let found = FoundDevice { device: self.with_compiler(&found.device), ..found };
-            LocalDevice::new(found, card_lock, self.pool.clone(), self.executors.clone(), verbose)
+            LocalDevice::new(found, card, self.pool.clone(), self.executors.clone(), verbose)
         };
         list.0.into_iter().map(open).collect()
     }

@@ -63,10 +63,10 @@ impl Compilers {
         Self { program, by_backend: teams.collect(), generators: Team::default() }
     }
 
-    /// How many processes may be on a card on behalf of back ends that compile there: the compilers and an executor.
+    /// How many compiler processes may hold a context on a card.
     pub(crate) fn processes_on_cards(&self) -> u32 {
         let used = self.by_backend.values().filter(|team| team.was_used.load(Ordering::Relaxed));
-        used.filter_map(|team| team.on_device.as_ref()).map(|(compilers, _)| *compilers as u32 + 1).sum()
+        used.filter_map(|team| team.on_device.as_ref()).map(|(compilers, _)| *compilers as u32).sum()
     }
 
     /// Lists a back end's devices, in a process of its own if the back end asks for one.

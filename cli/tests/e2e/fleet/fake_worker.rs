@@ -43,8 +43,7 @@ impl FakeWorker {
         driver: &str,
         reach: Reach,
     ) -> Self {
-        let class =
-            DeviceClass { name: name.into(), backend: BackendKind::Cuda, attributes: Attributes::typical() };
+        let class = DeviceClass::new(name.into(), BackendKind::Cuda, Attributes::typical());
         let device = Device {
             uuid: uuid.into(),
             class,

@@ -26,7 +26,7 @@ use tunefleet_cuda::driver::{self, Context};
 use tunefleet_measure::Candidate;
 use tunefleet_measure::device::Device as OpenDevice;
 use tunefleet_shared::Digest;
-use tunefleet_shared::device::{BackendKind, Device, DeviceClass, Reach, Toolchain};
+use tunefleet_shared::device::{Attribute, Attributes, BackendKind, Device, DeviceClass, Reach, Toolchain};
 use tunefleet_shared::problem::{Binary, Build, Language};
 use tunefleet_shared::wire::Finding;
 
@@ -58,11 +58,7 @@ impl Backend for Cuda {
 
     fn discover(&self) -> anyhow::Result<Vec<FoundDevice>> {
         let describe = |gpu: &driver::Gpu| {
-            let class = DeviceClass {
-                name: gpu.name.clone(),
-                backend: BackendKind::Cuda,
-                attributes: gpu.attributes.clone(),
-            };
+            let class = DeviceClass::new(gpu.name.clone(), BackendKind::Cuda, gpu.attributes.clone());
             let toolchain = Toolchain::new([("driver", driver::version(gpu))]);
             let device = Device { uuid: gpu.uuid.clone(), class, toolchain, reach: Reach::Kernels };
             // OpenCL knows a MIG instance by the same digits, and cannot tell that it is one.
@@ -78,6 +74,15 @@ impl Backend for Cuda {
         "to tune CUDA, run on a machine where `nvidia-smi` shows a GPU (under Slurm, ask for one with --gres)"
     }
 
+    /// Its other limits are those of the typical GPU.
+    fn class_of_architecture(&self, name: &str) -> Option<DeviceClass> {
+        let capability: u16 = name.strip_prefix("sm_")?.parse().ok()?;
+        let mut attributes = Attributes::typical();
+        attributes.0.insert(Attribute::ComputeCapabilityMajor, (capability / 10).into());
+        attributes.0.insert(Attribute::ComputeCapabilityMinor, (capability % 10).into());
+        Some(DeviceClass::new(name.into(), BackendKind::Cuda, attributes))
+    }
+
     fn examine(&self, found: &FoundDevice) -> Vec<Finding> {
         examination::examine(found)
     }
@@ -91,7 +96,7 @@ impl Backend for Cuda {
     }
 
     fn target(&self, device: TargetDevice<'_>) -> anyhow::Result<String> {
-        let architecture = device.attributes.architecture()?;
+        let architecture = device.class.attributes.architecture()?;
         if device.address.is_some()
             && let Some(Misfit { what, remedy }) = compiler::misfit(architecture)
         {

@@ -75,7 +75,7 @@ impl Backend for Host {
         anyhow::ensure!(!toolchain.0.is_empty(), "there is no C, C++ or Fortran compiler on PATH");
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get) as i64;
         let attributes = Attributes(BTreeMap::from([(Attribute::MultiprocessorCount, cores)]));
-        let class = DeviceClass { name: processor_name(), backend: BackendKind::Host, attributes };
+        let class = DeviceClass::new(processor_name(), BackendKind::Host, attributes);
         let device =
             Device { uuid: format!("host-{}", host_name()), class, toolchain, reach: Reach::HostCode };
         Ok(vec![FoundDevice { device, address: String::new(), card: None }])
@@ -145,7 +145,13 @@ fn dialect(language: Language) -> anyhow::Result<Dialect> {
         }
         Language::Cpp => ("c++", &["-fPIC"], Entry::Cpp { extension: "cpp" }),
         Language::Fortran => ("gfortran", &["-fPIC", "-cpp"], Entry::None),
-        Language::Captured | Language::Cuda | Language::CudaHost | Language::Opencl => {
+        Language::Captured
+        | Language::Cuda
+        | Language::CudaHost
+        | Language::Opencl
+        | Language::Hip
+        | Language::Vulkan
+        | Language::Spirv => {
             anyhow::bail!("{language} is not compiled for the processor")
         }
     };

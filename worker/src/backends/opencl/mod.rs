@@ -141,11 +141,7 @@ fn describe(position: usize, platform: Platform, handle: Handle) -> Result<Found
     let clean = |text: String| {
         text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(MAX_NAME_CHARS).collect::<String>()
     };
-    let class = DeviceClass {
-        name: clean(name_of(handle)?),
-        backend: BackendKind::Opencl,
-        attributes: Attributes(attributes),
-    };
+    let class = DeviceClass::new(clean(name_of(handle)?), BackendKind::Opencl, Attributes(attributes));
     let toolchain =
         Toolchain::new([("driver", clean(handle.driver_version()?)), ("opencl", clean(platform.name()?))]);
     let is_processor = handle.dev_type()? & CL_DEVICE_TYPE_CPU != 0;

@@ -56,7 +56,7 @@ impl ReplayDevice {
         let contents = Digest::of(&recordings.iter().map(|recording| recording.digest).collect::<Vec<_>>());
         let device = Device {
             uuid: format!("replay-{:016x}", rand::random::<u64>()),
-            class: DeviceClass { name, backend: BackendKind::Replay, attributes: Attributes::typical() },
+            class: DeviceClass::new(name, BackendKind::Replay, Attributes::typical()),
             toolchain: Toolchain::new([("recordings", format!("{contents:.12}"))]),
             // It runs nothing, so it may answer for anything.
             reach: Reach::HostCode,

@@ -79,11 +79,7 @@ pub(super) struct UnluckyDevice {
 
 impl UnluckyDevice {
     pub(super) fn new(uuid: &str, world: Arc<World>) -> Self {
-        let class = DeviceClass {
-            name: "Fake".into(),
-            backend: BackendKind::Replay,
-            attributes: Attributes::typical(),
-        };
+        let class = DeviceClass::new("Fake".into(), BackendKind::Replay, Attributes::typical());
         Self {
             device: Device {
                 uuid: uuid.into(),
