@@ -199,6 +199,7 @@ fn binary(output: Output, options: Vec<String>, build: &Build, sources: &BTreeMa
         signature,
         variables,
         synchronizes_grid,
+        launch_needs: None,
         is_relocatable: !has_limits(build) && is_relocatable(build),
         log: without_header_folder(&log),
         compile_ms: Millis(0.0),

@@ -45,11 +45,18 @@ fn run_child(py: Python<'_>, role: &str) -> Option<String> {
     py.detach(|| tunefleet_tuner::run_child(role).err().map(|error| format!("{error:#}")))
 }
 
+/// A problem file's text, given its settings as JSON.
+#[pyfunction]
+fn to_toml(settings: &str) -> PyResult<String> {
+    toml::to_string(&requests::parse::<serde_json::Value>(settings)?).map_err(exception)
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(run_child, module)?)?;
+    module.add_function(wrap_pyfunction!(to_toml, module)?)?;
     module.add_class::<session::Session>()?;
     module.add_class::<jobs::Coordinator>()?;
     module.add_class::<jobs::LocalTuning>()?;

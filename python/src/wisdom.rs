@@ -15,6 +15,10 @@ pub(crate) struct Wisdom(pub LoadedWisdom);
 
 #[pymethods]
 impl Wisdom {
+    fn is_tuned(&self, key: &str, device: &str, size: [u64; 3]) -> bool {
+        self.0.is_tuned(key, device, ProblemSize(size))
+    }
+
     fn choose(&self, key: &str, device: &str, size: [u64; 3]) -> Option<String> {
         self.0
             .choose(key, device, ProblemSize(size))

@@ -50,7 +50,7 @@ def warn(message: str) -> None:
     """The warning points at the user's own line."""
     frame: Any = sys._getframe()
     depth = 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("tunefleet", "contextlib"):
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("tunefleet", "contextlib", "triton"):
         frame = frame.f_back
         depth += 1
     warnings.warn(message, TunefleetWarning, stacklevel=depth)

@@ -181,7 +181,8 @@ impl Tuner {
             .flat_map(|domain| (0..domain.positions()).filter_map(|at| Some(domain.config(&domain.at(at)?))));
         let mut configs = [default.clone()].into_iter().chain(all.filter(|config| *config != default));
         let pool = self.machine.pool();
-        let context = Arc::new((pool.clone(), Task::from(input), class));
+        let task = pool.in_environment(Task::from(input), class.backend).await;
+        let context = Arc::new((pool.clone(), task, class));
         let mut running = JoinSet::new();
         let mut default_compiles = true;
         let mut known_doubts = HashSet::new();

@@ -1,8 +1,9 @@
 #version 450
 
 // Lavapipe ends every loop after 65,535 rounds, so each round of this one takes long.
-#define SLOW(x) sin(sin(sin(sin(sin(sin(sin(sin(x))))))))
-#define HANG while (added * one < 10) added = SLOW(SLOW(SLOW(SLOW(SLOW(SLOW(SLOW(SLOW(added))))))))
+#define SINES_6(x) sin(sin(sin(sin(sin(sin(x))))))
+#define SINES_36(x) SINES_6(SINES_6(SINES_6(SINES_6(SINES_6(SINES_6(x))))))
+#define HANG while (added * one < 10) added = SINES_36(SINES_36(SINES_36(SINES_36(added))))
 
 layout(local_size_x = 64) in;
 layout(binding = 0) buffer Total { float total[]; };

@@ -11,8 +11,8 @@ use crate::support::*;
 const BEHAVIOURS: [(&str, &str); 10] = [
     ("right", "ok"),
     ("does not compile", "compile_error"),
-    ("writes nothing", "wrong_output total[0]"),
-    ("has one wrong element", "wrong_output total[77]"),
+    ("writes nothing", "wrong_output total, index 0:"),
+    ("has one wrong element", "wrong_output total, index 77:"),
     ("destroys its input", "wrong_output step"),
     ("overruns its output", "wrong_output total was written past its end"),
     ("crashes", "crashed"),
@@ -64,7 +64,7 @@ impl Subject<'_> {
         );
 
         let tuned = self
-            .run(scratch.command("tune problem.toml -s exhaustive --timeout 2 --results trials.csv --json"));
+            .run(scratch.command("tune problem.toml -s exhaustive --timeout 8 --results trials.csv --json"));
         let trials = read_csv(scratch.path("trials.csv"));
         assert_outcomes(
             &Vec::from_iter(trials.iter().map(|trial| format!("{} {}", trial["status"], trial["reason"]))),

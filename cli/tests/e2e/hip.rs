@@ -56,7 +56,7 @@ restrictions = ['block_size_x % device.WARP_SIZE == 0']
 [parameters]
 block_size_x = [64, 32, 128]
 [arguments]
-out = { type = 'int', length = 256, expect = '2 * weights[i % 4] + 1' }
+out = { type = 'int', length = 256, expect = '2 * (i % 4 + 1) + 1' }
 weights = { type = 'int', length = 4, fill = 'i + 1', memory = 'constant' }
 [[kernel]]
 name = 'fill'

@@ -30,7 +30,7 @@ const PROBLEM: &str = "size = { n = 1000 }
 block_size_x = [32, 64]
 tile = [1, 4, 4096]
 [arguments]
-result = { type = 'float', length = 'n', expect = '-(2.5 * weights[i % 4] + 10 + 300 + 4000)' }
+result = { type = 'float', length = 'n', expect = '-(2.5 * (i % 4) + 10 + 300 + 4000)' }
 n = { type = 'unsigned', value = 'n' }
 weights = { type = 'float', length = 4, fill = 'i' }
 extra = { type = 'double', value = 4000 }

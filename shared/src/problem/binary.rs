@@ -31,6 +31,29 @@ pub struct Binary {
     /// Whether the kernel has a barrier across its grid, which only a cooperative launch allows.
     #[serde(default)]
     pub synchronizes_grid: bool,
+    /// Present if the compiler decides how it is launched, as Triton's does.
+    #[serde(default)]
+    pub launch_needs: Option<LaunchNeeds>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LaunchNeeds {
+    pub threads: u32,
+    pub shared_bytes: u32,
+    /// How many blocks run as a cluster for each program of the grid.
+    pub blocks_per_program: u32,
+    /// The device memory that each block needs for itself.
+    pub scratch_bytes: u64,
+    /// One for each tensor descriptor among the arguments. There are none for a GPU without tensor maps.
+    pub tiles: Vec<TileLayout>,
+}
+
+/// How a tensor map must copy its tiles.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TileLayout {
+    pub box_shape: Vec<u64>,
+    /// In bytes, or 0.
+    pub swizzle: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -26,6 +26,8 @@ pub enum Language {
     /// A Vulkan compute shader that is compiled already. A problem holds its bytes as hexadecimal text.
     #[strum(to_string = "spirv", serialize = "spir-v")]
     Spirv,
+    /// A Python module with a `triton.jit` function, which is compiled for CUDA.
+    Triton,
     /// CUDA, with Kernel Launcher's way of naming the kernel and of writing values.
     #[default]
     Captured,
@@ -40,6 +42,7 @@ impl Language {
             "hip" => Self::Hip,
             "comp" | "glsl" => Self::Vulkan,
             "spv" => Self::Spirv,
+            "py" => Self::Triton,
             "c" => Self::C,
             "cpp" | "cc" | "cxx" => Self::Cpp,
             "f" | "f90" | "f95" | "f03" | "f08" => Self::Fortran,
@@ -49,7 +52,7 @@ impl Language {
 
     pub fn backend(self) -> BackendKind {
         match self {
-            Self::Captured | Self::Cuda | Self::CudaHost => BackendKind::Cuda,
+            Self::Captured | Self::Cuda | Self::CudaHost | Self::Triton => BackendKind::Cuda,
             Self::Opencl => BackendKind::Opencl,
             Self::Hip => BackendKind::Hip,
             Self::Vulkan | Self::Spirv => BackendKind::Vulkan,
@@ -61,8 +64,23 @@ impl Language {
     pub fn is_host_code(self) -> bool {
         match self {
             Self::C | Self::Cpp | Self::Fortran | Self::CudaHost => true,
-            Self::Captured | Self::Cuda | Self::Opencl | Self::Hip | Self::Vulkan | Self::Spirv => false,
+            Self::Captured
+            | Self::Cuda
+            | Self::Opencl
+            | Self::Hip
+            | Self::Vulkan
+            | Self::Spirv
+            | Self::Triton => false,
         }
+    }
+
+    /// Whether compiling it runs programs of the machine, which a source can have do anything.
+    pub fn runs_programs(self) -> bool {
+        self.is_host_code() || self == Self::Triton
+    }
+
+    pub(crate) fn has_macros(self) -> bool {
+        !matches!(self, Self::Spirv | Self::Triton)
     }
 
     pub fn is_shader(self) -> bool {

@@ -47,6 +47,9 @@ pub struct Launch {
     /// Present if its CUDA source is also HIP. These take the place of `flags` on AMD's GPUs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hip_flags: Option<Vec<Expr>>,
+    /// For Triton, a text for each of the kernel's parameters: a type such as `*fp16:16`, or a constant in Python.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub signature: Vec<Expr>,
 }
 
 /// What a CUDA launch can have, and Kernel Launcher cannot give it.
@@ -79,6 +82,8 @@ pub struct Build {
     /// For host code and shaders: how each argument is passed.
     pub passing: Vec<Passing>,
     pub returns: bool,
+    /// See [`Launch::signature`].
+    pub signature: Vec<String>,
     /// See [`Extensions::lifts_limits`].
     pub lifts_limits: bool,
 }
@@ -160,7 +165,7 @@ impl Launch {
         flags.retain(|flag| !flag.is_empty());
         let defines = self.defines.iter().map(|(name, expr)| Ok(format!("{name}={}", text(expr)?)));
         let mut defines: Vec<String> = defines.collect::<Result<_, Invalid>>()?;
-        if !captured && !self.defines.contains_key(TUNER_MACRO) {
+        if !captured && self.language.has_macros() && !self.defines.contains_key(TUNER_MACRO) {
             defines.push(format!("{TUNER_MACRO}=1"));
         }
         let shapes_call = self.language.is_host_code() || self.language.is_shader();
@@ -176,13 +181,14 @@ impl Launch {
             generator: self.generator.iter().map(text).collect::<Result<_, _>>()?,
             passing: described.map(|argument| argument.passing(scope, config)).collect::<Result<_, _>>()?,
             returns: self.returns,
+            signature: self.signature.iter().map(text).collect::<Result<_, _>>()?,
             lifts_limits: captured && !self.is_plain_capture(),
         })
     }
 
-    pub(super) fn expressions(&self) -> impl Iterator<Item = &Expr> {
+    pub(crate) fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let compiled = self.template_arguments.iter().chain(self.defines.values()).chain(&self.flags);
-        let compiled = compiled.chain(self.hip_flags.iter().flatten());
+        let compiled = compiled.chain(self.hip_flags.iter().flatten()).chain(&self.signature);
         compiled.chain(&self.compiler).chain(&self.generator).chain(self.launch_expressions())
     }
 

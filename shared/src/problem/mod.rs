@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 pub use self::accuracy::{Accuracy, ErrorMeasure, ExactReference};
 pub(crate) use self::argument::{ADDRESS_BYTES, MAX_ARGUMENTS};
 pub use self::argument::{Argument, Field, Passing};
-pub use self::binary::{Binary, Variable};
+pub use self::binary::{Binary, LaunchNeeds, TileLayout, Variable};
 pub use self::blob::{Blob, Compression};
 pub(crate) use self::buffer::MAX_BUFFER_BYTES;
 pub use self::buffer::{Buffer, Check, Method};
@@ -117,6 +117,7 @@ impl Problem {
             launch.extensions != Extensions::default()
                 || launch.uses_nvcc()
                 || launch.hip_flags.is_some()
+                || launch.language == Language::Triton
                 || matches!(launch.language.backend(), BackendKind::Hip | BackendKind::Vulkan)
                 || !launch.arguments.iter().chain(launch.symbols.values()).all(Argument::is_plain)
         };
@@ -223,7 +224,7 @@ impl Problem {
         let reach = |launch: &Launch| match launch.language {
             _ if self.checker_socket.is_some() => Reach::HostCode,
             // The flags of nvcc can name any program for it to run.
-            language if language.is_host_code() || !launch.generator.is_empty() || launch.uses_nvcc() => {
+            language if language.runs_programs() || !launch.generator.is_empty() || launch.uses_nvcc() => {
                 Reach::HostCode
             }
             Language::Captured if has_plain_space => Reach::Captures,

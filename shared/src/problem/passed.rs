@@ -25,6 +25,8 @@ pub enum Passed {
     },
     TensorMap(Tiling),
     Texture(Texture),
+    /// This many bytes of device memory, which the compiler has asked for.
+    Scratch(usize),
 }
 
 /// Gives the bytes of what only a back end knows: the address of an array, a tensor map or a texture.
@@ -50,9 +52,12 @@ impl Passed {
                 }
                 Ok(whole)
             }
-            Self::Buffer(_) | Self::Local(_) | Self::Expected(_) | Self::TensorMap(_) | Self::Texture(_) => {
-                resolve(self)
-            }
+            Self::Buffer(_)
+            | Self::Local(_)
+            | Self::Expected(_)
+            | Self::TensorMap(_)
+            | Self::Texture(_)
+            | Self::Scratch(_) => resolve(self),
         }
     }
 

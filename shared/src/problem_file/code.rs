@@ -90,7 +90,7 @@ pub(super) fn read(
         return Err(declared.node.error("no source has a variable of this name; set `symbol`"));
     }
     kernels.blame(name_struct_types(problem))?;
-    shaders::specialize_by_name(root, problem)?;
+    shaders::specialize_by_name(problem);
     warnings.extend(macros::define(root, problem)?);
     if collected.has_choices {
         problem.all_launches_mut().for_each(|launch| lists.define_in(launch));

@@ -7,7 +7,7 @@ use super::node::Node;
 use super::types::Type;
 use crate::Invalid;
 use crate::expr::python::Names;
-use crate::problem::{Accuracy, Check, Contents, ErrorMeasure, Fill, Method, Problem};
+use crate::problem::{Accuracy, Check, Contents, ErrorMeasure, Fill, Language, Method, Problem};
 
 pub(super) const ACCURACY_SETTINGS: [&str; 2] = ["measure", "limit"];
 
@@ -35,6 +35,13 @@ impl Reader<'_> {
         all: &[Declaration<'_>],
         problem: &mut Problem,
     ) -> Result<(), Invalid> {
+        // A captured launch of Triton does not tell which tensors are outputs, so the reference's run shows it.
+        let names_output = |declared: &Declaration<'_>| {
+            ["output", "expect", "expect_file"].iter().any(|name| declared.node.get(name).is_some())
+        };
+        let finds_outputs = self.language == Language::Triton
+            && root.get("reference").is_some()
+            && !all.iter().any(names_output);
         let mut any_output = false;
         for Declaration { node, array, symbol, .. } in all {
             let Some(at) = *array else { continue };
@@ -44,7 +51,8 @@ impl Reader<'_> {
             let made = |fill| Some(Contents::Made { bytes, element, fill });
             let reference = match (node.get("expect"), node.get("expect_file")) {
                 (None, None) => {
-                    made(Fill::Reference).filter(|_| is_output && root.get("reference").is_some())
+                    let may_be_output = is_output || (finds_outputs && !is_scratch);
+                    made(Fill::Reference).filter(|_| may_be_output && root.get("reference").is_some())
                 }
                 (Some(formula), None) => made(Fill::Formula(self.formula(formula, &problem.buffers)?)),
                 (None, Some(file)) => {
@@ -58,6 +66,7 @@ impl Reader<'_> {
             }
             any_output |= is_output || reference.is_some();
             let buffer = &mut problem.buffers[at];
+            buffer.may_be_input = finds_outputs && !is_scratch;
             match reference {
                 Some(reference) => (buffer.check, buffer.method) = self.comparison(node, reference)?,
                 None if ["atol", "rtol", "compare"].iter().any(|name| node.get(name).is_some()) => {

@@ -6,7 +6,7 @@ use strum::VariantNames;
 
 use super::arguments::Declaration;
 use super::node::Node;
-use super::{pragmas, shaders};
+use super::{pragmas, shaders, triton};
 use crate::annotations::kernel_launcher::AnnotatedKernel;
 use crate::device::BackendKind;
 use crate::expr::python::Names;
@@ -16,7 +16,7 @@ use crate::sources::Collector;
 use crate::space::Space;
 use crate::{Invalid, unknown};
 
-pub(super) const SETTINGS: [&str; 23] = [
+pub(super) const SETTINGS: [&str; 25] = [
     "name",
     "source",
     "language",
@@ -40,6 +40,8 @@ pub(super) const SETTINGS: [&str; 23] = [
     "section",
     "hip_flags",
     "specialization",
+    "signature",
+    "options",
 ];
 const CUDA_KERNEL_SETTINGS: [&str; 5] = ["shared_memory", "cluster", "carveout", "cooperative", "pragmas"];
 /// What only NVIDIA's GPUs and compilers have.
@@ -100,6 +102,11 @@ fn refuse_misplaced(node: &Node, language: Language) -> Result<(), Invalid> {
             &NVIDIA_SETTINGS,
             &["shared_memory", "template_args", "flags", "defines", "generator"],
         ],
+        Language::Triton => &[
+            &of_host_code,
+            &NVIDIA_SETTINGS,
+            &["shared_memory", "template_args", "flags", "defines", "block", "grid_divisors"],
+        ],
         Language::CudaHost => &[&CUDA_KERNEL_SETTINGS, &GRID_SETTINGS, &["section"]],
         Language::Cpp => &[&CUDA_KERNEL_SETTINGS, &GRID_SETTINGS, &["architecture"]],
         Language::C | Language::Fortran => {
@@ -108,6 +115,7 @@ fn refuse_misplaced(node: &Node, language: Language) -> Result<(), Invalid> {
     };
     let mut misplaced = groups.concat();
     misplaced.extend((!language.is_shader()).then_some("specialization"));
+    misplaced.extend(["signature", "options"].into_iter().filter(|_| language != Language::Triton));
     if let Some((name, setting)) = misplaced.iter().find_map(|name| Some((name, node.get(name)?))) {
         return Err(setting.error(format_args!("`{name}` has no meaning in {strictest}")));
     }
@@ -225,6 +233,9 @@ impl Reader<'_> {
             pragmas::apply(annotated, node, self.names, &mut launch)?;
         } else if node.truth("pragmas")? == Some(true) {
             return Err(node.error("only a problem's single [kernel] can take its settings from pragmas"));
+        } else if language == Language::Triton {
+            triton::read_kernel(node, names, &mut launch)?;
+            launch.grid = padded(self.axes(node, "grid")?.ok_or_else(|| node.error("`grid` is missing"))?);
         } else if !language.is_host_code() {
             (launch.block, launch.grid) = self.geometry(node)?;
         }

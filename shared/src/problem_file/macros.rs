@@ -21,11 +21,12 @@ pub(super) fn words(sources: &BTreeMap<String, String>) -> HashSet<&str> {
 
 /// Adds the macros to every launch. Returns a warning for each parameter that something else overrides.
 pub(super) fn define(root: &Node, problem: &mut Problem) -> Result<Vec<String>, Invalid> {
+    require_use_of_parameters(root, problem)?;
     let macros = parameter_macros(root, problem)?;
-    let warnings = overridden(&macros, problem);
+    let warnings = if problem.language().has_macros() { overridden(&macros, problem) } else { Vec::new() };
     let shape_macros = shape_macros(problem);
     let names = problem.space.names();
-    for launch in problem.all_launches_mut().filter(|launch| launch.language != Language::Spirv) {
+    for launch in problem.all_launches_mut().filter(|launch| launch.language.has_macros()) {
         for name in &macros {
             launch.defines.entry(name.clone()).or_insert_with(|| Expr::Parameter(name.clone()));
         }
@@ -36,6 +37,28 @@ pub(super) fn define(root: &Node, problem: &mut Problem) -> Result<Vec<String>, 
         }
     }
     Ok(warnings)
+}
+
+/// In a language without macros, a parameter that no setting reads would change nothing. One that has a single value may
+/// be there for the wisdom's sake, and one that a restriction reads may be tied to another.
+fn require_use_of_parameters(root: &Node, problem: &Problem) -> Result<(), Invalid> {
+    let (name, remedy) = match problem.language() {
+        Language::Triton => ("Triton", "put it in the `signature` or the `options`"),
+        Language::Spirv => ("SPIR-V", "give it to a constant in `specialization`"),
+        _ => return Ok(()),
+    };
+    let parameters = &problem.space.parameters;
+    let expressions =
+        problem.launches.iter().flat_map(Launch::expressions).chain(&problem.space.restrictions);
+    let used: Vec<usize> = expressions.flat_map(|expr| expr.reads(parameters)).collect();
+    for (position, (parameter, node)) in root.table("parameters")?.iter().enumerate() {
+        if !used.contains(&position) && parameters[position].values.len() > 1 {
+            return Err(node.error(format_args!(
+                "{name} has no macros, so `{parameter}` would change nothing; {remedy}"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// The parameters that become macros. One that reaches the code in another way does only if the preprocessor

@@ -18,6 +18,7 @@ mod t1_shape;
 #[cfg(test)]
 mod tests;
 mod textures;
+mod triton;
 mod types;
 mod values;
 

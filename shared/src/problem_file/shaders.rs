@@ -9,7 +9,7 @@ use super::node::Node;
 use crate::Invalid;
 use crate::expr::Expr;
 use crate::expr::python::Names;
-use crate::problem::{Argument, Element, Language, Launch, Problem};
+use crate::problem::{Argument, Element, Language, Problem};
 
 /// The only entry point that GLSL can have.
 pub(super) const USUAL_ENTRY_POINT: &str = "main";
@@ -36,8 +36,7 @@ pub(super) fn declared_constants(text: &str) -> impl Iterator<Item = [&str; 2]> 
 }
 
 /// Gives each parameter to the constant that has its name, unless the `specialization` table sets that constant.
-/// SPIR-V has no macros, so there it fails for a parameter that would change nothing.
-pub(super) fn specialize_by_name(root: &Node, problem: &mut Problem) -> Result<(), Invalid> {
+pub(super) fn specialize_by_name(problem: &mut Problem) {
     let parameters = problem.space.names();
     let sources = std::mem::take(&mut problem.sources);
     let is_header = |name: &&String| problem.all_launches().all(|launch| launch.source != **name);
@@ -51,15 +50,4 @@ pub(super) fn specialize_by_name(root: &Node, problem: &mut Problem) -> Result<(
         }
     }
     problem.sources = sources;
-    if problem.language() != Language::Spirv {
-        return Ok(());
-    }
-    let expressions = problem.launches.iter().flat_map(Launch::launch_expressions);
-    let used: Vec<usize> = expressions.flat_map(|expr| expr.reads(&problem.space.parameters)).collect();
-    match root.table("parameters")?.iter().enumerate().find(|(position, _)| !used.contains(position)) {
-        Some((_, (name, node))) => Err(node.error(format_args!(
-            "SPIR-V has no macros, so `{name}` would change nothing; give it to a constant in `specialization`"
-        ))),
-        None => Ok(()),
-    }
 }

@@ -19,6 +19,12 @@ use crate::error::{Error, OrBadInput, Result};
 pub struct LoadedWisdom(Vec<(WisdomFile, Option<SelectorFile>)>);
 
 impl LoadedWisdom {
+    /// Whether a key has a record of this very device and size, which was measured and not converted from other parameters.
+    pub fn is_tuned(&self, key: &str, device: &str, size: ProblemSize) -> bool {
+        let file = self.0.iter().map(|(file, _)| file).find(|file| file.key == key);
+        file.and_then(|file| file.exact((device, size))).is_some_and(|record| !record.is_converted())
+    }
+
     /// The parameters' names, and the exact record, else the selector's pick, else the nearest record.
     pub fn choose(&self, key: &str, device: &str, size: ProblemSize) -> Option<(&[String], Config)> {
         let (file, selector) = self.0.iter().find(|(file, _)| file.key == key)?;

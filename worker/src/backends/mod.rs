@@ -21,11 +21,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use tunefleet_measure::device::Device as OpenDevice;
-use tunefleet_measure::{Candidate, Fault};
-use tunefleet_shared::Digest;
+use tunefleet_measure::{Candidate, Fault, Step};
 use tunefleet_shared::device::{Device, DeviceClass, Toolchain};
 use tunefleet_shared::problem::{Binary, Build, Language};
 use tunefleet_shared::wire::Finding;
+use tunefleet_shared::{Digest, Invalid};
 
 pub(crate) use self::host::load_checker;
 pub use self::registry::{class_of_architecture, compiles_without_device, typical_class};
@@ -96,6 +96,11 @@ pub(crate) trait Backend: Sync {
     /// Which form of a binary the finals load.
     fn finals_code(&self, _: Language, _: &Toolchain) -> FinalsCode {
         FinalsCode::AsScreened
+    }
+
+    /// Adds to a step what its compiler has decided of its launch.
+    fn complete(&self, step: Step) -> Result<Step, Invalid> {
+        Ok(step)
     }
 
     /// Whether a step can leave something in the executor that the next configuration would meet.

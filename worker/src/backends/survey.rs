@@ -73,7 +73,7 @@ impl ToolUse {
 
     /// Whether it runs programs of this machine, which must be surveyed in a child process.
     pub(crate) fn runs_programs(&self) -> bool {
-        self.language.is_host_code() || !self.generators.is_empty() || !self.compilers.is_empty()
+        self.language.runs_programs() || !self.generators.is_empty() || !self.compilers.is_empty()
     }
 }
 

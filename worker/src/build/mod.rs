@@ -285,8 +285,12 @@ impl CompilePool {
     ) -> anyhow::Result<Option<Digest>> {
         let kind = build.language.backend();
         let backend = registry::get(kind)?;
-        let is_cacheable =
-            self.cache.get().is_some() && !build.language.is_host_code() && build.compiler.is_none();
+        // A compiler that is a program of this machine is known only through the survey.
+        let surveyed = environment.filter(|_| build.language.runs_programs());
+        let is_cacheable = self.cache.get().is_some()
+            && !build.language.is_host_code()
+            && build.compiler.is_none()
+            && (surveyed.is_some() || !build.language.runs_programs());
         let Some(keys) = backend.cache_keys().filter(|_| is_cacheable) else { return Ok(None) };
         let read_headers = async {
             let files = sources.files.clone();
@@ -297,7 +301,7 @@ impl CompilePool {
         let parts = (
             cache::VERSION,
             backend.compiler_versions()?,
-            fingerprint,
+            surveyed.unwrap_or(fingerprint),
             sources.digest,
             keys.describe(build, target)?,
         );

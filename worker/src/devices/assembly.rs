@@ -59,7 +59,7 @@ pub(super) async fn assemble(
 fn step(backend: &dyn Backend, launch: &Launch, binary: Arc<Binary>, fit: &Fit<'_>) -> Result<Step, Invalid> {
     let pass = |argument: &Argument| argument.pass(fit.scope, fit.config, &fit.buffers);
     let symbols = launch.symbols.iter().map(|(name, argument)| Ok((name.clone(), pass(argument)?)));
-    Ok(Step {
+    backend.complete(Step {
         code: Digest::of_bytes(&binary.image),
         leaves_state: backend.leaves_state(launch.language, &binary),
         is_reusable: launch.symbols.is_empty() && backend.is_reusable(&binary),

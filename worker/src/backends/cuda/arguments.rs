@@ -1,20 +1,21 @@
 //! Turns a candidate's arguments into the bytes that its kernels get.
 
-use tunefleet_cuda::driver::{TextureObject, encode_tensor_map};
+use tunefleet_cuda::driver::{Memory, TextureObject, encode_tensor_map};
 use tunefleet_shared::problem::Passed;
 use tunefleet_shared::{Invalid, invalid};
 
 use super::arrays::Arrays;
 
-/// It owns the textures that the bytes refer to, so it must live as long as they are used.
+/// It owns the textures and the scratch memory that the bytes refer to, so it must live as long as they are used.
 pub(super) struct Binder<'a> {
     pub arrays: &'a Arrays,
     textures: Vec<TextureObject>,
+    scratch: Vec<Memory>,
 }
 
 impl<'a> Binder<'a> {
     pub(super) fn new(arrays: &'a Arrays) -> Self {
-        Self { arrays, textures: Vec::new() }
+        Self { arrays, textures: Vec::new(), scratch: Vec::new() }
     }
 
     pub(super) fn bytes(&mut self, argument: &Passed) -> Result<Vec<u8>, Invalid> {
@@ -41,6 +42,14 @@ impl<'a> Binder<'a> {
                 let handle = object.handle();
                 self.textures.push(object);
                 Ok(handle.to_le_bytes().into())
+            }
+            Passed::Scratch(bytes) => {
+                let memory = Memory::on_device(arrays.gpu.context, *bytes).map_err(|error| {
+                    Invalid(format!("cannot give it {bytes} bytes of scratch memory: {error}"))
+                })?;
+                let address = memory.address();
+                self.scratch.push(memory);
+                Ok(address.to_le_bytes().into())
             }
             _ => invalid!("it cannot be passed in CUDA"),
         }

@@ -1,4 +1,4 @@
-//! Compiles kernels with NVRTC, and hands to nvcc what needs it.
+//! Compiles kernels with NVRTC, and hands to nvcc and to Triton what needs them.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -7,9 +7,9 @@ use tunefleet_cuda::{Target, Toolkit, Unavailable};
 use tunefleet_measure::Fault;
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::Toolchain;
-use tunefleet_shared::problem::{Binary, Build};
+use tunefleet_shared::problem::{Binary, Build, Language};
 
-use super::nvcc;
+use super::{nvcc, triton};
 use crate::backends::{CacheKeys, CompileJob, Compiler, FinalsCode, Sources};
 
 static TOOLKIT: LazyLock<Result<Toolkit, Unavailable>> = LazyLock::new(Toolkit::find);
@@ -73,6 +73,7 @@ fn machine_code(target: &str) -> anyhow::Result<Target> {
 pub(super) struct CudaCompiler {
     /// It is loaded at the first kernel.
     nvrtc: Option<tunefleet_cuda::Compiler>,
+    triton: triton::TritonCompiler,
 }
 
 impl CudaCompiler {
@@ -81,7 +82,7 @@ impl CudaCompiler {
         LazyLock::force(&TOOLKIT);
         // NVRTC looks for headers in the working folder, and only the problem's may count.
         drop(std::env::set_current_dir("/"));
-        Self { nvrtc: None }
+        Self { nvrtc: None, triton: triton::TritonCompiler::default() }
     }
 
     fn nvrtc(&mut self, job: &CompileJob<'_>) -> anyhow::Result<&mut tunefleet_cuda::Compiler> {
@@ -98,7 +99,9 @@ impl CudaCompiler {
 
 impl Compiler for CudaCompiler {
     fn compile(&mut self, job: &CompileJob<'_>) -> Result<Binary, Fault> {
-        if job.build.language.is_host_code() {
+        if job.build.language == Language::Triton {
+            return self.triton.compile(job);
+        } else if job.build.language.is_host_code() {
             return nvcc::compile_host_code(job);
         } else if job.build.compiler.is_some() {
             return nvcc::compile_kernel(job);
@@ -142,6 +145,9 @@ impl CacheKeys for NvrtcKeys {
     }
 
     fn describe(&self, build: &Build, target: &str) -> anyhow::Result<serde_json::Value> {
+        if build.language == Language::Triton {
+            return Ok(serde_json::to_value((build, target, triton::SCRIPT))?);
+        }
         Ok(serde_json::to_value(tunefleet_cuda::Compiler::describe(build, machine_code(target)?))?)
     }
 }

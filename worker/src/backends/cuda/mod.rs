@@ -17,18 +17,19 @@ pub(super) mod nvml;
 mod sanitizers;
 mod stopwatch;
 mod stubs;
+mod triton;
 mod variables;
 
 use std::ffi::OsString;
 
 use anyhow::Context as _;
 use tunefleet_cuda::driver::{self, Context};
-use tunefleet_measure::Candidate;
 use tunefleet_measure::device::Device as OpenDevice;
-use tunefleet_shared::Digest;
+use tunefleet_measure::{Candidate, Step};
 use tunefleet_shared::device::{Attribute, Attributes, BackendKind, Device, DeviceClass, Reach, Toolchain};
 use tunefleet_shared::problem::{Binary, Build, Language};
 use tunefleet_shared::wire::Finding;
+use tunefleet_shared::{Digest, Invalid};
 
 use self::compiler::Misfit;
 use super::host::installation;
@@ -52,7 +53,7 @@ impl Backend for Cuda {
             max_compilers_on_device: None,
             isolates_kernels: true,
             // NVRTC may lie in a conda or a Python environment.
-            environment: &["CUDA", "NVCC_", "NVIDIA_", "CONDA_PREFIX", "VIRTUAL_ENV"],
+            environment: &["CUDA", "NVCC_", "NVIDIA_", "TRITON_", "CONDA_PREFIX", "VIRTUAL_ENV"],
         }
     }
 
@@ -110,13 +111,16 @@ impl Backend for Cuda {
     }
 
     fn survey(&self, tool_use: &ToolUse, sources: &Sources) -> anyhow::Result<Option<Digest>> {
+        if tool_use.language == Language::Triton {
+            return triton::identify_installation().map(Some);
+        }
         let with_nvcc = (tool_use.language.is_host_code() || !tool_use.compilers.is_empty())
             .then(|| installation::survey(&nvcc::with_real_programs(tool_use), sources, &compiler::nvcc()));
         Ok(Some(Digest::of(&(compiler::NvrtcKeys.fingerprint(sources)?, with_nvcc))))
     }
 
     fn implied_flags(&self, language: Language) -> &'static [&'static str] {
-        if language.is_host_code() { &[] } else { &tunefleet_cuda::IMPLIED_FLAGS }
+        if language.runs_programs() { &[] } else { &tunefleet_cuda::IMPLIED_FLAGS }
     }
 
     fn finals_code(&self, language: Language, toolchain: &Toolchain) -> FinalsCode {
@@ -125,6 +129,10 @@ impl Backend for Cuda {
         } else {
             FinalsCode::AsScreened
         }
+    }
+
+    fn complete(&self, step: Step) -> Result<Step, Invalid> {
+        triton::complete(step)
     }
 
     /// Host code can change the context's settings, and what a kernel takes from the device's heap stays taken.

@@ -151,7 +151,8 @@ fn dialect(language: Language) -> anyhow::Result<Dialect> {
         | Language::Opencl
         | Language::Hip
         | Language::Vulkan
-        | Language::Spirv => {
+        | Language::Spirv
+        | Language::Triton => {
             anyhow::bail!("{language} is not compiled for the processor")
         }
     };

@@ -52,8 +52,10 @@ fn literal(operand: &Operand) -> Option<u64> {
 
 impl Shader {
     pub(super) fn read(image: &[u8], entry_name: &str) -> Result<Self, String> {
-        let module =
-            rspirv::dr::load_bytes(image).map_err(|error| format!("it is not valid SPIR-V: {error}"))?;
+        // The parser panics on some files that are cut short.
+        let parse = || rspirv::dr::load_bytes(image).map_err(|error| error.to_string());
+        let parsed = std::panic::catch_unwind(parse).unwrap_or_else(|_| Err("it ends too early".into()));
+        let module = parsed.map_err(|error| format!("it is not valid SPIR-V: {error}"))?;
         let entry_point = module.entry_points.iter().find_map(|entry| match entry.operands.as_slice() {
             [
                 Operand::ExecutionModel(ExecutionModel::GLCompute),
