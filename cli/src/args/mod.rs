@@ -3,8 +3,11 @@
 mod connection;
 mod fleet;
 mod groups;
+#[cfg(test)]
+mod reference;
 mod settings;
 mod slurm;
+mod usage;
 pub(crate) mod wisdom;
 
 use std::path::PathBuf;
@@ -26,12 +29,13 @@ pub(crate) use self::groups::{
 };
 pub(crate) use self::settings::parse;
 pub(crate) use self::slurm::Slurm;
+pub(crate) use self::usage::command;
 
 pub(crate) fn sources(paths: &[PathBuf]) -> Vec<Source> {
     paths.iter().cloned().map(Source::File).collect()
 }
 
-/// Tunes GPU kernels and writes Kernel Launcher wisdom files.
+/// Finds the fastest correct configuration of GPU kernels, and writes the winners to wisdom files.
 #[derive(Parser)]
 #[command(name = "tunefleet", version, max_term_width = 110, args_override_self = true)]
 pub(crate) struct Cli {
@@ -96,7 +100,7 @@ pub(crate) enum Command {
     Pull(wisdom::Pull),
     /// Explain, compare, merge, promote, tag and roll back wisdom
     Wisdom(wisdom::Wisdom),
-    /// Keep captures tuned as devices, drivers and time move on
+    /// Keep problems tuned as devices, drivers and time move on
     Schedule(wisdom::Schedule),
     /// Create, list and revoke tokens
     Token(Token),

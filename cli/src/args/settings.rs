@@ -24,7 +24,7 @@ const RIVALS: [&[&str]; 4] = [
 
 /// Ends the process on bad usage, as clap does.
 pub(crate) fn parse(words: &[OsString]) -> anyhow::Result<Cli> {
-    let mut command = Cli::command();
+    let mut command = super::command();
     let mut pools = BTreeMap::new();
     if let Ok(first_look) = Cli::command().ignore_errors(true).try_get_matches_from(words)
         && let Some(path) = first_look.get_one::<PathBuf>("settings")

@@ -14,6 +14,7 @@ mod hip;
 mod host;
 mod kernels;
 mod library;
+mod manual;
 mod material;
 mod nvrtc;
 mod ports;

@@ -73,7 +73,7 @@ class Memory:
 
     def offset(self, tensor: torch.Tensor) -> int:
         """Where one of its tensors starts, in elements."""
-        return int(tensor.storage_offset()) - self._start // tensor.element_size()
+        return int(tensor.storage_offset() - self._start // tensor.element_size())
 
     def view(self, tensor: torch.Tensor, contents: torch.Tensor) -> torch.Tensor:
         """One of its tensors, in a copy of its contents."""
@@ -121,7 +121,7 @@ def expected_contents(
     tensor_names = [name for name, value in arguments.items() if tensor_in(value) is not None]
     if not isinstance(outputs, Mapping) or not outputs or outputs.keys() - set(tensor_names):
         raise InputError(f"the reference must return a dict of outputs, by the names {', '.join(tensor_names)}")
-    expected = {}
+    expected: dict[str, torch.Tensor] = {}
     for memory in memories_of(arguments):
         for name in outputs.keys() & set(memory.names):
             contents = expected.setdefault(memory.names[0], memory.contents.clone())

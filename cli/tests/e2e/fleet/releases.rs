@@ -226,30 +226,3 @@ async fn a_backup_restores_and_a_cleanup_keeps_what_is_needed(storage: Storage) 
     assert_eq!((planned["objects"].as_array().unwrap().len(), pulled(&restored, "")), (3, latest));
     play(&restored, waiting, &[&FakeWorker::join(&restored, "1", "G", "1").await], |_, _, a| sound(a)).await;
 }
-
-#[test]
-fn the_walk_throughs_run_as_written() {
-    let fleet = TestFleet::new(Storage::Embedded);
-    let blocks = include_str!("../../../../docs/walkthroughs.md").split("```sh\n").skip(1);
-    let script: Vec<_> = blocks.map(|block| block.split("```").next().unwrap()).collect();
-    assert_eq!(script.len(), 3);
-    std::os::unix::fs::symlink(
-        concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels"),
-        fleet.scratch.path("kernels"),
-    )
-    .unwrap();
-    let program = fleet.command("");
-    let folder = std::path::Path::new(program.get_program()).parent().unwrap();
-    let mut shell = Command::new("timeout");
-    shell.args(["120", "bash", "-ec", &format!("trap 'kill $(jobs -p) || true' EXIT\n{}", script.concat())]);
-    shell
-        .envs(program.get_envs().filter_map(|(name, value)| Some((name, value?))))
-        .current_dir(fleet.scratch.path(""));
-    shell.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
-    Ran::from(shell.env("TUNEFLEET_LISTEN", format!("127.0.0.1:{}", fleet.port)).output().unwrap()).exits(0);
-    assert_eq!(fleet.scratch.records("wisdom/vector_add_float.wisdom").len(), 3);
-    assert!(
-        fleet.scratch.path("wisdom/manifest.json").exists()
-            && fleet.scratch.path("wisdom/pinned/vector_add_float.wisdom").exists()
-    );
-}
