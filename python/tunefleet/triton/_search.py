@@ -51,6 +51,8 @@ def search(
                 warn(
                     f"{record.label}: {len(wrong)} configurations give wrong outputs, such as {dict(zip(space.names, wrong[0]))}"
                 )
+            if study.winner and not study.winner.verified and not study.simulated:
+                warn(f"{record.label}: the winner is not verified, since the launch leaves its outputs as they were")
             times = {space.row_of_record(trial.config): trial.time_ms for trial in study.trials}
             return winner, {row: times.get(row) for row in rows}
         if wrong:
