@@ -66,7 +66,8 @@ impl Client {
     async fn has(&self, digest: Digest) -> Result<bool, ClientError> {
         match self.send(Method::HEAD, &format!("/blobs/{digest}"), |request| request.timeout(TIMEOUT)).await {
             Err(error) if error.is_not_found() => Ok(false),
-            // A refused HEAD has no body to say why, and an empty PUT is refused alike.
+            // A refusal of a HEAD request has no body that says why. An empty PUT is refused for the same reason, and
+            // has one.
             Err(error) if error.is_refusal() => self.put(digest, Body::default).await.and(Err(error)),
             other => other.map(|_| true),
         }

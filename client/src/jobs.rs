@@ -24,7 +24,8 @@ impl Client {
         self.post(&format!("/jobs/{job}/retry"), &(), TIMEOUT).await
     }
 
-    /// Tells the coordinator which file each entry came from. One from before the dashboard has no use for that.
+    /// Tells the coordinator which file each entry came from, for the dashboard. An older coordinator lacks the
+    /// route, which is no error.
     pub async fn name_inputs(
         &self,
         entries: &[Entry],

@@ -39,7 +39,7 @@ pub struct Client {
     http: reqwest::Client,
     /// Coordinators of one fleet.
     servers: Arc<[Url]>,
-    /// The one in use. It moves on when that one fails.
+    /// The position in `servers` of the coordinator in use. It moves on to the next when that one fails.
     current: Arc<AtomicUsize>,
     /// The channel whose releases and schedules it reads and changes.
     channel: Channel,
@@ -129,7 +129,7 @@ impl Client {
         self.has_channels.get_or_try_init(ask).await.map(drop)
     }
 
-    /// Tries each coordinator once, while the fault seems to be theirs.
+    /// Sends a request. If a coordinator cannot answer it, the next one is tried, each at most once.
     async fn send(
         &self,
         method: Method,
@@ -173,7 +173,7 @@ fn certificates(pem: &[u8]) -> Result<Vec<Certificate>, ClientError> {
     found.ok_or(ClientError::Setup("the CA file holds no PEM certificate".into()))
 }
 
-/// Keeps a user's text one part of a path.
+/// Escapes a user's text, so that it stays one segment of a URL's path.
 fn segment(text: &str) -> impl std::fmt::Display {
     percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC)
 }

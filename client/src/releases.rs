@@ -20,7 +20,7 @@ impl Client {
         self.get(&self.channel_route(&format!("/releases/{}", segment(&release.to_string()))).await?).await
     }
 
-    /// Checked against its digest.
+    /// Downloads one file of a release, and checks it against its digest.
     pub async fn wisdom_file(&self, release: i64, name: &str, digest: Digest) -> Result<String, ClientError> {
         let route = self.channel_route(&format!("/releases/{release}/files/{}", segment(name))).await?;
         let text = self.send(Method::GET, &route, |request| request.timeout(TIMEOUT)).await?.text().await?;
@@ -32,7 +32,7 @@ impl Client {
         let to = match to {
             Some(name) => self.manifest(name).await?.release,
             None => {
-                // A second rollback goes further back, not forth again.
+                // A second rollback goes further back. It must not return to the release that the first one undid.
                 let latest = self.manifest(&ReleaseName::Latest).await?;
                 let current = latest.restores.unwrap_or(latest.release);
                 let numbers = self.history().await?.into_iter().map(|summary| summary.release);

@@ -13,7 +13,7 @@ use crate::{Client, ClientError, TIMEOUT};
 /// A heartbeat that is lost on the way must be repeated well within a lease.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Any longer, and compiling would have been quicker.
+/// How long to wait for the shared compile cache. After this, compiling would have been quicker.
 const CACHE_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Client {
@@ -29,7 +29,7 @@ impl Client {
         self.lease_within(slot, request, Allocation::default()).await
     }
 
-    /// Only a shard that fits in what is left of the worker's allocation.
+    /// Leases a shard that can be finished in what is left of the worker's allocation.
     pub async fn lease_within(
         &self,
         slot: SlotId,

@@ -17,14 +17,14 @@ use crate::error::{Error, Result, check_name};
 /// How long another coordinator may go on accepting a revoked or expired token.
 const TRUST: Duration = Duration::from_secs(2);
 
-/// Who has shown a token.
+/// The sender of a request, as its token tells.
 #[derive(Clone)]
 pub(crate) struct Caller {
     pub role: Role,
     /// How jobs, releases and the log name the token.
     pub name: String,
     pub limits: TokenLimits,
-    /// Set for a pool's worker.
+    /// If the caller is a pool's worker, the name of the request that started it.
     pub request: Option<String>,
 }
 
@@ -89,7 +89,7 @@ impl Access {
     }
 }
 
-/// 256 random bits, so a fast hash is enough to store it.
+/// Makes a secret of 256 random bits. No one can guess that, so a fast hash is enough to store it.
 pub fn new_secret() -> String {
     format!("tf_{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>())
 }

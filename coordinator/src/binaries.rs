@@ -12,7 +12,7 @@ use crate::store::paths;
 
 pub(crate) struct Binaries {
     limit: u64,
-    /// Since the last look at the whole cache. It starts high, so that the first entry brings one.
+    /// The bytes written since the cache was last trimmed. It starts high, so that the first entry causes a trim.
     written: AtomicU64,
 }
 
@@ -23,7 +23,8 @@ impl Binaries {
 }
 
 impl Coordinator {
-    /// After each tenth of the limit, the oldest entries make room for the next tenth.
+    /// Stores an entry. Whenever a tenth of the size limit has been written, the oldest entries are removed to make
+    /// room for the next tenth.
     pub(crate) async fn keep_binary(&self, key: Digest, entry: Bytes) -> Result<()> {
         let (Binaries { limit, written }, bytes) = (&self.binaries, entry.len() as u64);
         if bytes > limit / 10 {

@@ -33,7 +33,7 @@ pub(crate) struct Catalog {
     submissions: Cache<(JobId, i64), Arc<Submission>>,
     domains: Cache<(Digest, Attributes), Arc<Domain>>,
     plans: Cache<StudyId, Arc<Plan>>,
-    /// For the dashboard, by the digest of a study and its tally.
+    /// The trials that the dashboard shows, by the digest of a study and its tally.
     pub trials: Cache<Digest, Arc<Trials>>,
 }
 
@@ -163,7 +163,8 @@ impl Coordinator {
             let mut priors = Vec::new();
             let mut prior_winners = Vec::new();
             for &digest in &submission.entries[entry].priors {
-                // They are only hints, and are removed once their job has ended.
+                // A prior may be missing, since priors are removed once their job has ended. They are only hints, so
+                // that is no error.
                 let prior = self
                     .prior(digest)
                     .await

@@ -66,7 +66,7 @@ pub struct Coordinator {
     first_storage_failure: OnceLock<StorageFailure>,
     /// Wakes waiting lease requests.
     new_work: Notify,
-    /// Brings the next settling of jobs forward.
+    /// Has the background task update the jobs' states now, and not at its next regular time.
     sweep_now: Notify,
     stopping: CancellationToken,
 }

@@ -71,13 +71,14 @@ pub(crate) struct Progress {
     pub proposed: u64,
     /// What a searcher outside has proposed, and is not in a shard yet.
     pub proposals: VecDeque<Config>,
-    /// No further screening shard will be cut.
+    /// Whether the search has nothing more to propose.
     pub exhausted: bool,
     pub open_shards: u64,
     pub waiting_shards: u64,
-    /// A limit of time or on results has ended the screening.
+    /// Whether a limit of time, a target or a lack of gains has ended the screening.
     pub out_of_time: bool,
-    /// Set if the default, which is the usual yardstick, has failed.
+    /// The configuration that each card times to show its own speed. It is set only if the default, which usually
+    /// serves, has failed.
     pub yardstick: Option<Config>,
     /// By device UUID: how many shards it gave up since its last trial, and why.
     pub faults: BTreeMap<String, (u32, String)>,
@@ -144,7 +145,7 @@ pub(crate) struct Enrolled {
     pub won: bool,
 }
 
-/// A study that may have work.
+/// A study that may have work for a device.
 pub(crate) struct Offer {
     pub study: StudyId,
     pub job: JobId,
@@ -163,16 +164,16 @@ pub(crate) struct Past {
     pub last_merged: JobId,
     /// When the newest of these jobs' kernels were handed to the coordinator.
     pub kernels_ms: i64,
-    /// Of the last to end. `None` while one is open.
+    /// When the last of these studies ended. `None` while one is open.
     pub ended_ms: Option<i64>,
-    /// Of the longest.
+    /// The device time of the longest of these studies.
     pub spent_ms: i64,
 }
 
 /// The healthy devices of one class and toolchain.
 pub(crate) struct Platform {
     pub digest: Digest,
-    /// One of those with the greatest reach.
+    /// One of the devices that may run the most, such as host code.
     pub device: Device,
     pub devices: usize,
 }

@@ -45,7 +45,7 @@ pub struct Compiler {
     toolkit: Toolkit,
     /// System headers that this machine lacks. Like Kernel Launcher, we take them to be empty.
     empty_headers: BTreeSet<String>,
-    /// The last source, how often it came in a row, and from then on its preamble.
+    /// The last source, how often in a row it has been compiled, and its preamble once that is worth precompiling.
     streak: (String, usize, Option<Preamble>),
     /// Holds precompiled headers.
     folder: Option<std::path::PathBuf>,
@@ -67,7 +67,8 @@ impl Compiler {
         self.folder = self.nvrtc.is_at_least(12, 8).then_some(folder);
     }
 
-    /// The source and the build with the macros moved below heavy headers, once that pays.
+    /// The source and the build with the macros moved below the large headers, so that those can be precompiled. It
+    /// changes nothing until that is worth its cost.
     fn with_preamble(&mut self, source: &str, build: &Build) -> Option<(String, Build)> {
         let (folder, (last, count, preamble)) =
             (self.folder.as_ref().filter(|_| build.pre_includes.is_empty())?, &mut self.streak);

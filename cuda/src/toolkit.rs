@@ -18,7 +18,7 @@ const PYTHON_PACKAGES: &str = "lib/python3*/site-packages/nvidia/cu*";
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Toolkit {
     pub(crate) library: PathBuf,
-    /// Holds `cuda_fp16.h` and the like. Many kernels do without.
+    /// The folder with `cuda_fp16.h` and the like. Many kernels need none.
     pub(crate) include: Option<PathBuf>,
 }
 

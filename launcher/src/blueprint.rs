@@ -19,7 +19,7 @@ enum Sizing {
 }
 
 pub(crate) struct Blueprint {
-    /// Its launch has no arguments, and a stand-in for each that is read.
+    /// The kernel as a problem. Its launch has no arguments, and expressions that read one have a placeholder for it.
     pub problem: Problem,
     declaration: Declaration,
     /// The problem file that it came from.
@@ -39,7 +39,7 @@ pub(crate) struct Recording {
 }
 
 impl Recording {
-    /// Without that, a configuration that does nothing would pass for right.
+    /// Whether the launch has changed any array. Otherwise a configuration that does nothing would pass for right.
     pub(crate) fn shows_output(&self) -> bool {
         self.contents.iter().any(|own| own.changed.is_some())
     }

@@ -26,7 +26,7 @@ const MAX_SIZES: usize = 4096;
 pub(crate) struct Cache {
     pub wisdom: OnceLock<Option<(Folder, Wisdom)>>,
     pub devices: RwLock<Vec<Arc<OnDevice>>>,
-    /// What was said already.
+    /// The messages that have been logged already.
     said: Mutex<HashSet<String>>,
 }
 
@@ -39,7 +39,7 @@ pub(crate) struct OnDevice {
 
 /// The choice for one device and size.
 pub(crate) struct Ready {
-    /// Of the wisdom that it was made from.
+    /// The version of the wisdom that the choice was made from.
     version: u64,
     pub config: space::Config,
     pub quality: Match,
@@ -142,7 +142,8 @@ impl WisdomKernel {
 }
 
 impl Cache {
-    /// Uses a choice that is there already and up to date, without taking a share in anything.
+    /// Uses a choice that is there already and up to date. It changes no reference count, which keeps a warm launch
+    /// cheap.
     pub(crate) fn peek<T>(
         &self,
         context: &CudaContext,
@@ -176,7 +177,7 @@ impl Cache {
         }))
     }
 
-    /// Once, however many sizes it holds for.
+    /// Logs a message once, however many sizes it holds for.
     fn say(&self, level: Level, message: String) {
         if unpoisoned(self.said.lock()).insert(message.clone()) {
             logging::write(level, format_args!("{message}"));

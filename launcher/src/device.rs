@@ -27,7 +27,8 @@ static GPUS: LazyLock<Result<Vec<Gpu>>> =
 pub(crate) struct Device {
     pub context: Arc<CudaContext>,
     pub class: DeviceClass,
-    /// By the digest of their build. None is unloaded, since a stream or a graph may still hold it.
+    /// The loaded kernels, by the digest of their build. None is unloaded, since a stream or a graph may still use
+    /// it.
     functions: Mutex<HashMap<Digest, Function>>,
 }
 
@@ -181,7 +182,7 @@ fn encode(tiling: &Tiling, array: Option<&Arg>) -> Result<[u8; TensorMap::BYTES]
     Ok(encode_tensor_map(tiling, address).map_err(DriverError::from)?)
 }
 
-/// Such a stream runs nothing, and must not be waited for.
+/// Whether the stream is recording a CUDA graph. It then runs nothing, and must not be waited for.
 pub(crate) fn is_building_graph(stream: &CudaStream) -> bool {
     stream.capture_status() != Ok(sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
 }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use log::{Level, LevelFilter};
 
-/// If it is set, it decides even where there is a logger.
+/// The level that `KERNEL_LAUNCHER_LOG` asks for. If it is set, it decides even where the application has a logger.
 static ASKED: LazyLock<Option<LevelFilter>> = LazyLock::new(|| {
     let text = std::env::var("KERNEL_LAUNCHER_LOG").ok().filter(|text| !text.is_empty())?;
     Some(text.to_lowercase().replace("warning", "warn").parse().unwrap_or_else(|_| {

@@ -83,7 +83,7 @@ impl WisdomKernel {
             || ready.pending.0.iter().any(|action| action.load(Relaxed))
     }
 
-    /// Only the launch itself can fail it.
+    /// Launches, and captures or tunes as is pending. Only a failure of the launch itself is an error.
     pub(crate) fn launch_with_actions(
         &self,
         stream: &CudaStream,

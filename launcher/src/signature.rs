@@ -12,10 +12,11 @@ use crate::{Arg, Error, Result, unpoisoned};
 /// Types that C++ tells apart and Rust does not.
 const TWINS: [(&str, &str); 3] =
     [("long", "long long"), ("unsigned long", "unsigned long long"), ("signed char", "char")];
-/// Each doubles the number of signatures to try.
+/// The most arguments whose two possible type names are tried separately. Each doubles the number of signatures to
+/// try.
 const MAX_AMBIGUOUS: usize = 6;
 
-/// Those that are idle. Loading NVRTC is slow.
+/// The compilers that are idle. They are kept, since loading NVRTC is slow.
 static COMPILERS: Mutex<Vec<Compiler>> = Mutex::new(Vec::new());
 
 /// Builds as the tuner's finals do: PTX for a kernel that is tuned through captures, and machine code for one

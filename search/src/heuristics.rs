@@ -25,7 +25,7 @@ pub(crate) struct Heuristic<R> {
     rule: R,
     seed: u64,
     absorbed: usize,
-    /// Starts it off, and in the end finds whatever it overlooked.
+    /// Gives the first proposals, and in the end those that the heuristic has overlooked.
     sweep: Sweep,
 }
 
@@ -43,7 +43,7 @@ impl<R: Rule> Strategy for Heuristic<R> {
         self.absorbed = knowledge.results.len();
         let (domain, number) = (&*knowledge.domain, knowledge.proposed.len());
         let (free, mut random) = (domain.free(), random(self.seed, number));
-        // The longer it finds nothing new, the further it strays.
+        // The more attempts have found nothing new, the more parameters are changed at random.
         let candidate = |attempt: usize| {
             let mut point = self.rule.draw(number, domain, &mut random).filter(|_| !free.is_empty())?;
             for _ in 0..attempt.div_ceil(40) {

@@ -7,7 +7,7 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use tunefleet_shared::space::{Domain, Point};
 
-/// A failure has no cost.
+/// A configuration and its cost. A failure has no cost.
 pub(crate) type Observation = (Point, Option<f64>);
 
 pub(crate) struct Knowledge {
@@ -17,7 +17,7 @@ pub(crate) struct Knowledge {
     pub pending: BTreeSet<Point>,
     /// In the order of storing.
     pub results: Vec<Observation>,
-    /// For each other source. Their points need not be valid here.
+    /// The results of each other study that steers this one. Their points need not be valid here.
     pub hints: Arc<Vec<Vec<Observation>>>,
 }
 

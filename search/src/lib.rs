@@ -92,7 +92,7 @@ pub struct Searcher {
     knowledge: Knowledge,
     groups: Option<Groups>,
     spent: Millis,
-    /// The last first.
+    /// The configurations to try before the strategy's own, in reverse order.
     first: Vec<Point>,
     strategy: Box<dyn Strategy>,
 }
@@ -136,7 +136,7 @@ impl Searcher {
         // Which group a search has reached is read from its proposals, so with groups only the default goes first.
         let first = outset.first.iter().take(if groups.is_none() { usize::MAX } else { 1 });
         let mut first: Vec<_> = first.rev().filter_map(|config| domain.point(config)).collect();
-        // Two results start the model, and without a random one the seed might change nothing.
+        // The model starts after two results. One of them must be random, or the seed might change nothing.
         if is_modelled && first.len() > 1 {
             first.splice(..0, domain.at(Shuffle::new(domain.positions(), outset.search.seed).at(0)));
         }

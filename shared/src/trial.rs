@@ -171,7 +171,8 @@ pub struct Timing {
     /// The state of the card right after its energy was read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sensors: Option<Sensors>,
-    /// The time of its shard's yardstick, on the same card.
+    /// The time that the same card took for the study's yardstick, usually the default configuration. It shows how
+    /// fast that card is.
     #[serde(default, skip_serializing_if = "is_default")]
     pub yardstick_ms: Option<Millis>,
     /// What disturbed the card, even when it was measured again.

@@ -94,7 +94,8 @@ impl Embedded {
         wisdom: Option<Folder>,
         pools: BTreeMap<String, Pool>,
     ) -> anyhow::Result<Self> {
-        // Whoever can submit can run code, and other users of this machine can reach the port.
+        // The port needs a token even on loopback: other users of this machine can reach it, and whoever can submit
+        // can run code.
         let token = tunefleet_coordinator::new_secret();
         let address = SocketAddr::from(([127, 0, 0, 1], listener.local_addr()?.port()));
         let client = match &tls {

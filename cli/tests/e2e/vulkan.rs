@@ -141,3 +141,18 @@ fn a_work_group_that_is_not_the_block_is_no_result() {
             .contains("the shader's work group is [32, 1, 1], and its `block` is [64, 1, 1]")
     );
 }
+
+#[test]
+#[ignore = "needs glslang"]
+fn a_parameter_is_a_constant_where_a_shader_declares_one_and_a_macro_elsewhere() {
+    let pipeline = "size = 1\n[parameters]\ntile = [1, 2]\n[[kernel]]\nsource = 'k.comp'\nblock = 1\n\
+        [[kernel]]\nsource = 'other.comp'\nblock = 1\n";
+    let shader = |start: &str| {
+        format!("#version 450\nlayout(local_size_x = 1) in; {start}\nshared int a[tile];\nvoid main() {{}}")
+    };
+    let declaration = "layout (constant_id=4) const highp int tile=1;";
+    let scratch = scratch_with(pipeline, &shader(declaration));
+    scratch.write("other.comp", shader(&format!("/*\n{declaration}\n*/ // {declaration}")));
+    let checked = scratch.run("check p.toml --compile-all").exits(0);
+    checked.says("3 compiled");
+}

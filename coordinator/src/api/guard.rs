@@ -30,8 +30,8 @@ pub(super) async fn guard(
     if let Some(spoken) = protocol.filter(|spoken| spoken.parse() != Ok(PROTOCOL)) {
         return Err(Error::Protocol(spoken));
     }
-    // On its own task, a request is not cut off halfway through a transaction when its client
-    // goes. One that only waits can watch this token.
+    // A request runs on its own task, so that it is not cut off halfway through a transaction when its client
+    // disconnects. A request that only waits can watch this token to stop early.
     let abandoned = coordinator.stopping.child_token();
     request.extensions_mut().insert(abandoned.clone());
     let _on_leaving = abandoned.drop_guard();

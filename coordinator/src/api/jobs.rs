@@ -138,7 +138,7 @@ pub(super) async fn name_inputs(
             "at most {MAX_INPUTS} problems can be submitted, from paths of up to {MAX_PATH_BYTES} bytes"
         )));
     }
-    // Two requests take their locks in one order.
+    // Sorting makes concurrent requests take their row locks in the same order, which avoids a deadlock.
     names.sort_by_key(|name| name.problem);
     let mut tx = coordinator.db.begin().await?;
     for InputName { problem, path } in &names {

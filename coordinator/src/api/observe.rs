@@ -35,7 +35,7 @@ pub(super) async fn observe(
     (status, Json(ErrorBody { error: complaint(response).await })).into_response()
 }
 
-/// The reason of a refusal. axum's own are plain text, or empty.
+/// The reason that a response gives for refusing a request. axum's own refusals are plain text, or empty.
 pub(crate) async fn complaint(response: Response) -> String {
     let status = response.status();
     let text = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();

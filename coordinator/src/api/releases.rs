@@ -11,7 +11,7 @@ use tunefleet_shared::wire::{Cleanup, Import, Manifest, ReleaseSummary, Retentio
 use super::{App, By, InChannel};
 use crate::error::{Error, Result};
 
-/// Makes the body only if the caller does not have it.
+/// Answers with an ETag. The body is made only if the caller does not have that version already.
 async fn tagged<B: IntoResponse>(
     asked: &HeaderMap,
     digest: Digest,

@@ -9,7 +9,7 @@ use plotters::element::DashedPathElement;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-// The style sheet finds these colours by their values, to give them dark ones.
+// The style sheet matches these colours by their values, to replace them in dark mode.
 const INK: RGBColor = RGBColor(0x56, 0x60, 0x70);
 const GRID: RGBColor = RGBColor(0xE0, 0xE4, 0xEA);
 const MAIN: RGBColor = RGBColor(0x1D, 0x63, 0xC9);
@@ -26,7 +26,7 @@ pub(super) struct Axis {
 }
 
 impl Axis {
-    /// Logarithmic where the values are positive and far apart.
+    /// An axis that spans these values. It is logarithmic if they are positive and far apart.
     pub(super) fn around(title: &str, values: impl IntoIterator<Item = f64>) -> Self {
         let values = values.into_iter().filter(|value| value.abs() < 1e100);
         let [low, high] = values
@@ -43,7 +43,7 @@ impl Axis {
         Self::linear(title, [if low >= 0.0 { (low - margin).max(0.0) } else { low - margin }, high + margin])
     }
 
-    /// From 0, with whole ticks.
+    /// An axis for counts, from 0, with ticks at whole numbers.
     pub(super) fn count(title: &str, most: f64) -> Self {
         let mut axis = Self::linear(title, [0.0, most.max(1.0)]);
         axis.ticks.retain(|(at, _)| at.fract() == 0.0);
@@ -60,7 +60,7 @@ impl Axis {
         axis
     }
 
-    /// The names are at 0, 1 and so on. At most `room` of them are written.
+    /// An axis of names, which stand at 0, 1 and so on. At most `room` of them are written.
     pub(super) fn named(names: &[String], room: usize) -> Self {
         let ticks = names.iter().enumerate().step_by(names.len().div_ceil(room.max(1)).max(1));
         let ticks = ticks.map(|(at, name)| (at as f64, name.clone())).collect();
@@ -81,7 +81,7 @@ impl Axis {
         Self { title: format!("{title}, log scale"), ends, is_log: true, ticks }
     }
 
-    /// From 0 at its start to 1 at its end.
+    /// Where a value lies on the axis, from 0 at its start to 1 at its end.
     pub(super) fn share(&self, value: f64) -> f64 {
         let [low, high] = self.ends;
         let share =
@@ -95,7 +95,7 @@ impl Axis {
     }
 }
 
-/// Single precision drops the digits that rounding has added.
+/// A tick and its label. The label is written in single precision, which drops the digits that rounding has added.
 fn tick(value: f64) -> (f64, String) {
     let is_extreme = value != 0.0 && !(1e-5..1e7).contains(&value.abs());
     (value, if is_extreme { format!("{:e}", value as f32) } else { (value as f32 + 0.0).to_string() })
@@ -129,7 +129,7 @@ pub(super) enum Mark {
     Line(Vec<Point>),
     Dots(Vec<Point>),
     Triangles(Vec<Point>),
-    /// By two opposite corners.
+    /// Rectangles, each given by two opposite corners.
     Bars(Vec<[Point; 2]>),
     /// A dashed line, and a label at its second end.
     Rule([Point; 2], &'static str),

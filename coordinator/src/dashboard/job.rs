@@ -179,7 +179,7 @@ pub(super) fn default(study: &StudyStatus) -> String {
         .map_or("–".into(), |outcome| outcome.time().map_or_else(|| outcome.status(), widgets::time))
 }
 
-/// The winner's time or, until there is one, the lowest.
+/// The winner's time or, until there is a winner, the lowest time so far.
 pub(super) fn best(study: &StudyStatus) -> String {
     let time = match study.finals() {
         Some(finals) => finals.winner.outcome.time(),

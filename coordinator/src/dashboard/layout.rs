@@ -69,7 +69,7 @@ pub(super) fn page_in(
     Html(document(title, head, body))
 }
 
-/// The part of a page that is fetched again while it `changes`.
+/// Marks the part of a page that the browser fetches again and again, for as long as `changes` is true.
 pub(super) fn live(changes: bool, body: Markup) -> Markup {
     html! { div #live data-changes[changes] { (body) } }
 }

@@ -81,10 +81,12 @@ pub(crate) fn router(coordinator: Arc<Coordinator>) -> Router {
         .with_state(coordinator)
 }
 
-/// Refuses what other sites send, makes errors pages, and tells the browser to trust nothing else.
+/// Refuses requests that other sites send, turns errors into pages, and tells the browser to load nothing from
+/// elsewhere.
 async fn for_browsers(request: Request, next: Next) -> Response {
     let mut response = if request.method().is_safe() || session::is_own(request.headers()) {
-        // On its own task, a request is not cut off halfway through a transaction when its client goes.
+        // A request runs on its own task, so that it is not cut off halfway through a transaction when its client
+        // disconnects.
         tokio::spawn(next.run(request)).await.map_err(Error::from).into_response()
     } else {
         Error::Forbidden("this request came from another site".into()).into_response()

@@ -16,7 +16,8 @@ const NOTABLE: f64 = 0.1;
 /// More tables than this are folded, since they would be longer than the rest of the page.
 const MAX_UNFOLDED: usize = 3;
 
-/// A table for each problem that has winners on several devices. Of a class's studies, the last counts.
+/// Makes a table for each problem that has winners on several devices. If a class has several studies, the last one
+/// counts.
 pub(super) async fn of(db: &mut Connection, all: impl Iterator<Item = &StudyStatus>) -> Result<Markup> {
     let mut problems: BTreeMap<_, BTreeMap<String, _>> = BTreeMap::new();
     for study in all {
@@ -53,7 +54,8 @@ pub(super) async fn of(db: &mut Connection, all: impl Iterator<Item = &StudyStat
     })
 }
 
-/// Finals are compared with finals, and screening with screening where it has both.
+/// How a device does with another's winner. Times from the finals are compared if the configuration was a finalist
+/// there, and else times from the screening.
 fn cell(study: &StudyStatus, finals: &Finals, screened: &[Trial], theirs: &Config) -> Markup {
     let find =
         |trials: &[Trial], config: &Config| trials.iter().find(|trial| trial.config == *config).cloned();

@@ -24,7 +24,7 @@ const LIFETIME_MS: i64 = 7 * 86_400_000;
 #[derive(Clone)]
 pub(super) struct Viewer {
     pub caller: Caller,
-    /// The coordinator of `tune` releases none.
+    /// Whether the pages about wisdom are shown. The coordinator inside `tune` makes no releases.
     pub sees_wisdom: bool,
 }
 
@@ -46,7 +46,7 @@ fn header(headers: &HeaderMap, name: impl axum::http::header::AsHeaderName) -> O
     headers.get(name)?.to_str().ok()
 }
 
-/// Whether one of our own pages sent it. Over plain HTTP, browsers give only the origin.
+/// Whether one of the dashboard's own pages sent the request. Over plain HTTP, browsers tell only its origin.
 pub(super) fn is_own(headers: &HeaderMap) -> bool {
     match header(headers, "sec-fetch-site") {
         Some(site) => site == "same-origin",

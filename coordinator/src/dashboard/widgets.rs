@@ -32,7 +32,7 @@ pub(super) fn tile(label: &str, value: impl Render) -> Markup {
     html! { div { dt { (label) } dd { (value) } } }
 }
 
-/// The style gives each a sign besides its colour.
+/// Whether something is good or bad news. The style sheet gives each mood a sign as well as a colour.
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub(super) enum Mood {
@@ -100,7 +100,7 @@ pub(super) fn date(text: &str) -> Markup {
     html! { time datetime=(text) { (text.get(..16).unwrap_or(text).replace('T', " ")) " UTC" } }
 }
 
-/// With its question mark. Empty values are left out.
+/// A URL's query, with its question mark. Empty values are left out.
 pub(super) fn query<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let pairs = pairs.into_iter().filter(|(_, value)| !value.is_empty());
     format!("?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
@@ -147,7 +147,7 @@ pub(super) struct Paging {
 }
 
 impl Paging {
-    /// Past the end it is the last page.
+    /// The positions of the items on this page. A page number past the end gives the last page.
     pub(super) fn range(self, size: usize, total: usize) -> Range<usize> {
         let start = self.page.min(total.saturating_sub(1) / size) * size;
         start..total.min(start + size)

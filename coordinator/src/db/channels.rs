@@ -53,8 +53,8 @@ pub(crate) async fn save(db: &mut Connection, channel: &Channel, head: Head) -> 
     Ok(())
 }
 
-/// An older release may overwrite a newer one here, as it may have in the store. The copy then
-/// counts as out of date again.
+/// Notes which release has been copied to `latest/`. If a slow coordinator overwrites a newer copy with an older one,
+/// this notes the older number too, so the copy is made again.
 pub(crate) async fn set_copied(db: &mut Connection, channel: &Channel, release: i64) -> Result<()> {
     let sql = "UPDATE channels SET copied = $2 WHERE name = $1";
     query(sql).bind(channel.as_str()).bind(release).execute(db).await?;

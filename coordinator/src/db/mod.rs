@@ -73,7 +73,7 @@ const SQLITE_SETUP: &str =
 /// How long a request waits for a connection before it is told to try again.
 const CONNECTION_WAIT: Duration = Duration::from_secs(20);
 
-/// SQLite has one connection, so nothing may ask for a second while it holds the first.
+/// With SQLite the pool has one connection. Code that asks for a second while it holds the first would wait for ever.
 pub(crate) struct Database {
     pool: AnyPool,
     /// None for SQLite.
@@ -107,7 +107,8 @@ impl Database {
         let url =
             Url::from_file_path(std::path::absolute(file)?).ok().context("the database needs a file name")?;
         let url = format!("sqlite://{}?mode=rwc", url.path());
-        // A pool would wait out its time limit, and hide why it cannot connect.
+        // One connection is tried first, because a connection pool would wait out its time limit and hide why it
+        // cannot connect.
         let mut probe = Connection::connect(&url).await?;
         sqlx::raw_sql(SQLITE_SETUP).execute(&mut probe).await?;
         probe.close().await?;

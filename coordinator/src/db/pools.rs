@@ -9,7 +9,7 @@ use tunefleet_shared::wire::{PoolRequest, PoolStatus, RequestStage};
 use super::{Connection, json};
 use crate::error::Result;
 
-/// A class that this many workers in a row did not bring has left its pool.
+/// A pool is no longer taken to have a class of device once this many of its workers in a row have come without it.
 const MEMORY: i64 = 8;
 
 /// What every coordinator should know of a pool's settings.
@@ -19,7 +19,7 @@ pub(crate) struct Terms {
     pub max_workers: usize,
 }
 
-/// Keeps its requests, and ends its back-off.
+/// Stores a pool's settings. A pool that is known already keeps its requests, and may ask for workers again at once.
 pub(crate) async fn register(
     db: &mut Connection,
     name: &str,
@@ -36,7 +36,7 @@ pub(crate) async fn register(
     Ok(())
 }
 
-/// Every pool. The tokens of their requests no longer count.
+/// Removes every pool. The tokens of their requests stop working.
 pub(crate) async fn forget_all(db: &mut Connection) -> Result<()> {
     for sql in ["DELETE FROM pool_devices", "DELETE FROM pools"] {
         query(sql).execute(&mut *db).await?;
@@ -44,13 +44,13 @@ pub(crate) async fn forget_all(db: &mut Connection) -> Result<()> {
     Ok(())
 }
 
-/// A coordinator's turn at a pool.
+/// The right of one coordinator to manage a pool for a while.
 pub(crate) struct Turn {
     pub failures: u32,
     pub is_backing_off: bool,
 }
 
-/// If the pool is due, no other coordinator gets a turn for `length_ms`.
+/// Takes a turn at a pool if one is due. No other coordinator then gets one for `length_ms`.
 pub(crate) async fn claim(db: &mut Connection, name: &str, length_ms: i64) -> Result<Option<Turn>> {
     let sql =
         "UPDATE pools SET tended_ms = (SELECT now_ms FROM clock), due_ms = (SELECT now_ms FROM clock) + $2
@@ -81,7 +81,7 @@ pub(crate) async fn forgive(db: &mut Connection, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Those that have failed this many times in a row.
+/// The pools that have failed this many times in a row.
 pub(crate) async fn failing(db: &mut Connection, times: i64) -> Result<Vec<String>> {
     Ok(query_scalar("SELECT name FROM live_pools WHERE failures >= $1").bind(times).fetch_all(db).await?)
 }
@@ -132,7 +132,7 @@ pub(crate) async fn request_of(db: &mut Connection, hash: Digest) -> Result<Opti
     Ok(query_scalar(sql).bind(hash.to_string()).fetch_optional(db).await?)
 }
 
-/// Returns the request's pool, unless it had got that far already.
+/// Moves a request on to a stage. Returns the request's pool, unless the request had got that far already.
 pub(crate) async fn advance(
     db: &mut Connection,
     request: &str,

@@ -49,7 +49,8 @@ impl Servers {
         options: AnyPoolOptions,
     ) -> anyhow::Result<(Arc<Self>, AnyPool)> {
         let servers = Arc::new(Self { urls: urls.into(), last_failover: Mutex::default() });
-        // A pool would wait out its time limit, and hide why it cannot connect.
+        // One connection is tried first, because a connection pool would wait out its time limit and hide why it
+        // cannot connect.
         let (primary, mut probe) = servers.find_primary().await?;
         let owns_sessions = !shares_sessions(&primary, &mut probe).await?;
         probe.close().await?;

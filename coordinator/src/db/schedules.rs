@@ -88,7 +88,8 @@ pub(crate) async fn remove(db: &mut Connection, channel: &Channel, name: &str) -
     found(channel, name, &delete.bind(channel.as_str()).bind(name).execute(db).await?)
 }
 
-/// Returns false if another coordinator has fired the schedule since `row` was read.
+/// Notes the job that a schedule has started. Returns false if another coordinator has started one since `row` was
+/// read.
 pub(crate) async fn set_last_job(db: &mut Connection, row: &Row, job: JobId) -> Result<bool> {
     let update =
         query("UPDATE schedules SET last_job = $4 WHERE channel = $1 AND name = $2 AND last_job = $3")

@@ -114,7 +114,7 @@ pub(crate) async fn save(db: &mut Connection, row: &Row) -> Result<()> {
     Ok(())
 }
 
-/// After `patience`, an idle device may run the shard too.
+/// Leases a shard to a device. Once `patience` has passed, an idle device may run the same shard too.
 pub(crate) async fn lease(
     db: &mut Connection,
     row: &Row,
@@ -139,7 +139,7 @@ pub(crate) enum Closing {
     WaitingRechecks,
 }
 
-/// Returns their last leases.
+/// Closes some of a study's shards, and returns the last lease of each.
 pub(crate) async fn close(db: &mut Connection, study: StudyId, which: Closing) -> Result<Vec<Lease>> {
     let condition = match which {
         Closing::All => "",
@@ -158,14 +158,15 @@ pub(crate) async fn close(db: &mut Connection, study: StudyId, which: Closing) -
         .collect())
 }
 
-/// How many are open, and how many of those wait.
+/// How many of a study's shards are open, and how many of those wait for a device.
 pub(crate) async fn count_open(db: &mut Connection, study: StudyId) -> Result<(u64, u64)> {
     let sql = "SELECT COUNT(*), COUNT(NULLIF(state, 'leased')) FROM shards WHERE study_id = $1 AND state <> 'closed'";
     let (open, waiting): (i64, i64) = query_as(sql).bind(study.0).fetch_one(db).await?;
     Ok((open as u64, waiting as u64))
 }
 
-/// The lease on this platform that is longest overdue for a second runner.
+/// The lease on this platform that has run longest past its patience, so that a second device should run its shard
+/// too.
 pub(crate) async fn straggler(
     db: &mut Connection,
     asker: &Asker,

@@ -11,7 +11,7 @@ use super::{Connection, json, parse};
 use crate::error::{Error, Result};
 use crate::model::{Platform, Spec};
 
-/// Devices of one class and toolchain, which can share a study.
+/// Identifies a platform: the devices of one class and one toolchain, which can share a study.
 pub(crate) fn platform_of(class: &DeviceClass, toolchain: &Toolchain) -> Digest {
     Digest::of(&(class, toolchain))
 }
@@ -43,7 +43,7 @@ pub(crate) struct Asker {
     pub slot: SlotId,
     pub uuid: String,
     pub platform: Digest,
-    /// Its reach, as the database has it.
+    /// How much it may run: its `Reach`, as the number that the database stores.
     pub reach: i64,
     /// The healthy devices of its platform.
     pub devices: usize,
@@ -89,7 +89,7 @@ pub(crate) async fn platforms(db: &mut Connection) -> Result<Vec<Platform>> {
     Ok(platforms)
 }
 
-/// Those that are present, and then those that pools offer, which count no devices.
+/// The platforms that are connected, and then those that pools offer. The latter have a device count of 0.
 pub(crate) async fn obtainable(db: &mut Connection) -> Result<Vec<Platform>> {
     let mut all = platforms(db).await?;
     for device in super::pools::all(db).await?.into_iter().flat_map(|pool| pool.devices) {
@@ -137,7 +137,7 @@ async fn describe_all(db: &mut Connection, only_with_findings: bool) -> Result<V
     rows.into_iter().map(describe).collect()
 }
 
-/// Also those that have left, if a shard was leased to them as they did.
+/// All slots that the database knows. That includes one that has left, if a shard was leased to it at that moment.
 pub(crate) async fn all(db: &mut Connection) -> Result<Vec<SlotId>> {
     let sql = "SELECT id FROM slots UNION SELECT slot_id FROM shards WHERE state = 'leased'";
     let ids: Vec<i64> = query_scalar(sql).fetch_all(db).await?;

@@ -69,9 +69,9 @@ pub(crate) async fn spec(db: &mut Connection, id: StudyId) -> Result<(JobId, usi
     Ok((JobId(job), entry as usize, serde_json::from_str(&spec)?))
 }
 
-/// The newest studies of the same kernel that cannot share trials with this one.
+/// The newest studies of the same kernel on other devices, sizes or toolchains. Their trials are hints for this one.
 pub(crate) async fn relatives(db: &mut Connection, spec: &Spec) -> Result<Vec<(StudyId, Spec, Progress)>> {
-    // Studies from before the column `kernel` are found by their problem.
+    // Studies that an earlier release stored have no `kernel`, so those are found by their problem.
     let sql = "SELECT id, spec, progress FROM studies WHERE (kernel = $1 OR problem = $2) AND context <> $3
         ORDER BY id DESC LIMIT 200";
     let select = query_as(sql)
@@ -84,7 +84,7 @@ pub(crate) async fn relatives(db: &mut Connection, spec: &Spec) -> Result<Vec<(S
     select.fetch_all(db).await?.into_iter().map(read).collect()
 }
 
-/// Without the study's lock, so it may be out of date at once.
+/// Reads a study's progress without taking its lock, so the result may be out of date at once.
 pub(crate) async fn progress(db: &mut Connection, id: StudyId) -> Result<Progress> {
     let text: String =
         query_scalar("SELECT progress FROM studies WHERE id = $1").bind(id.0).fetch_one(db).await?;
@@ -97,7 +97,7 @@ pub(crate) async fn lock(db: &mut Connection, id: StudyId) -> Result<Progress> {
     Ok(serde_json::from_str(&query_scalar::<_, String>(sql).bind(id.0).fetch_one(db).await?)?)
 }
 
-/// With `served`, the study has just had its turn.
+/// Stores a study's progress. `served` says that it has just been given a device, so that other jobs go first next.
 pub(crate) async fn save(db: &mut Connection, id: StudyId, progress: &Progress, served: bool) -> Result<()> {
     let sql = "UPDATE studies SET phase = $2, offers = $3, progress = $4, won = $5, spent_ms = $7,
         delivery = $8, ended_ms = CASE WHEN $2 = 'finished' THEN COALESCE(ended_ms, (SELECT now_ms FROM clock)) END,
@@ -143,7 +143,7 @@ pub(crate) async fn screening_unserved_for(
         .collect())
 }
 
-/// In the order of jobs and their entries.
+/// The studies that may have work for a device, in the order of the jobs and their entries.
 pub(crate) async fn offers(db: &mut Connection, asker: &Asker, job: Option<JobId>) -> Result<Vec<Offer>> {
     let sql = "SELECT s.id, s.job_id, j.priority, s.served_ms FROM studies s JOIN jobs j ON j.id = s.job_id
         WHERE s.offers = 1 AND s.platform = $1 AND j.state = 'running' AND s.job_id = COALESCE($2, s.job_id)

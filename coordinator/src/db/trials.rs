@@ -12,12 +12,12 @@ use super::{Connection, json};
 use crate::error::Result;
 use crate::model::Spec;
 
-/// Rows per statement. Few distinct lengths keep the prepared statements few.
+/// Rows are inserted this many at a time. A fixed number keeps the prepared statements few.
 const BATCH: usize = 64;
 
-/// In the place of a device: the trial is a copy from an earlier study.
+/// Stands in the place of a device's UUID if the trial is a copy from an earlier study.
 pub(crate) const REUSED: &str = "";
-/// In the place of a device: none survived the configuration.
+/// Stands in the place of a device's UUID if every worker that tried the configuration died.
 pub(crate) const NOBODY: &str = "-";
 
 /// Where trials come from.

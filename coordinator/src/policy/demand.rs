@@ -8,7 +8,8 @@ use tunefleet_shared::wire::{Entry, PoolStatus, Selector};
 
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(600);
 
-/// Whether a problem that has studies on these classes needs one more that the pool has, or may have.
+/// Whether a problem still needs a study on a class that the pool has, or may have. `studied` are the classes on
+/// which it has one.
 pub(crate) fn awaits(entry: &Entry, studied: &[&DeviceClass], pool: &PoolStatus) -> bool {
     if pool.devices.is_empty() {
         let takes_all = matches!(&entry.devices, Selector::Named(names) if names.is_empty());
@@ -21,14 +22,15 @@ pub(crate) fn awaits(entry: &Entry, studied: &[&DeviceClass], pool: &PoolStatus)
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Work {
     pub studies: usize,
-    /// Of the studies whose pace is known.
+    /// The device time that is left, summed over the studies whose pace is known.
     pub time: Millis,
     /// The devices that can take it now, wherever they came from.
     pub devices: usize,
 }
 
 impl Work {
-    /// How many more devices would each have `share` to do. Any work is worth one.
+    /// How many more devices could be added so that each still has `share` of work. If there is any work, one device
+    /// is worth asking for.
     pub(crate) fn lacks(self, share: Millis) -> usize {
         let worth = ((self.time.0 / share.0) as usize).max(self.studies.min(1));
         worth.saturating_sub(self.devices)
@@ -40,7 +42,7 @@ pub(crate) fn queue_length(lacking: usize, workers: usize, max_workers: usize, m
     lacking.min(max_queued).min(max_workers.saturating_sub(workers))
 }
 
-/// After this many earlier failures in a row.
+/// How long to wait before asking a pool again, after this many failures in a row.
 pub(crate) fn back_off(first: Duration, failures: u32) -> Duration {
     first.saturating_mul(2u32.saturating_pow(failures)).min(LONGEST_BACK_OFF)
 }

@@ -3,7 +3,8 @@
 use tunefleet_shared::trial::{Millis, Stage};
 use tunefleet_shared::wire::{Allocation, MAX_SHARD};
 
-/// Long enough to bridge a coordinator's restart, short enough for jobs to take turns.
+/// How long a shard should take. It is long enough to bridge a coordinator's restart, and short enough for jobs to
+/// take turns.
 const TARGET: Millis = Millis(10_000.0);
 const FIRST_SHARD: usize = 8;
 const GUESSED_PACE: Millis = Millis(1000.0);
@@ -45,7 +46,8 @@ pub(crate) fn weight(stage: Stage, configurations: usize) -> usize {
     if stage == Stage::Finals { 4 * configurations } else { configurations }
 }
 
-/// Keeps a study at about a hundred reports a second, however many devices share it.
+/// How long a worker may collect trials before it reports. It keeps a study at about a hundred reports a second,
+/// however many devices share it.
 pub(crate) fn report_interval(devices: usize) -> Millis {
     Millis((10.0 * devices as f64).clamp(100.0, 60_000.0))
 }

@@ -6,10 +6,11 @@ use tunefleet_shared::wire::StudyId;
 
 use crate::model::{Progress, Spec};
 
-/// Each adds to the cost of every proposal.
+/// The most other studies that steer a search. Each adds to the cost of every proposal.
 const MOST: usize = 8;
 
-/// The largest for each class and size; first those that differ from `own` in only one of the two.
+/// Chooses the studies that steer a search: the largest of each class and size. Those come first that differ from
+/// `own` in only the class or only the size.
 pub(crate) fn choose(
     own: &Spec,
     mut relatives: Vec<(StudyId, Spec, Progress)>,

@@ -18,7 +18,8 @@ pub(crate) fn is_reached(search: &Search, tally: &Tally, space: u128) -> bool {
         search.target_ms.map(|target| tally.best.as_ref().is_some_and(|best| best.time_ms <= target)),
         search.patience.map(|patience| tally.ok > 0 && since_gain >= patience),
     ];
-    // On their own, counts end a search by proposing no more.
+    // A limit on the count of trials needs no check here unless it is combined with others, since the search then
+    // simply proposes no more.
     let counts = search
         .trial_limits(space)
         .filter(|_| search.until_all)

@@ -71,10 +71,10 @@ impl Default for Pool {
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Slurm {
     pub partition: Option<String>,
-    /// Empty for none.
+    /// Slurm's `--gres`, which asks for the GPU. Empty for none.
     pub gres: String,
     pub account: Option<String>,
-    /// They compile ahead of the device.
+    /// The cores of each worker, which compile while its device measures.
     pub cpus: u32,
     /// More arguments of `sbatch`.
     pub options: Vec<String>,
@@ -197,7 +197,8 @@ impl Pool {
         own.into_iter().chain(self.worker_options.iter().cloned()).collect()
     }
 
-    /// When this changes, the pool's devices are unknown again.
+    /// Covers the settings that decide on which machines its workers run. When they change, the pool may have other
+    /// devices, so it is asked for a worker to find out.
     pub(super) fn placement(&self) -> Digest {
         let slurm = self.slurm.as_ref().map(|own| (&own.partition, &own.gres, &own.options, &own.setup));
         Digest::of(&(slurm, &self.kubernetes, &self.worker_options))

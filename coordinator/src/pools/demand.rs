@@ -29,7 +29,8 @@ pub(super) async fn lacking(db: &mut Connection, pool: &PoolStatus, share: Milli
             needs_one |= is_awaited(entry, own, pool, &present);
             for study in own.iter().filter(|study| study.phase != Phase::Finished) {
                 let at_hand = devices_for(entry, study, &present);
-                // Under another toolchain the study starts over, which pays only if its own devices have gone.
+                // A device with another toolchain would have to start the study over, which is worth it only if the
+                // study's own devices have gone.
                 let suits = |device: &tunefleet_shared::device::Device| {
                     let is_done = own.iter().any(|other| {
                         other.toolchain == device.toolchain
@@ -92,7 +93,7 @@ pub(crate) fn of_entry(all: &[StudyStatus], position: usize) -> &[StudyStatus] {
         ..all.partition_point(|study| study.entry <= position)]
 }
 
-/// A class that is present is about to get its study.
+/// A class that is connected needs no worker from a pool, since it is about to get its study.
 fn is_awaited(entry: &Entry, own: &[StudyStatus], pool: &PoolStatus, present: &[Platform]) -> bool {
     let here = present.iter().map(|platform| &platform.device).filter(|device| entry.takes(device));
     let classes: Vec<_> =

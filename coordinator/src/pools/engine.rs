@@ -6,7 +6,7 @@ use super::Pool;
 use super::kubernetes::Cluster;
 use super::slurm::Queue;
 
-/// By request: the engine's word on each that has not ended.
+/// What Slurm or Kubernetes says of each request that has not ended, by the request's name.
 pub(super) type Listing = HashMap<String, String>;
 
 pub(super) enum Engine<'a> {
@@ -42,7 +42,7 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// Removes what an ended request has left, and returns its last words.
+    /// Removes what an ended request has left behind, and returns the end of its log.
     pub(super) async fn clean_up(&self, request: &str) -> anyhow::Result<String> {
         match self {
             Self::Slurm(queue) => Ok(queue.clean_up(request)),

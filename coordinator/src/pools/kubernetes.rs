@@ -36,7 +36,8 @@ impl<'a> Cluster<'a> {
         Self { name, pool, settings, client: OnceCell::new() }
     }
 
-    /// With the pod's service account, or else the user's kubeconfig.
+    /// A client for one kind of resource. It signs in with the pod's service account, or else with the user's
+    /// kubeconfig.
     async fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(
         &self,
     ) -> anyhow::Result<Api<K>> {
@@ -104,7 +105,7 @@ impl<'a> Cluster<'a> {
     }
 }
 
-/// The server's own sentence, where there is one.
+/// An error in the API server's own words, if it has given any.
 fn plain(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) => anyhow!("{}", status.message),
@@ -163,7 +164,8 @@ fn amount(quantity: &str) -> f64 {
     digits.parse::<f64>().ok().zip(power).map_or(f64::NAN, |(number, power)| number * base.powi(power))
 }
 
-/// Defaults, then the pod template, then what the coordinator relies on.
+/// The Job for one worker. The pod template overrides the defaults, and what the coordinator relies on overrides
+/// both.
 pub(super) fn job(name: &str, pool: &Pool, settings: &Kubernetes, request: &str) -> anyhow::Result<Job> {
     let own = settings.pod_template.spec.as_ref().and_then(|spec| spec.containers.first());
     let container = own.map(|own| own.name.as_str()).unwrap_or("worker");
@@ -217,7 +219,8 @@ pub(super) fn job(name: &str, pool: &Pool, settings: &Kubernetes, request: &str)
             "labels": {LABEL: request},
             "annotations": {"tunefleet/pool": name},
         },
-        // The coordinator asks again, and deletes the Job. Should it be gone, Kubernetes does.
+        // A failed Job is not retried, since the coordinator asks for another. The coordinator also deletes it, and
+        // the time limit is for when the coordinator is gone.
         "spec": {"backoffLimit": 0, "ttlSecondsAfterFinished": 3600, "template": template},
     }))?)
 }

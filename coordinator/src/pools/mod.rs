@@ -67,7 +67,8 @@ impl Coordinator {
         let tend = async |(name, pool)| {
             let Some(engine) = Engine::of(name, pool) else { return };
             let tender = Tender { coordinator: self, name, pool, engine };
-            // Nobody will adopt a private coordinator's requests, and it can use none from before.
+            // A private coordinator lives for one job. No later one will take over its requests, and requests from
+            // before are of no use to it.
             tender.dismiss_if_private().await;
             let mut pause = Duration::ZERO;
             while self.stopping.run_until_cancelled(sleep(pause)).await.is_some() {
@@ -107,7 +108,7 @@ impl Tender<'_> {
             tracing::warn!(pool = self.name, error, "the pool fails");
             pools::note_failure(&mut db, self.name, &error, wait.as_millis() as i64).await?;
         }
-        // With no request out, looking for work does not trouble the engine.
+        // While no request is out, a turn does not call Slurm or Kubernetes, so the next may come sooner.
         let is_quiet = pools::requests(&mut db, self.name).await?.is_empty();
         let rest = if is_quiet { poll.min(10 * began.elapsed()) } else { poll };
         Ok(pools::end_turn(&mut db, self.name, rest.as_millis() as i64).await?)
@@ -150,7 +151,7 @@ impl Tender<'_> {
         let requests = pools::requests(&mut *self.db().await?, self.name).await?;
         for PoolRequest { name, stage, note } in requests {
             match listing.get(&name).map(|news| one_line(news)) {
-                // One that was not confirmed may lack its token.
+                // A request that was never confirmed may lack its token, so it is of no use.
                 Some(_) if stage == RequestStage::Asking => self.withdraw(&name).await?,
                 Some(news) if news != note => pools::set_note(&mut *self.db().await?, &name, &news).await?,
                 Some(_) => {}

@@ -45,7 +45,7 @@ impl Queue<'_> {
         let mut all: Vec<_> = named.map(|(name, value)| format!("--{name}={value}")).collect();
         all.extend(["--nodes=1".into(), "--ntasks=1".into(), format!("--cpus-per-task={cpus}")]);
         all.extend(options.iter().cloned());
-        // These come last, since the coordinator relies on them.
+        // These options come last, so that they override the user's: the coordinator relies on them.
         all.extend([
             format!("--time={}", self.minutes()),
             format!("--job-name={request}"),
@@ -175,11 +175,12 @@ async fn run(program: &str, arguments: Vec<String>, input: &str) -> anyhow::Resu
         }
     }
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    // In a group of its own, Ctrl-C does not stop it halfway.
+    // The command gets a process group of its own, so that Ctrl-C does not stop it halfway.
     let spawned = command.process_group(0).kill_on_drop(true).spawn();
     let mut child = spawned.with_context(|| format!("cannot run {program}"))?;
     if let Some(mut stdin) = child.stdin.take() {
-        // One that refuses its options does not read on, and its status tells.
+        // A command that refuses its options does not read its input. Its exit status tells of that, so a failed
+        // write is ignored.
         drop(stdin.write_all(input.as_bytes()).await);
     }
     let output = child.wait_with_output().await?;

@@ -14,7 +14,8 @@ use crate::error::{Error, Result};
 use crate::store::paths;
 
 impl Coordinator {
-    /// Has the next refresh compare everything.
+    /// Has the next refresh compare every file of `latest/` with the database, and not only those that should have
+    /// changed.
     pub(crate) async fn distrust_latest(&self) -> Result<()> {
         let mut db = self.db.connection().await?;
         for channel in channels::all(&mut db).await? {

@@ -33,7 +33,8 @@ impl Webhook {
 }
 
 impl Coordinator {
-    /// In the transaction that makes the event true.
+    /// Queues an event for the webhook. Call it in the transaction that makes the event true, so that neither happens
+    /// without the other.
     pub(crate) async fn announce(&self, db: &mut Connection, event: Json) -> Result<()> {
         if self.webhook.is_some() { events::add(db, &event).await } else { Ok(()) }
     }
@@ -59,7 +60,7 @@ impl Coordinator {
                 .body(body)
                 .send()
                 .await;
-            // The URL is often the secret.
+            // The error must not show the URL, which often holds the webhook's secret.
             let failure = match answer {
                 Ok(answer) => Some(answer.status())
                     .filter(|status| !status.is_success())

@@ -67,7 +67,8 @@ impl Study<'_> {
         };
         let mut of_restored = self.not_ruled_out(&restored, Ranking::RestoredTime);
         of_restored.retain(|config| !is_warm(config));
-        // A slow card's best is among the best only against its own yardstick.
+        // A slow card's best configuration may not rank high by plain time. It does when each time is divided by its
+        // own card's time for the default.
         let relative = self.best_trials(Ranking::AgainstYardstick).await?;
         Ok(finalists::merge_rankings(&[
             self.not_ruled_out(&warm, Ranking::WarmTime),

@@ -26,7 +26,8 @@ impl Study<'_> {
         self.add_shard(Stage::Finals, field, None).await.map(drop)
     }
 
-    /// Finals count only whole, from one device, and only once.
+    /// Takes a report of the finals. It counts only if it has every finalist, from one device, and only the first
+    /// such report does.
     pub(super) async fn take_finals(&mut self, shard: &mut Row, report: &Report) -> Result<()> {
         let trial_of = |config: &Config| report.trials.iter().find(|trial| trial.config == *config).cloned();
         let whole: Option<Vec<Trial>> = shard.configs.iter().map(trial_of).collect();

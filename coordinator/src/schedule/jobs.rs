@@ -20,7 +20,8 @@ use crate::store::paths;
 const MAX_PROBLEMS: usize = 10_000;
 const MAX_PRIORS: usize = 16;
 
-/// A worker that reaches only captures would measure under another protocol, and not say so.
+/// What a device must offer for a problem under a protocol. An old worker that runs only captures would silently
+/// leave out energy and a cold cache, so those exclude it.
 pub(super) fn needs(problem: &Problem, protocol: Protocol) -> Needs {
     let is_usual = !protocol.energy && !protocol.flush_l2;
     Needs {
@@ -211,7 +212,7 @@ impl Coordinator {
 
     /// In the transaction that stores the job or the schedule, which protects the data from then on.
     pub(super) async fn end_claims(&self, db: &mut Connection, mut uploaded: Vec<Digest>) -> Result<()> {
-        // Two requests take their locks in one order.
+        // Sorting makes concurrent requests take their row locks in the same order, which avoids a deadlock.
         uploaded.sort_unstable();
         for digest in uploaded.into_iter().filter(|_| self.publishes) {
             uploads::count_claim(db, digest, -1).await?;
@@ -269,7 +270,7 @@ impl Coordinator {
         Ok(())
     }
 
-    /// Two keys can need one file, and the second would lose its winners.
+    /// Fails if two keys have the same file name, since the second would lose its winners.
     async fn check_file_names(&self, submission: &Submission) -> Result<()> {
         let mut keys = HashMap::new();
         let mut checked = HashSet::new();

@@ -19,7 +19,7 @@ use crate::policy::retries::LOST_BEFORE_ALONE;
 use crate::policy::{shard_size, turns};
 
 const MAX_WAIT: Duration = Duration::from_secs(30);
-/// Work that another coordinator created wakes nobody here.
+/// How often a waiting request looks at the database. Work that another coordinator has created wakes nobody here.
 const POLL: Duration = Duration::from_secs(1);
 
 impl Coordinator {
@@ -123,7 +123,7 @@ impl Coordinator {
 }
 
 impl Study<'_> {
-    /// Of at most `room` screening trials, or their like.
+    /// The next shard for a device. It takes at most as long as `room` screening trials.
     async fn next_shard(
         &mut self,
         asker: &Asker,
@@ -187,7 +187,8 @@ impl Study<'_> {
         if row.stage == Stage::Finals {
             return Ok(Some(row).filter(|row| shard_size::weight(row.stage, row.missing.len()) <= room));
         }
-        // After such losses, one of these configurations may be what takes workers down.
+        // Several workers have died on this shard, so one of its configurations may be the cause. They are then
+        // handed out one at a time.
         let most = if row.lost < LOST_BEFORE_ALONE { room } else { 1 };
         if row.missing.len() <= most {
             return Ok(Some(row));
@@ -199,7 +200,8 @@ impl Study<'_> {
     }
 
     async fn lease_out(&mut self, mut row: Row, asker: &Asker) -> Result<Shard> {
-        // Only once, and not after a loss: a configuration that kills workers must not be passed around.
+        // A second device may run a shard only once, and not after a worker has died on it: a configuration that
+        // kills workers must not be passed around.
         let may_reissue = row.state == State::Waiting
             && row.lost == 0
             && row.stage == Stage::Screening

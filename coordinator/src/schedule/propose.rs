@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::policy::shard_size::{self, Situation};
 
 impl Study<'_> {
-    /// The shard is closed already if earlier studies had all of its trials.
+    /// Makes a shard of the search's next proposals. It is closed already if earlier studies had all of its trials.
     pub(super) async fn cut_shard(
         &mut self,
         width: usize,
@@ -34,7 +34,8 @@ impl Study<'_> {
         }
         let size = shard_size::choose(Situation {
             width,
-            // A study that has only reused trials so far takes large strides through them.
+            // A study that has only reused trials so far has no pace. It is given a fast one, so that it goes
+            // through stored trials in large shards.
             pace: self.progress.pace().or((tally.reused > 0).then_some(Millis(50.0))),
             proposed: self.progress.proposed,
             remaining,

@@ -23,7 +23,7 @@ impl Study<'_> {
         Ok(some.iter().any(|other| other != device && !self.is_barred(other)))
     }
 
-    /// The device gave a shard up.
+    /// Notes that a device has given a shard up.
     pub(super) async fn note_fault(&mut self, device: &str, fault: &str) -> Result<()> {
         let (count, reason) = self.progress.faults.entry(device.to_owned()).or_default();
         *count += 1;
@@ -39,7 +39,7 @@ impl Study<'_> {
         }
     }
 
-    /// The device has these new trials.
+    /// Notes that a device has reported these new trials.
     pub(super) async fn note_trials(&mut self, device: &str, added: &[&Trial]) -> Result<()> {
         let failed: Vec<_> = added
             .iter()
@@ -177,7 +177,7 @@ impl Study<'_> {
         Ok(!failures.is_empty())
     }
 
-    /// The shard's lease ran out, perhaps because it took its worker down.
+    /// Notes that a shard's lease has run out, perhaps because one of its configurations took the worker down.
     pub(super) async fn note_loss(&mut self, mut shard: Row) -> Result<()> {
         shard.lost += 1;
         let reason = format!("set aside: {} workers were lost while they ran it", shard.lost);

@@ -36,7 +36,7 @@ fn holding(
 }
 
 impl Coordinator {
-    /// Even a paused one.
+    /// Tunes a schedule's stale studies now, even if it is paused.
     pub(crate) async fn run_schedule(
         &self,
         caller: &Caller,

@@ -77,7 +77,7 @@ impl SyncedSearch {
         self.searcher.learns()
     }
 
-    /// Tells it what other coordinators, or this one before a restart, have stored.
+    /// Tells the search what other coordinators, or this one before a restart, have stored.
     pub(super) async fn sync(&mut self, db: &mut Connection, plan: &Plan, progress: &Progress) -> Result<()> {
         while self.proposed != progress.proposed {
             let page = shards::proposed_after(db, plan.id, self.last_shard).await?;
@@ -106,7 +106,8 @@ impl SyncedSearch {
         Ok(())
     }
 
-    /// Looks again each time that its own trials have doubled, for studies that run beside it.
+    /// Gives the search the trials of related studies. It looks again each time that its own trials have doubled,
+    /// since those studies may still be running.
     async fn gather_hints(&mut self, db: &mut Connection, plan: &Plan, own: u64) -> Result<()> {
         if !self.searcher.takes_hints() || own < self.hints.0 {
             return Ok(());

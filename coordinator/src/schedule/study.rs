@@ -23,7 +23,8 @@ pub(super) struct Study<'a> {
     pub plan: &'a Plan,
     pub tx: Transaction,
     pub progress: Progress,
-    /// Goes back into the cache only on commit, since it may know of shards that are rolled back.
+    /// The study's search. It goes back into the cache only on commit, since after a rollback it would know of shards
+    /// that do not exist.
     pub search: Option<SyncedSearch>,
     /// Leases that this transaction has cut short.
     pub revoked: Vec<Lease>,
@@ -185,7 +186,7 @@ impl<'a> Study<'a> {
         Ok(())
     }
 
-    /// The first verdict stands.
+    /// Ends the study. If it has ended already, the first verdict stands.
     pub(super) async fn end(&mut self, verdict: Verdict) -> Result<()> {
         let verdict = self.verdict_after_exchange(verdict).await?;
         self.progress.verdict.get_or_insert(verdict);

@@ -13,7 +13,7 @@ pub(crate) const INTERVAL: Duration = Duration::from_secs(1);
 const REPAIR_INTERVAL: Duration = Duration::from_secs(3600);
 
 impl Coordinator {
-    /// Side by side, so that a slow object store delays no expiry.
+    /// Runs the background tasks side by side, so that a slow object store does not delay the expiry of leases.
     pub(crate) async fn keep_sweeping(&self) {
         tokio::join!(
             self.keep_settling(),
@@ -39,7 +39,7 @@ impl Coordinator {
                 tracing::warn!(%error, "cannot settle jobs");
                 self.note_storage_failure(error.storage_failure());
             }
-            // However often it is asked for, settling takes at most a fifth of the time.
+            // However often it is asked for, updating the jobs' states takes at most a fifth of the time.
             let rest = async {
                 sleep(INTERVAL.min(4 * began.elapsed())).await;
                 timeout(INTERVAL, self.sweep_now.notified()).await
@@ -51,7 +51,8 @@ impl Coordinator {
     }
 
     async fn keep_expiring(&self) {
-        // Workers cannot renew their leases through an outage. After one they get a whole term.
+        // Workers cannot renew their leases during an outage, so no lease runs out until a whole lease's length after
+        // one.
         let mut reachable_since = Instant::now();
         let mut last_reading_ms = None;
         loop {

@@ -31,11 +31,11 @@ use url::Url;
 use crate::Location;
 use crate::error::{Error, Result};
 
-/// S3 takes 10,000 parts, which bounds an upload.
+/// S3 takes at most 10,000 parts, so this size bounds that of an upload.
 const PART_BYTES: usize = 8 << 20;
 const MAX_UPLOAD_BYTES: u64 = 64 << 30;
 
-/// Further uploads wait, which bounds memory.
+/// Further uploads wait for their turn, which bounds the memory that uploads take.
 const MAX_UPLOADS: usize = 4;
 const UPLOAD_STALL: Duration = Duration::from_secs(60);
 

@@ -12,7 +12,7 @@ use super::{Address, Context, DriverError, Memory, check, launch, output};
 
 pub struct Module {
     handle: sys::CUmodule,
-    /// If set, it owns the module.
+    /// Set if the code was loaded as a library, which then owns the module.
     library: Option<sys::CUlibrary>,
 }
 

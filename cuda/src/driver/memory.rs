@@ -24,7 +24,7 @@ impl Memory {
         Ok(Self { address, bytes, host: None })
     }
 
-    /// Kernels read it over the bus.
+    /// Allocates pinned host memory, which kernels read over the bus.
     pub fn on_host(_current: Context, bytes: usize) -> Result<Self, DriverError> {
         // SAFETY: the calls write their outputs.
         unsafe {

@@ -59,7 +59,7 @@ impl Agent {
         }
     }
 
-    /// Until the coordinator's handles and its kernels are gone.
+    /// Runs until the application has dropped its `Coordinator` handles and the kernels that follow them.
     pub(super) async fn run(mut self, mut receiver: UnboundedReceiver<Message>) {
         let (mut messages, mut is_failing) = (Vec::new(), false);
         while tokio::time::timeout(self.interval, receiver.recv_many(&mut messages, usize::MAX)).await

@@ -131,7 +131,7 @@ pub(crate) struct Feed {
 struct Released {
     /// Those of the wisdom file and of its selector.
     digests: [Option<Digest>; 2],
-    /// If it is usable.
+    /// The kernel's file in the latest release, if there is a usable one.
     file: Option<Arc<Wisdom>>,
 }
 
@@ -150,7 +150,7 @@ impl Feed {
         self.version.fetch_add(1, Ordering::Release);
     }
 
-    /// Unless the latest release turns out to have the record.
+    /// Has the coordinator tune a launch, unless the latest release turns out to have its record.
     pub(crate) fn submit(self: &Arc<Self>, recording: Recording, device: DeviceClass, budget: Budget) {
         let _ = self.coordinator.0.send(Message::Submit(Arc::downgrade(self), recording, device, budget));
     }

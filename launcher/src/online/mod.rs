@@ -51,7 +51,7 @@ impl Budget {
 #[derive(Default)]
 pub(crate) struct Slot {
     is_active: AtomicBool,
-    /// A launch that finds it taken goes on without it.
+    /// The tuning under way. A launch that finds it locked by another thread goes on without tuning.
     running: Mutex<Option<(LaunchCopy, Session)>>,
     winners: Mutex<HashMap<ProblemSize, Config>>,
 }

@@ -38,11 +38,11 @@ pub(crate) struct Model {
     seed: u64,
     features: Features,
     sources: Sources,
-    /// With the number of results that it was fitted to.
+    /// The model's hyperparameters, with the number of results that they were fitted to.
     shape: Option<(usize, Shape)>,
-    /// With the number of results behind it.
+    /// The candidates for the next proposals, with the number of results that they were chosen from.
     shortlist: Option<(usize, Shortlist)>,
-    /// Starts it off, and in the end finds whatever it overlooked.
+    /// Gives the first proposals, and in the end those that the model has overlooked.
     sweep: Sweep,
 }
 
@@ -52,7 +52,7 @@ impl Model {
         Self { seed, features, sources: Sources::default(), shape: None, shortlist: None, sweep }
     }
 
-    /// It is fitted anew whenever the results have grown by a half or a third.
+    /// The hyperparameters. They are fitted anew whenever the results have grown by a half or a third.
     fn shape(&mut self, knowledge: &Knowledge) -> Shape {
         let known = knowledge.results.len();
         let used = known - known % (1 << known.max(1).ilog2().saturating_sub(1));

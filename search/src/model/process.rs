@@ -74,7 +74,7 @@ impl Shape {
         self.logs[self.features() + feature].exp()
     }
 
-    /// Before any result, the sources count alike.
+    /// The prior mean of each point. Before any result, all other studies count alike.
     pub(super) fn expected(&self, points: &Columns) -> DVector<f64> {
         let mean =
             |at: usize| (self.own..self.features()).map(|feature| points.column(feature)[at]).sum::<f64>();
@@ -119,14 +119,16 @@ impl Shape {
                 .sum::<f64>()
     }
 
-    /// Climbs the marginal likelihood from this prior, which keeps a few results from leading it far.
+    /// Fits the hyperparameters by gradient ascent on the marginal likelihood. It starts from this prior, which also
+    /// keeps a few results from leading it far.
     pub(super) fn fit(&self, points: &Columns, scores: &DVector<f64>) -> Self {
         let (mut shape, residuals) = (self.clone(), scores - self.expected(points));
         let mut steps = vec![(0.5, 0.0); self.logs.len()];
         for _ in 0..FIT_STEPS {
             let Some(gradient) = shape.gradient(points, &residuals) else { break };
             for (at, (step, last)) in steps.iter_mut().enumerate() {
-                // Only the sign counts: a step grows while it stays, and shrinks when it turns.
+                // Only the gradient's sign counts, as in Rprop: a step grows while the sign stays, and shrinks when
+                // it turns.
                 let slope = gradient[at] - (shape.logs[at] - self.logs[at]) / PRIOR_VARIANCE;
                 *step *= if slope * *last < 0.0 { 0.5 } else { 1.1 };
                 (shape.logs[at], *last) = (shape.logs[at] + *step * slope.signum(), slope);

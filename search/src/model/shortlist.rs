@@ -15,7 +15,8 @@ const MOST_ASSUMED: usize = 128;
 const PROMISING: usize = 250;
 const LOCAL_FROM: usize = 12;
 const LOCAL_EVERY: usize = 4;
-/// Moves the score to beat. Alone, a search must look further afield. With sources, it has a lead to follow.
+/// Shifts the score that a candidate must beat. A search without hints is made to explore more, and one with hints to
+/// follow them.
 const MARGIN: f64 = 0.4;
 
 pub(super) struct Shortlist {
@@ -95,7 +96,8 @@ impl Shortlist {
         let number = knowledge.proposed.len();
         let promise =
             |at: usize| log_improvement(self.means[at] - self.bar, self.variances[at].max(1e-9).sqrt());
-        // The model is smooth and kernels are not, so some picks are plain steps from the best.
+        // The model is smooth and kernels are not, so some picks simply change one parameter of the best
+        // configuration.
         let is_local = number >= LOCAL_FROM && number.is_multiple_of(LOCAL_EVERY);
         let best_of = |is_wanted: &dyn Fn(usize) -> bool| {
             open.iter()

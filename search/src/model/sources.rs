@@ -11,13 +11,14 @@ use super::scores::scored;
 use super::{FIT_POINTS, TRAINING_POINTS};
 use crate::knowledge::Observation;
 
-/// A source with fewer results says too little.
+/// Another study steers the search only if it has at least this many results.
 const FEWEST: usize = 8;
 /// How many of each source's best are always candidates.
 const FAVOURITES: usize = 64;
 const MAX_REMEMBERED: usize = 50_000;
 
-/// A source has measured few of the configurations, so a model of its own fills in the rest.
+/// The other studies that steer a search. Each has measured only a few configurations, so a model of its own fills in
+/// the rest.
 #[derive(Default)]
 pub(super) struct Sources {
     pub told: Arc<Vec<Vec<Observation>>>,

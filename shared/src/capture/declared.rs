@@ -187,7 +187,8 @@ fn expression(expr: &Expr) -> Json {
         Expr::Unary(op, operand) => (op.to_string(), json!([expression(operand)])),
         Expr::Binary(op, left, right) => (op.to_string(), json!([expression(left), expression(right)])),
         Expr::Select(operands) => ("select".into(), expressions(operands)),
-        // A capture has no Python, and this name makes any reader say so.
+        // A capture cannot hold Python's functions. An operator of this name makes any reader refuse it, with a
+        // message that says so.
         Expr::Call(function, operands) => (format!("python {function}"), expressions(operands)),
     };
     json!({"operator": operator, "operands": operands})

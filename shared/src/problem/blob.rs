@@ -17,7 +17,7 @@ pub enum Compression {
 }
 
 impl Compression {
-    /// By whether the name ends in `.gz`.
+    /// Tells the compression from whether the name ends in `.gz`.
     pub(crate) fn of_file(path: &Path) -> Self {
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
             Self::Gzip
@@ -37,10 +37,10 @@ impl Compression {
 /// The contents of an array, stored as the user's file has them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Blob {
-    /// Of the stored file.
+    /// The digest of the stored file.
     pub digest: Digest,
     pub compression: Compression,
-    /// Unpacked.
+    /// The length of the contents, unpacked.
     pub bytes: u64,
     /// The length of a header, which comes before the contents and is not among `bytes`.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -129,7 +129,7 @@ impl Checking {
             let rules = targets.iter().filter(|(target, _)| *target == Some(position)).map(|(_, rule)| rule);
             buffer.element = rules.clone().rev().find_map(|rule| rule.element).unwrap_or(buffer.element);
             if let Check::Close { atol, rtol, .. } = &mut buffer.check {
-                // A relative tolerance that is meant for floats would pass a wrong index.
+                // A relative tolerance is meant for floats. On an array of indices it would let a wrong one pass.
                 *atol = self.atol.filter(|_| buffer.element != Element::Byte).or(*atol);
                 *rtol = self.rtol.filter(|_| buffer.element.is_float()).or(*rtol);
             }

@@ -92,7 +92,7 @@ pub struct Build {
 pub struct Geometry {
     pub grid: [u32; 3],
     pub block: [u32; 3],
-    /// Dynamic, in bytes.
+    /// The dynamic shared memory, in bytes.
     pub shared_memory: u32,
     /// These three are as in [`Extensions`].
     #[serde(default, skip_serializing_if = "is_default")]
@@ -132,7 +132,7 @@ impl Launch {
         let text = |expr: &Expr| {
             Ok::<_, Invalid>(match expr.evaluate(scope, &config.0)? {
                 value if captured => value.to_source(),
-                // To C's preprocessor, `true` is as false as any other word.
+                // A bool becomes 1 or 0, since `#if true` is false to C's preprocessor.
                 Value::Bool(value) => u8::from(value).to_string(),
                 value => value.to_string(),
             })

@@ -193,7 +193,7 @@ impl Problem {
         Ok(bytes)
     }
 
-    /// With those of the reference and the checker.
+    /// The launches of the kernels, the reference and the checker.
     pub fn all_launches(&self) -> impl Iterator<Item = &Launch> {
         self.launches
             .iter()

@@ -50,7 +50,8 @@ impl Reader<'_> {
             [None, None, None] => made(Fill::Formula(0.into()))?,
             [Some(fill), None, None] => made(Fill::Formula(self.formula(fill, &[])?))?,
             [None, Some(bounds), None] => {
-                // By default, arrays differ from each other and stay the same when others are added.
+                // The default seed comes from the array's name. So arrays differ from each other, and stay the same
+                // when others are added.
                 let own =
                     name.bytes().fold(0u64, |seed, byte| seed.wrapping_mul(257).wrapping_add(byte.into()));
                 let seed = node.get("seed").map_or(Ok(own), |seed| seed.count(names))?;

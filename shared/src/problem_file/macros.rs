@@ -26,8 +26,12 @@ pub(super) fn define(root: &Node, problem: &mut Problem) -> Result<Vec<String>, 
     let warnings = if problem.language().has_macros() { overridden(&macros, problem) } else { Vec::new() };
     let shape_macros = shape_macros(problem);
     let names = problem.space.names();
-    for launch in problem.all_launches_mut().filter(|launch| launch.language.has_macros()) {
-        for name in &macros {
+    let declared = declared_constants(problem);
+    for (launch, constants) in
+        problem.all_launches_mut().zip(declared).filter(|(launch, _)| launch.language.has_macros())
+    {
+        // A macro would replace the name of a shader's constant in its own declaration.
+        for name in macros.iter().filter(|&name| constants.iter().all(|[_, constant]| constant != name)) {
             launch.defines.entry(name.clone()).or_insert_with(|| Expr::Parameter(name.clone()));
         }
         for (name, value) in
@@ -81,10 +85,6 @@ fn parameter_macros(root: &Node, problem: &Problem) -> Result<Vec<String>, Inval
         || problem
             .all_launches()
             .any(|launch| launch.language.is_host_code() || !launch.generator.is_empty());
-    // A macro would replace the name of a shader's constant in its own declaration.
-    let shaders = problem.sources.values().filter(|_| problem.language().is_shader());
-    let constants: HashSet<&str> =
-        shaders.flat_map(|text| declared_constants(text)).map(|[_, name]| name).collect();
     let mut macros = Vec::new();
     for (position, (name, node)) in root.table("parameters")?.iter().enumerate() {
         let is_needed = if passed.contains(&position) {
@@ -92,7 +92,7 @@ fn parameter_macros(root: &Node, problem: &Problem) -> Result<Vec<String>, Inval
         } else {
             !shaping.contains(&position) || may_hide_names || words.contains(name.as_str())
         };
-        if node.truth("macro")?.unwrap_or(is_needed) && !constants.contains(name.as_str()) {
+        if node.truth("macro")?.unwrap_or(is_needed) {
             macros.push(name.clone());
         }
     }

@@ -9,7 +9,7 @@ use super::node::Node;
 use crate::Invalid;
 use crate::expr::Expr;
 use crate::expr::python::Names;
-use crate::problem::{Argument, Element, Language, Problem};
+use crate::problem::{Argument, Element, Language, Launch, Problem};
 
 /// The only entry point that GLSL can have.
 pub(super) const USUAL_ENTRY_POINT: &str = "main";
@@ -26,28 +26,39 @@ pub(super) fn specialization(node: &Node, names: &Names) -> Result<BTreeMap<Stri
     node.table("specialization")?.iter().map(read).collect()
 }
 
-/// The number and the name of each specialization constant that a GLSL source declares.
-pub(super) fn declared_constants(text: &str) -> impl Iterator<Item = [&str; 2]> {
+/// For each of a problem's launches, the number and the name of each specialization constant that its GLSL declares, in
+/// its own source or in any header.
+pub(super) fn declared_constants(problem: &Problem) -> Vec<Vec<[String; 2]>> {
+    static COMMENT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"//.*|(?s:/\*.*?\*/)").expect("a valid pattern"));
     static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?m)^[ \t]*layout\s*\(\s*constant_id\s*=\s*(\w+)\s*\)\s*const\s+(?:\w+\s+)+(\w+)\s*=";
-        Regex::new(pattern).expect("a valid pattern")
+        Regex::new(r"\(\s*constant_id\s*=\s*(\w+)\s*\)\s*(?:\w+\s+)+(\w+)\s*=").expect("a valid pattern")
     });
-    DECLARATION.captures_iter(text).map(|declaration| declaration.extract().1)
+    let is_header = |name: &String| problem.all_launches().all(|launch| launch.source != *name);
+    let of_launch = |launch: &Launch| {
+        let is_reached = |name: &String| {
+            launch.language == Language::Vulkan && (*name == launch.source || is_header(name))
+        };
+        let mut constants = Vec::new();
+        for (_, text) in problem.sources.iter().filter(|(name, _)| is_reached(name)) {
+            let code = COMMENT.replace_all(text, " ");
+            constants
+                .extend(DECLARATION.captures_iter(&code).map(|found| found.extract().1.map(String::from)));
+        }
+        constants
+    };
+    problem.all_launches().map(of_launch).collect()
 }
 
 /// Gives each parameter to the constant that has its name, unless the `specialization` table sets that constant.
 pub(super) fn specialize_by_name(problem: &mut Problem) {
     let parameters = problem.space.names();
-    let sources = std::mem::take(&mut problem.sources);
-    let is_header = |name: &&String| problem.all_launches().all(|launch| launch.source != **name);
-    let headers: Vec<&String> = sources.keys().filter(is_header).collect();
-    for launch in problem.all_launches_mut().filter(|launch| launch.language == Language::Vulkan) {
-        let texts = headers.iter().copied().chain([&launch.source]).filter_map(|name| sources.get(name));
-        for [number, name] in texts.flat_map(|text| declared_constants(text)) {
-            if parameters.iter().any(|parameter| parameter == name) && !launch.symbols.contains_key(number) {
-                launch.symbols.entry(name.into()).or_insert_with(|| constant(Expr::Parameter(name.into())));
+    let declared = declared_constants(problem);
+    for (launch, constants) in problem.all_launches_mut().zip(declared) {
+        for [number, name] in constants {
+            if parameters.contains(&name) && !launch.symbols.contains_key(&number) {
+                launch.symbols.entry(name.clone()).or_insert_with(|| constant(Expr::Parameter(name)));
             }
         }
     }
-    problem.sources = sources;
 }

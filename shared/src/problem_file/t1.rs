@@ -115,7 +115,7 @@ fn parameter(json: &Json, names: &Names, warnings: &mut Vec<String>) -> Result<(
         Some(text) => names.values(text).map_err(|error| error.within(&place))?,
         None => Vec::deserialize(values).map_err(|error| Invalid(error.to_string()).within(&place))?,
     };
-    // The format has no defaults. Files that add them also name some that are not among the values.
+    // T1 itself has no `Default`. Kernel Tuner's files add one, and some name a default that is not among the values.
     let default = Value::deserialize(json["Default"].get(0).unwrap_or(&json["Default"])).ok();
     let listed = default.as_ref().and_then(|default| {
         values.iter().find(|value| value.equals(default) || value.to_string() == default.to_string())

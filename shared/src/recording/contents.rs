@@ -62,7 +62,7 @@ pub(super) fn timed(milliseconds: Option<f64>) -> Result<Outcome, Invalid> {
     }
 }
 
-/// How many of them a unit has. Kernel Tuner writes `miliseconds`.
+/// How many milliseconds a unit of time has. Kernel Tuner spells its own `miliseconds`.
 pub(super) fn milliseconds(unit: &str) -> Result<f64, Invalid> {
     Ok(match unit.to_lowercase().as_str() {
         "s" | "seconds" => 1e3,

@@ -11,7 +11,7 @@ use crate::{Invalid, invalid};
 
 /// The version of its stored form.
 const FORMAT: u32 = 1;
-/// A larger recording gives its fastest, and an even sample of the rest.
+/// The most results in a prior. A larger recording gives its fastest, and an even sample of the rest.
 const MOST: usize = 2000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -49,8 +49,8 @@ enum Index {
     Listed(Vec<Point>),
 }
 
-/// Gives each valid configuration a position in `0..positions()`. In all but the most tangled
-/// spaces every position holds one; otherwise some positions are holes.
+/// Gives each valid configuration a position in `0..positions()`. Usually every position holds one. If restrictions
+/// had to be left out of the index, some positions are holes, which hold none.
 pub struct Domain {
     parameters: Vec<Parameter>,
     restrictions: Vec<Restriction>,
@@ -169,7 +169,8 @@ impl Domain {
         (0..self.parameters.len()).filter(is_free).collect()
     }
 
-    /// With groups, the count is of what tuning them one after another measures.
+    /// The groups of parameters that are tuned one after another. If there are any, the domain's count is what tuning
+    /// them in that way measures.
     pub fn groups(&self) -> &[Vec<usize>] {
         &self.groups
     }

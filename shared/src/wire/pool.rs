@@ -30,7 +30,7 @@ pub struct PoolRequest {
     pub note: String,
 }
 
-/// A request only moves on. The positions are stored.
+/// How far a request has come. It never goes back. The database stores each stage by its position here.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, Display, FromRepr,
 )]

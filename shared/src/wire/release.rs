@@ -163,7 +163,7 @@ pub struct Import {
 pub struct Retention {
     /// This many of each channel's newest releases stay, and at least one.
     pub keep: usize,
-    /// So does everything younger than this.
+    /// Releases and data that are younger than this many days stay too.
     pub keep_days: u32,
     pub dry_run: bool,
     /// Only this channel loses releases. By default all do.

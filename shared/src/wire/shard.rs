@@ -44,7 +44,7 @@ pub struct HeartbeatReply {
 pub struct LeaseRequest {
     /// How many configurations the worker can compile at once.
     pub width: usize,
-    /// Any other lease of this slot never arrived, and is taken back.
+    /// The leases that the slot holds. Any other that it was given never arrived, and is taken back.
     pub holding: Vec<Lease>,
     /// Only work of this job.
     pub job: Option<JobId>,
@@ -71,7 +71,7 @@ pub struct Shard {
     pub protocol: Protocol,
     pub stage: Stage,
     pub configs: Vec<Config>,
-    /// Workers were lost over it, so it must not share the worker with another shard.
+    /// Workers have died on this shard, so it must not share a worker with another one.
     pub alone: bool,
     /// How long a trial may wait before it is reported.
     pub report_ms: Millis,
@@ -88,7 +88,7 @@ pub struct Brief {
     pub best_ms: Option<Millis>,
     /// Time is the objective, so slow configurations need few samples.
     pub is_race: bool,
-    /// Timed with the shard, to tell a slow card from slow configurations.
+    /// A configuration to time with the shard, which tells a slow card from slow configurations.
     pub yardstick: Option<Config>,
     /// The search learns from results, so work should not be taken far ahead.
     pub learns: bool,

@@ -9,7 +9,7 @@ use super::{Listing, WisdomFile};
 use crate::problem::ProblemSize;
 use crate::space::{Config, Space};
 
-/// The better match is the lesser.
+/// How well a record fits a device and a size. A better match compares as less.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Match {

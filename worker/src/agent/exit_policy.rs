@@ -18,7 +18,7 @@ pub struct ExitPolicy {
     shards: watch::Sender<usize>,
 }
 
-/// Keeps the worker from being idle.
+/// While one of these exists, the worker does not count as idle.
 pub(super) struct Busy(watch::Sender<usize>);
 
 impl ExitPolicy {

@@ -36,7 +36,7 @@ fn may_be_due_to_a_signal(trial: &Trial) -> bool {
 struct PendingReport {
     report: Report,
     stage: Stage,
-    /// Nothing more goes in: a report that is sent again must be the same.
+    /// Whether it has been sent. Nothing more goes in then, since a report that is sent again must be the same.
     sealed: bool,
     /// Whether it is the last report of its shard.
     last: bool,
@@ -82,14 +82,15 @@ impl Outbox {
         });
     }
 
-    /// For a worker that is told to stop. Their configurations run again elsewhere.
+    /// Drops the failures that have not settled yet, when the worker is told to stop. The stop may have caused them,
+    /// so their configurations run again elsewhere.
     pub(super) fn drop_fresh_failures(&self) {
         self.reports.send_modify(|reports| {
             for PendingReport { report, stage, .. } in
                 reports.iter_mut().filter(|pending| pending.settled > Instant::now())
             {
                 report.trials.retain(|trial| !may_be_due_to_a_signal(trial));
-                // Finals count only whole.
+                // The finals count only if every finalist is reported, so only their failures stay, as evidence.
                 if *stage == Stage::Finals {
                     report
                         .evidence

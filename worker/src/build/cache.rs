@@ -34,7 +34,7 @@ pub(super) struct Cache {
 impl Cache {
     pub(super) fn open(folder: PathBuf, limit: u64, coordinator: Option<Client>) -> anyhow::Result<Self> {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        // The first new entry brings an eviction.
+        // The count of written bytes starts at the limit, so that the first new entry causes an eviction.
         Ok(Self { folder, limit, written: limit.into(), coordinator })
     }
 
@@ -86,7 +86,7 @@ impl Cache {
     }
 }
 
-/// The entry starts with a digest of its key and the rest.
+/// Encodes an entry. It starts with a digest of the key and the contents, by which damage is noticed.
 fn seal(key: Digest, compiled: &Compiled) -> Option<Vec<u8>> {
     let body = rmp_serde::to_vec_named(compiled).ok()?;
     Some([stamp(key, &body).as_bytes(), &body].concat())

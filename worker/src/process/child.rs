@@ -67,7 +67,8 @@ impl ChildProgram {
         if role == Role::Compiler {
             command.env("GLIBC_TUNABLES", KEEP_MEMORY);
         }
-        // In a group of its own Ctrl-C does not reach it, which would get its death blamed on a configuration.
+        // The child gets a process group of its own, so that Ctrl-C does not reach it. Its death would be blamed on a
+        // configuration.
         command.process_group(0).kill_on_drop(true);
         Ok(command)
     }

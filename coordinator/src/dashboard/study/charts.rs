@@ -9,9 +9,9 @@ use super::{View, effects};
 
 pub(super) const SIZE: (u32, u32) = (440, 240);
 const BINS: usize = 48;
-/// More would only cover each other.
+/// The most points in a chart. More would only cover each other.
 pub(super) const MAX_POINTS: usize = 400;
-/// Of names along an axis.
+/// The most characters of a name along an axis.
 const MAX_CHARS: usize = 16;
 
 impl View {
@@ -66,7 +66,7 @@ impl View {
             ((to, count), format!("{count} near {}", widgets::time(Millis(from.midpoint(to)))))
         });
         let top = counts.into_iter().fold(0.0, f64::max);
-        // At two heights, so that the labels stay apart.
+        // The two lines end at different heights, so that their labels stay apart.
         let rules = [(winner, 1.2, "winner"), (default, 1.05, "default")].map(|(time, height, label)| {
             time.map(|time| Mark::Rule([(time, 0.0), (time, top * height)], label))
         });

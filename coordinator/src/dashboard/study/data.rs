@@ -15,9 +15,9 @@ use crate::Coordinator;
 use crate::db::trials;
 use crate::error::Result;
 
-/// The database is free for others between two batches.
+/// How many trials are read at a time. Other requests can use the database between two batches.
 const BATCH: i64 = 2000;
-/// For each kind of failure, further causes count as one.
+/// The most causes that are listed for each kind of failure. Further ones are counted together.
 const MAX_CAUSES: usize = 20;
 
 #[derive(Default)]
@@ -40,11 +40,11 @@ pub(super) struct Row {
 
 #[derive(Clone, Default)]
 pub(super) struct Column {
-    /// Those that occur, in order.
+    /// The parameter's values that occur among the trials, in order.
     pub values: Vec<Value>,
     /// For each row, a position in `values`.
     pub codes: Vec<u32>,
-    /// By their JSON, while trials are added.
+    /// The position of each value in `values`, by its JSON. It is used only while trials are being added.
     known: HashMap<String, u32>,
 }
 
@@ -54,7 +54,8 @@ pub(super) struct Cause {
     pub first: Trial,
 }
 
-/// As little of a trial as is needed. Parsing each of its values would take most of the time.
+/// The part of a trial that the dashboard needs. Its values stay unparsed, since parsing them would take most of the
+/// time.
 #[derive(Deserialize)]
 struct Brief<'a> {
     #[serde(borrow)]

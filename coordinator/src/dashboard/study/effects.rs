@@ -23,11 +23,12 @@ pub(super) struct Level {
 struct Ranked {
     row: usize,
     cost: f64,
-    /// Counted from the middle. Equal costs share one.
+    /// Its rank among all trials, counted from the middle one. Equal costs share a rank.
     rank: f64,
 }
 
-/// Of the parameters that vary, the most important first. Ranks keep a few very slow trials from deciding.
+/// The effect of each parameter that varies, the most important first. It is computed from ranks, so that a few very
+/// slow trials cannot dominate it.
 pub(super) fn of(trials: &Trials) -> Vec<Effect> {
     let costs = trials
         .rows

@@ -47,7 +47,8 @@ impl View {
         }
     }
 
-    /// One far behind would leave no room to tell the others apart.
+    /// Draws the finalists' intervals. One that is far behind is left out, since it would leave no room to tell the
+    /// others apart.
     fn intervals(&self, field: &[(&Trial, Option<Estimate>)]) -> Markup {
         let Some(best) = field[0].1.map(|cost| cost.median) else { return html! {} };
         let places = field.iter().zip(1..).filter_map(|((_, cost), place)| Some((place, (*cost)?)));

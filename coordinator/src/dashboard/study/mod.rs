@@ -33,9 +33,9 @@ use crate::error::{Error, Result};
 struct View {
     study: StudyStatus,
     trials: Arc<Trials>,
-    /// Unknown once a clean-up has removed the problem.
+    /// The default configuration. It is unknown once a clean-up has removed the problem.
     default: Option<Config>,
-    /// Of the problem's file, as its submitter named it.
+    /// The path of the problem's file, as its submitter named it.
     path: Option<String>,
 }
 

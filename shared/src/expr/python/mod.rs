@@ -23,7 +23,8 @@ use crate::space::Parameter;
 use crate::{Invalid, Value, invalid};
 
 const MAX_BYTES: usize = 1 << 20;
-/// A chain of operators is a tree as deep as the chain is long, and the parser drops it recursively.
+/// The most operators in one expression. A chain of them is a tree as deep as the chain is long, and freeing that
+/// tree recurses.
 const MAX_OPERATORS: usize = 2000;
 
 /// What a piece of Python stands for. Lists exist only while a file is read.
@@ -131,7 +132,7 @@ impl Names {
             invalid!("the expression has more than the limit of {MAX_OPERATORS} operators");
         }
         self.budget.spend(text.len())?;
-        // The brackets let it span lines, and make `1, 2` a list.
+        // Brackets around the text let it span lines, and make `1, 2` a list.
         let parsed = ruff_python_parser::parse_expression(&format!("({text}\n)")).map_err(|error| {
             let hint = if text.contains("&&") || text.contains("||") { "; write `and` and `or`" } else { "" };
             Invalid(format!("`{text:.200}` is not a Python expression: {}{hint}", error.error))

@@ -260,7 +260,7 @@ impl<D: WorkerDevice> Slot<D> {
                 Err(Fault::Config(failure)) => {
                     findings.trials.push(Trial { config, outcome: Outcome::Failed(failure) })
                 }
-                // Finals count only whole.
+                // The finals count only if every finalist is measured, so one that cannot be built ends the shard.
                 Err(Fault::Machine(error)) if shard.stage == Stage::Finals => return Err(error),
                 Err(Fault::Machine(error)) => {
                     findings.skipped.push(Skipped::new(config, &format!("{error:#}")))

@@ -16,9 +16,9 @@ use super::gpu::Gpu;
 use super::{energy, loading, nvml};
 use crate::backends::OrCrashed;
 
-/// Device memory left to kernels and their stacks when copies are placed.
+/// This much device memory is left free for kernels and their stacks. A copy that would use it goes to host memory.
 const RESERVE: u64 = 1 << 30;
-/// A finding that no kernel has lowered.
+/// The value of a finding if nothing was found. The checking kernels lower it to the first position that is wrong.
 const NOTHING: u64 = u64::MAX;
 /// The first wrong element, and the first changed byte in each of the two guards.
 const FINDINGS_PER_ARRAY: usize = 3;

@@ -20,7 +20,7 @@ use super::function::{Function, bytes_on_processor};
 use super::runner::Runner;
 use super::sanitizers::poison;
 
-/// Beyond the guards lies this much that cannot be touched. A multiple of every page size.
+/// Beyond each guard lie this many bytes that crash the process when touched. It is a multiple of every page size.
 const FENCE: usize = 16 << 20;
 /// Arrays start this far apart within a page. At equal offsets they would compete for cache sets.
 const STAGGER: usize = 320;
