@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -25,6 +26,10 @@ const RIVALS: [&[&str]; 4] = [
 /// Ends the process on bad usage, as clap does.
 pub(crate) fn parse(words: &[OsString]) -> anyhow::Result<Cli> {
     let mut command = super::command();
+    // Scripts search the help line by line, so it is wrapped only for a terminal.
+    if !std::io::stdout().is_terminal() {
+        command = command.term_width(0);
+    }
     let mut pools = BTreeMap::new();
     if let Ok(first_look) = Cli::command().ignore_errors(true).try_get_matches_from(words)
         && let Some(path) = first_look.get_one::<PathBuf>("settings")

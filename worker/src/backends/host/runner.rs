@@ -7,9 +7,12 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, set_parent_process_death_signal, waitpid};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process, set_parent_process_death_signal, waitid,
+    waitpid,
+};
 use tunefleet_measure::Fault;
 
 use super::function::STACK_BYTES;
@@ -17,6 +20,11 @@ use crate::backends::faults::death_of_executor;
 
 /// Loading a library runs the constructors of its static variables, which may build large tables.
 const LOAD_LIMIT: Duration = Duration::from_secs(300);
+/// A helper that the user's code has forked keeps the socket open after a crash. So while no answer comes, the process
+/// itself is looked at this often.
+const LIFE_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// A socket refuses a timeout of zero.
+const SHORTEST_WAIT: Duration = Duration::from_millis(1);
 
 /// Dropping it kills the process.
 pub(super) struct Runner {
@@ -52,12 +60,17 @@ impl Runner {
     }
 
     fn answer(&self, limit: Duration) -> Result<f64, Fault> {
-        self.socket.set_read_timeout(Some(limit))?;
-        match read_message(&self.socket) {
+        match read_message(Awaited { runner: self, began: Instant::now(), limit }) {
             Ok(message) => rmp_serde::from_slice(&message).map_err(Fault::crashed)?,
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(Fault::timeout(limit)),
             Err(_) => Err(self.status().map_or_else(Fault::from, death_of_executor)),
         }
+    }
+
+    /// An ended process stays to be waited for, so that [`Runner::status`] can still say how it ended.
+    fn has_ended(&self) -> io::Result<bool> {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        Ok(waitid(WaitId::Pid(self.process), options)?.is_some())
     }
 
     /// Kills it, and says how it ended.
@@ -77,8 +90,35 @@ impl Drop for Runner {
     }
 }
 
+/// The bytes of one answer. They end when the process does, and reading gives `WouldBlock` once the limit is over.
+struct Awaited<'a> {
+    runner: &'a Runner,
+    began: Instant,
+    limit: Duration,
+}
+
+impl Read for Awaited<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let left = self.limit.saturating_sub(self.began.elapsed());
+            self.runner.socket.set_read_timeout(Some(left.clamp(SHORTEST_WAIT, LIFE_CHECK_INTERVAL)))?;
+            match (&self.runner.socket).read(bytes) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    if self.runner.has_ended()? {
+                        return Ok(0);
+                    }
+                    if self.began.elapsed() >= self.limit {
+                        return Err(error);
+                    }
+                }
+                read => return read,
+            }
+        }
+    }
+}
+
 /// A message is one answer, after its length.
-fn read_message(mut socket: &UnixStream) -> io::Result<Vec<u8>> {
+fn read_message(mut socket: impl Read) -> io::Result<Vec<u8>> {
     let mut length = [0; 4];
     socket.read_exact(&mut length)?;
     let mut message = vec![0; u32::from_be_bytes(length) as usize];
