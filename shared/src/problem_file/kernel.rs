@@ -24,6 +24,10 @@ pub(super) const SETTINGS: [&str; 25] = [
     "generator",
     "compiler",
     "flags",
+    "hip_flags",
+    "specialization",
+    "signature",
+    "options",
     "defines",
     "template_args",
     "arguments",
@@ -38,10 +42,6 @@ pub(super) const SETTINGS: [&str; 25] = [
     "architecture",
     "pragmas",
     "section",
-    "hip_flags",
-    "specialization",
-    "signature",
-    "options",
 ];
 const CUDA_KERNEL_SETTINGS: [&str; 5] = ["shared_memory", "cluster", "carveout", "cooperative", "pragmas"];
 /// What only NVIDIA's GPUs and compilers have.
