@@ -121,7 +121,9 @@ fn a_machine_without_a_gpu_or_nvrtc() {
     let devices = bare("devices --json").exits(0).says("NVIDIA driver").json();
     let backends: Vec<_> =
         devices.as_array().unwrap().iter().map(|device| device["backend"].as_str().unwrap()).collect();
-    assert!(backends.contains(&"host") && !backends.contains(&"cuda"), "{backends:?}");
+    // Scripts hold the devices' numbers, so only those of newer back ends may follow the processor.
+    let older: Vec<_> = backends.iter().take_while(|name| !["hip", "vulkan"].contains(name)).collect();
+    assert!(older.ends_with(&[&"host"]) && !backends.contains(&"cuda"), "{backends:?}");
     let checked = bare("check k.json --no-compile --json").exits(0).says("typical GPU").json();
     assert_eq!(
         (&checked[0]["key"], &checked[0]["problem_size"], &checked[0]["configurations"]),
