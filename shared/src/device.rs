@@ -117,6 +117,13 @@ pub enum Attribute {
     WarpSize,
 }
 
+impl Attribute {
+    /// The limits of a block's three axes, in their order.
+    pub const BLOCK_SIDES: [Self; 3] = [Self::MaxBlockDimX, Self::MaxBlockDimY, Self::MaxBlockDimZ];
+    /// The limits of a grid's three axes, in their order.
+    pub const GRID_SIDES: [Self; 3] = [Self::MaxGridDimX, Self::MaxGridDimY, Self::MaxGridDimZ];
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Attributes(pub BTreeMap<Attribute, i64>);
 

@@ -10,8 +10,6 @@ use crate::space::{Count, Domain, Limit};
 pub const PLAIN_SHARED_BYTES: u32 = 48 << 10;
 /// From compute capability 8.0, CUDA keeps this much of a multiprocessor's shared memory for each block.
 const RESERVED_SHARED_BYTES: i64 = 1 << 10;
-const BLOCK_SIDES: [Attribute; 3] =
-    [Attribute::MaxBlockDimX, Attribute::MaxBlockDimY, Attribute::MaxBlockDimZ];
 
 impl Problem {
     /// The valid configurations on a device. Fails if there are none.
@@ -50,7 +48,7 @@ impl Launch {
             return Vec::new();
         }
         let mut limits = Vec::new();
-        for (side, attribute) in self.block.iter().zip(BLOCK_SIDES) {
+        for (side, attribute) in self.block.iter().zip(Attribute::BLOCK_SIDES) {
             let is_positive = Expr::Binary(Binary::Greater, side.clone().into(), Expr::from(0).into());
             limits.push(Limit { test: is_positive, breach: "a side of its block is below 1".into() });
             limits.extend(device.get(attribute).map(|most| Limit {

@@ -8,9 +8,6 @@ use tunefleet_shared::device::{Attribute, Attributes, BackendKind, Device, Devic
 use super::api::{Properties, Runtime};
 use crate::backends::{FoundDevice, host_name};
 
-const BLOCK_SIDES: [Attribute; 3] =
-    [Attribute::MaxBlockDimX, Attribute::MaxBlockDimY, Attribute::MaxBlockDimZ];
-const GRID_SIDES: [Attribute; 3] = [Attribute::MaxGridDimX, Attribute::MaxGridDimY, Attribute::MaxGridDimZ];
 /// The shared memory of a compute unit, all of which one block may use.
 const USUAL_SHARED_BYTES: i64 = 64 << 10;
 
@@ -38,8 +35,8 @@ fn describe(runtime: &Runtime, position: c_int) -> anyhow::Result<FoundDevice> {
         (Attribute::MultiprocessorCount, properties.multiProcessorCount.into()),
         (Attribute::WarpSize, properties.warpSize.into()),
     ]);
-    attributes.extend(BLOCK_SIDES.into_iter().zip(properties.maxThreadsDim.map(i64::from)));
-    attributes.extend(GRID_SIDES.into_iter().zip(properties.maxGridSize.map(i64::from)));
+    attributes.extend(Attribute::BLOCK_SIDES.into_iter().zip(properties.maxThreadsDim.map(i64::from)));
+    attributes.extend(Attribute::GRID_SIDES.into_iter().zip(properties.maxGridSize.map(i64::from)));
     // Code for plain `gfx90a` runs under any of the features that follow, as in `gfx90a:sramecc+:xnack-`.
     let architecture = text(&properties.gcnArchName).split(':').next().unwrap_or_default().to_owned();
     let name = class_name(&text(&properties.name), &architecture, properties.multiProcessorCount);

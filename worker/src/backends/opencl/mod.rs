@@ -132,9 +132,7 @@ fn describe(position: usize, platform: Platform, handle: Handle) -> Result<Found
         (Attribute::MaxSharedMemoryPerBlock, handle.local_mem_size()? as i64),
         (Attribute::MultiprocessorCount, handle.max_compute_units()?.into()),
     ]);
-    attributes.extend(
-        [Attribute::MaxBlockDimX, Attribute::MaxBlockDimY, Attribute::MaxBlockDimZ].into_iter().zip(items),
-    );
+    attributes.extend(Attribute::BLOCK_SIDES.into_iter().zip(items));
     attributes.extend(
         handle.wrap_size_nv().or(handle.wavefront_width_amd()).map(|size| (Attribute::WarpSize, size.into())),
     );

@@ -96,10 +96,8 @@ fn describe(instance: &Instance, position: usize, adapter: &Adapter) -> FoundDev
         (Attribute::MaxSharedMemoryPerBlock, limits.max_compute_shared_memory_size),
         (Attribute::WarpSize, subgroups.subgroup_size),
     ]);
-    let block_sides = [Attribute::MaxBlockDimX, Attribute::MaxBlockDimY, Attribute::MaxBlockDimZ];
-    let grid_sides = [Attribute::MaxGridDimX, Attribute::MaxGridDimY, Attribute::MaxGridDimZ];
-    attributes.extend(block_sides.into_iter().zip(limits.max_compute_work_group_size));
-    attributes.extend(grid_sides.into_iter().zip(limits.max_compute_work_group_count));
+    attributes.extend(Attribute::BLOCK_SIDES.into_iter().zip(limits.max_compute_work_group_size));
+    attributes.extend(Attribute::GRID_SIDES.into_iter().zip(limits.max_compute_work_group_count));
     let attributes = Attributes(attributes.into_iter().map(|(name, value)| (name, value.into())).collect());
 
     let text = |name: Result<&CStr, _>| name.unwrap_or_default().to_string_lossy().trim().to_owned();
