@@ -27,6 +27,19 @@ fn host_code_that_reads_past_an_array_or_overflows_is_passed_over() {
     assert_eq!(tune(&scratch, "")["winner"]["config"]["A"], 3);
 }
 
+/// With many threads on few cores, some were still starting when the executor forked, and the fork hung on their locks.
+#[test]
+#[ignore = "needs the libraries of AddressSanitizer and UBSan"]
+fn threads_that_are_still_starting_do_not_hang_a_configuration() {
+    let scratch = Scratch::new();
+    scratch.write("p.toml", timed_problem("[0, 1, 2, 3, 4, 5, 6, 7]"));
+    scratch.write("k.c", "float k(int* out) { volatile int stray = out[A > 0]; out[0] = 1; return 9 - A; }");
+    let mut command = scratch.command("tune p.toml --sanitize --json");
+    let ran = Ran::from(command.env("RAYON_NUM_THREADS", "32").output().unwrap()).exits(0);
+    assert_eq!(ran.stderr.matches("the sanitizer reports").count(), 7, "{}", ran.stderr);
+    assert_eq!(ran.json()[0]["winner"]["config"]["A"], 0);
+}
+
 mod gpu {
     use super::*;
 

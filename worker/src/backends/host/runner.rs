@@ -7,6 +7,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use rustix::process::{
@@ -14,10 +15,13 @@ use rustix::process::{
     waitpid,
 };
 use tunefleet_measure::Fault;
+use tunefleet_shared::trial::FailureKind;
 
 use super::function::STACK_BYTES;
 use crate::backends::faults::death_of_executor;
 
+/// The new process only has to start a thread, which takes this long on no machine that still works.
+const START_LIMIT: Duration = Duration::from_secs(60);
 /// Loading a library runs the constructors of its static variables, which may build large tables.
 const LOAD_LIMIT: Duration = Duration::from_secs(300);
 /// A helper that the user's code has forked keeps the socket open after a crash. So while no answer comes, the process
@@ -37,6 +41,7 @@ impl Runner {
     pub(super) fn start<Call: Fn() -> Result<f64, Fault>>(
         load: impl FnOnce() -> Result<Call, Fault> + Send,
     ) -> Result<Self, Fault> {
+        wait_for_thread_pool();
         let (socket, theirs) = UnixStream::pair()?;
         // SAFETY: the executor's other threads wait for work and hold no lock, and the child never returns.
         let process = match unsafe { libc::fork() } {
@@ -46,23 +51,31 @@ impl Runner {
         let Some(process) = process else { run_forked(theirs, load) };
         drop(theirs);
         let runner = Self { process, socket };
-        runner.answer(LOAD_LIMIT).map(|_| runner)
+        // The first answer comes before any code of the user's has run, so no configuration is to blame without it.
+        if let Err(fault) = runner.answer(START_LIMIT, || Fault::machine("it has not answered")) {
+            return Err(Fault::machine(format!("cannot start a process for host code: {fault:#}")));
+        }
+        let too_slow = || {
+            Fault::config(FailureKind::Timeout, format!("loading it took over {} s", LOAD_LIMIT.as_secs()))
+        };
+        runner.answer(LOAD_LIMIT, too_slow).map(|_| runner)
     }
 
     pub(super) fn call(&self, limit: Duration) -> Result<f64, Fault> {
         // If the process is gone, waiting for its answer says why.
         drop((&self.socket).write_all(&[0]));
-        self.answer(limit)
+        self.answer(limit, || Fault::timeout(limit))
     }
 
     pub(super) fn process(&self) -> Pid {
         self.process
     }
 
-    fn answer(&self, limit: Duration) -> Result<f64, Fault> {
+    /// `when_late` gives the fault for an answer that does not come within the limit.
+    fn answer(&self, limit: Duration, when_late: impl FnOnce() -> Fault) -> Result<f64, Fault> {
         match read_message(Awaited { runner: self, began: Instant::now(), limit }) {
             Ok(message) => rmp_serde::from_slice(&message).map_err(Fault::crashed)?,
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(Fault::timeout(limit)),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(when_late()),
             Err(_) => Err(self.status().map_or_else(Fault::from, death_of_executor)),
         }
     }
@@ -79,6 +92,14 @@ impl Runner {
         let ended = waitpid(Some(self.process), WaitOptions::empty())?;
         Ok(ExitStatus::from_raw(ended.map_or(0, |(_, status)| status.as_raw())))
     }
+}
+
+/// A thread takes locks while it starts: those of Rust's runtime and, under a sanitizer, those of the allocator. A fork
+/// at that moment inherits them locked, and hangs. The pool that unpacks arrays may be done with a small problem before
+/// all its threads have started, so this waits for them.
+fn wait_for_thread_pool() {
+    static HAS_STARTED: Once = Once::new();
+    HAS_STARTED.call_once(|| drop(rayon::broadcast(|_| ())));
 }
 
 impl Drop for Runner {
@@ -135,6 +156,7 @@ fn run_forked<Call: Fn() -> Result<f64, Fault>>(
     load: impl FnOnce() -> Result<Call, Fault> + Send,
 ) -> ! {
     let serve = || {
+        send(&socket, &Ok(0.0))?;
         let call = match load() {
             Ok(call) => call,
             Err(fault) => return send(&socket, &Err(fault)),
