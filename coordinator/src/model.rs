@@ -145,11 +145,11 @@ pub(crate) struct Enrolled {
     pub won: bool,
 }
 
-/// A study that may have work for a device.
+/// A job that may have work for a device.
 pub(crate) struct Offer {
-    pub study: StudyId,
     pub job: JobId,
     pub priority: i64,
+    /// When one of its studies that may have work last gave out a shard.
     pub served_ms: i64,
 }
 

@@ -43,7 +43,7 @@ use crate::error::Result;
 pub(crate) type Connection = sqlx::AnyConnection;
 pub(crate) type Transaction = sqlx::Transaction<'static, Any>;
 
-const MIGRATIONS: [(i64, &str, &str); 7] = [
+const MIGRATIONS: [(i64, &str, &str); 8] = [
     (1, "studies", include_str!("../../migrations/0001_studies.sql")),
     (2, "reach and costs", include_str!("../../migrations/0002_reach_and_costs.sql")),
     (3, "pools", include_str!("../../migrations/0003_pools.sql")),
@@ -51,6 +51,7 @@ const MIGRATIONS: [(i64, &str, &str); 7] = [
     (5, "evidence", include_str!("../../migrations/0005_evidence.sql")),
     (6, "channels", include_str!("../../migrations/0006_channels.sql")),
     (7, "findings", include_str!("../../migrations/0007_findings.sql")),
+    (8, "offers", include_str!("../../migrations/0008_offers.sql")),
 ];
 
 /// What differs between SQLite and PostgreSQL. The queries do not.

@@ -143,25 +143,32 @@ pub(crate) async fn screening_unserved_for(
         .collect())
 }
 
-/// The studies that may have work for a device, in the order of the jobs and their entries.
-pub(crate) async fn offers(db: &mut Connection, asker: &Asker, job: Option<JobId>) -> Result<Vec<Offer>> {
-    let sql = "SELECT s.id, s.job_id, j.priority, s.served_ms FROM studies s JOIN jobs j ON j.id = s.job_id
-        WHERE s.offers = 1 AND s.platform = $1 AND j.state = 'running' AND s.job_id = COALESCE($2, s.job_id)
-        AND s.reach <= $3
-        ORDER BY s.job_id, s.entry";
-    let rows = query_as(sql)
-        .bind(asker.platform.to_string())
-        .bind(job.map(|id| id.0))
-        .bind(asker.reach)
-        .fetch_all(db)
-        .await?;
-    let offer = |(study, job, priority, served_ms)| Offer {
-        study: StudyId(study),
-        job: JobId(job),
-        priority,
-        served_ms,
+/// The running jobs that may have work for a device. With `only`, no other job counts.
+pub(crate) async fn offers(db: &mut Connection, asker: &Asker, only: Option<JobId>) -> Result<Vec<Offer>> {
+    let sql = "SELECT j.id, j.priority, COALESCE((SELECT s.served_ms FROM studies s
+            WHERE s.offers = 1 AND s.job_id = j.id AND s.platform = $1 AND s.reach <= $3
+            ORDER BY s.served_ms DESC LIMIT 1), -1)
+        FROM jobs j WHERE j.state = 'running' AND j.id = COALESCE($2, j.id)";
+    let select = query_as(sql).bind(asker.platform.to_string()).bind(only.map(|id| id.0)).bind(asker.reach);
+    let offer = |(job, priority, served_ms)| {
+        (served_ms >= 0).then_some(Offer { job: JobId(job), priority, served_ms })
     };
-    Ok(rows.into_iter().map(offer).collect())
+    Ok(select.fetch_all(db).await?.into_iter().filter_map(offer).collect())
+}
+
+/// The next few of a job's studies that may have work for a device, from this entry on. Each comes with its entry.
+pub(crate) async fn offering(
+    db: &mut Connection,
+    asker: &Asker,
+    job: JobId,
+    first_entry: i64,
+) -> Result<Vec<(StudyId, i64)>> {
+    let sql =
+        "SELECT id, entry FROM studies WHERE offers = 1 AND job_id = $1 AND platform = $2 AND entry >= $3
+        AND reach <= $4 ORDER BY entry LIMIT 8";
+    let select =
+        query_as(sql).bind(job.0).bind(asker.platform.to_string()).bind(first_entry).bind(asker.reach);
+    Ok(select.fetch_all(db).await?.into_iter().map(|(study, entry)| (StudyId(study), entry)).collect())
 }
 
 pub(crate) fn status(job: JobId, id: StudyId, entry: usize, spec: Spec, progress: Progress) -> StudyStatus {

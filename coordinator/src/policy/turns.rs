@@ -1,20 +1,13 @@
 //! Whose turn it is.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
-use tunefleet_shared::wire::StudyId;
+use tunefleet_shared::wire::JobId;
 
 use crate::model::Offer;
 
-/// The highest priority first, and within it the job that was served longest ago. A job's own
-/// studies keep their order.
-pub(crate) fn order(mut offers: Vec<Offer>) -> Vec<StudyId> {
-    let mut served = HashMap::new();
-    for offer in &offers {
-        let last = served.entry(offer.job).or_insert(0);
-        *last = offer.served_ms.max(*last);
-    }
-    offers.sort_by_key(|offer| (Reverse(offer.priority), served[&offer.job]));
-    offers.into_iter().map(|offer| offer.study).collect()
+/// The highest priority goes first, within it the job that was served longest ago, and then the oldest.
+pub(crate) fn order(mut offers: Vec<Offer>) -> Vec<JobId> {
+    offers.sort_by_key(|offer| (Reverse(offer.priority), offer.served_ms, offer.job));
+    offers.into_iter().map(|offer| offer.job).collect()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tunefleet_shared::trial::{Millis, Outcome, Stage};
-use tunefleet_shared::wire::{Allocation, Brief, LeaseRequest, Shard, SlotId, StudyId};
+use tunefleet_shared::wire::{Allocation, Brief, JobId, LeaseRequest, Shard, SlotId, StudyId};
 
 use super::SyncedSearch;
 use super::study::Study;
@@ -63,8 +63,8 @@ impl Coordinator {
         allocation: Allocation,
     ) -> Result<Option<Shard>> {
         let offers = studies::offers(&mut *self.db.connection().await?, asker, request.job).await?;
-        for study in turns::order(offers) {
-            if let Some(shard) = self.lease_from(study, asker, request, allocation).await? {
+        for job in turns::order(offers) {
+            if let Some(shard) = self.lease_from_job(job, asker, request, allocation).await? {
                 return Ok(Some(shard));
             }
         }
@@ -77,6 +77,29 @@ impl Coordinator {
             return self.reissue(straggler, asker, allocation).await;
         }
         Ok(None)
+    }
+
+    /// Tries the job's studies in their order. The first usually has work, so they are fetched a few at a time.
+    async fn lease_from_job(
+        &self,
+        job: JobId,
+        asker: &Asker,
+        request: &LeaseRequest,
+        allocation: Allocation,
+    ) -> Result<Option<Shard>> {
+        let mut first_entry = 0;
+        loop {
+            let page = studies::offering(&mut *self.db.connection().await?, asker, job, first_entry).await?;
+            if page.is_empty() {
+                return Ok(None);
+            }
+            for (study, entry) in page {
+                if let Some(shard) = self.lease_from(study, asker, request, allocation).await? {
+                    return Ok(Some(shard));
+                }
+                first_entry = entry + 1;
+            }
+        }
     }
 
     async fn lease_from(

@@ -4,6 +4,8 @@ use crate::problem::ProblemSize;
 
 /// A choice is judged on at most this many of the candidates, which keeps its time linear in their number.
 const MAX_JUDGES: usize = 512;
+/// New sizes are looked for between pairs of at most this many tuned ones. All pairs would take cubic time.
+const MAX_PAIRED_SIZES: usize = 96;
 
 /// The base-2 logarithms of a size's axes.
 pub type LogSize = [f64; 3];
@@ -88,22 +90,25 @@ pub fn farthest_from(tuned: &[ProblemSize], count: usize) -> Vec<ProblemSize> {
             ((middle / steps[axis] as f64).round() as u64).max(1) * steps[axis]
         }))
     };
-    let pairs = tuned
-        .iter()
-        .enumerate()
-        .flat_map(|(at, first)| tuned[..at].iter().map(move |second| (first, second)));
-    let candidates: Vec<_> = pairs.map(halfway).map(|size| (size, logarithms(size))).collect();
-    let mut known: Vec<_> = tuned.iter().copied().map(logarithms).collect();
+    let ends =
+        Vec::from_iter(representatives(tuned, MAX_PAIRED_SIZES).into_iter().map(|position| tuned[position]));
+    let pairs =
+        ends.iter().enumerate().flat_map(|(at, first)| ends[..at].iter().map(move |second| (first, second)));
+    let known: Vec<_> = tuned.iter().copied().map(logarithms).collect();
+    // Each candidate has its squared distance from the nearest size that is tuned or chosen.
+    let with_gap = |size: ProblemSize| {
+        let point = logarithms(size);
+        (size, known.iter().map(|&other| squared_distance(other, point)).fold(f64::INFINITY, f64::min))
+    };
+    let mut candidates: Vec<_> = pairs.map(halfway).map(with_gap).collect();
     let mut farthest = Vec::new();
     while farthest.len() < count {
-        let gap = |point: LogSize| {
-            known.iter().map(|&own| squared_distance(own, point)).fold(f64::INFINITY, f64::min)
-        };
-        let gaps =
-            candidates.iter().map(|&(size, point)| (gap(point), size, point)).filter(|(gap, ..)| *gap > 0.0);
-        let Some((_, size, point)) = gaps.max_by(|a, b| a.0.total_cmp(&b.0)) else { break };
-        farthest.push(size);
-        known.push(point);
+        let untuned = candidates.iter().filter(|(_, gap)| *gap > 0.0);
+        let Some(&(chosen, _)) = untuned.max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
+        farthest.push(chosen);
+        for (size, gap) in &mut candidates {
+            *gap = gap.min(squared_distance(logarithms(*size), logarithms(chosen)));
+        }
     }
     farthest
 }
