@@ -14,7 +14,7 @@ from tunefleet._session import Session
 
 
 class Wisdom:
-    """The records and selectors of a folder, or of a release of a fleet's channel, as they are now.
+    """The records and selectors of a folder, of one wisdom file, or of a release of a fleet's channel, as they are now.
 
     `release` is a number, `latest`, or `@` and a tag.
     """

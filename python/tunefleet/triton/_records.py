@@ -54,9 +54,10 @@ class Record:
 
     def look_up(self, space: Space) -> tuple[Row | None, bool]:
         """The configuration that the wisdom gives, and whether that was tuned for this very size and device."""
-        if not self.folder.is_dir() or not any(self.folder.glob("*.wisdom")):
+        path = self.folder / f"{self.key}.wisdom"
+        if not path.is_file():
             return None, False
-        wisdom = Wisdom(self.folder)
+        wisdom = Wisdom(path)
         row = space.row_of_record(wisdom.choose(self.key, self.device, self.size))
         return row, row is not None and wisdom._native.is_tuned(self.key, self.device, self.size)
 

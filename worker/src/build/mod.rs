@@ -296,12 +296,18 @@ impl CompilePool {
             let files = sources.files.clone();
             tokio::task::spawn_blocking(move || keys.fingerprint(&files)).await?
         };
-        let fingerprint =
-            self.fingerprints.get_or_insert_async(&(sources.digest, kind, environment), read_headers).await?;
+        let of_machine = match surveyed {
+            Some(environment) => environment,
+            None => {
+                self.fingerprints
+                    .get_or_insert_async(&(sources.digest, kind, environment), read_headers)
+                    .await?
+            }
+        };
         let parts = (
             cache::VERSION,
             backend.compiler_versions()?,
-            surveyed.unwrap_or(fingerprint),
+            of_machine,
             sources.digest,
             keys.describe(build, target)?,
         );
