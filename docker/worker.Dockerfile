@@ -3,9 +3,9 @@
 ARG BASE=debian:trixie-slim
 
 FROM ${BASE} AS cuda
-# NVIDIA's packages of NVRTC and the headers. The host's driver must be of this major version, or later.
+# NVIDIA's packages of NVRTC, the headers and CUPTI. The host's driver must be of this major version, or later.
 # CUDA 13 serves no GPU before Turing. For a P100 or a V100, name the packages of CUDA 12, which end in -cu12.
-ARG CUDA="nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85"
+ARG CUDA="nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85 nvidia-cuda-cupti==13.0.85"
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates python3-pip \
     && pip3 install --no-cache-dir --target /opt/cuda/lib/python3/site-packages ${CUDA} \
     && find /opt/cuda \( -name '*.alt.so*' -o -name '*.a' \) -delete

@@ -99,6 +99,8 @@ pub(crate) struct Progress {
     pub default_was_skipped: bool,
     /// The finals, with their winner first, while that runs under the sanitizers.
     pub awaiting_sanitizers: Option<Vec<Trial>>,
+    /// The finals, with their winner first, while that is profiled.
+    pub awaiting_profile: Option<Vec<Trial>>,
     /// How many would-be winners the sanitizers have rejected.
     pub sanitizer_rejections: usize,
     pub verdict: Option<Verdict>,

@@ -12,6 +12,8 @@ use crate::Unavailable;
 
 /// Library folders below the root of a toolkit, a conda environment, a Python package or Debian.
 const LIBRARY_DIRS: [&str; 4] = ["lib64", "lib", "targets/*-linux/lib", "lib/*-linux-gnu"];
+/// Where CUPTI is, from NVRTC's folder or one above it: beside NVRTC, among a toolkit's extras, or in a Python package.
+const CUPTI_DIRS: [&str; 3] = ["", "extras/CUPTI/lib64", "cuda_cupti/lib"];
 /// NVIDIA's Python packages, below the root of an environment.
 const PYTHON_PACKAGES: &str = "lib/python3*/site-packages/nvidia/cu*";
 
@@ -88,6 +90,19 @@ impl Toolkit {
         beside.into_iter().flatten().map(|dir| dir.join("libcudadevrt.a")).find(|path| path.is_file()).ok_or_else(|| {
         Unavailable("relocatable code needs libcudadevrt.a, which is not beside NVRTC; install the whole CUDA toolkit".into())
     })
+    }
+
+    /// CUPTI, the library that reads hardware counters. One on `LD_LIBRARY_PATH` goes before the toolkit's own.
+    pub fn cupti(&self) -> Result<PathBuf, Unavailable> {
+        let on_path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        let near_nvrtc = self.library.ancestors().skip(1).take(4);
+        let of_toolkit = near_nvrtc.flat_map(|folder| CUPTI_DIRS.map(|dir| folder.join(dir)));
+        let mut dirs = env::split_paths(&on_path).filter(|dir| !dir.as_os_str().is_empty()).chain(of_toolkit);
+        dirs.find_map(|dir| matches(&dir, "libcupti.so.*").last()).ok_or_else(|| {
+            let advice =
+                "install it with `pip install nvidia-cuda-cupti`, or add its folder to LD_LIBRARY_PATH";
+            Unavailable(format!("CUPTI (libcupti.so) is not beside NVRTC; {advice}"))
+        })
     }
 
     /// The library that NVRTC opens by name, and would not find outside the loader's path.

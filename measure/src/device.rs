@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
+use tunefleet_shared::counters::Counters;
 use tunefleet_shared::problem::{Buffer, Passed, Tolerance};
 use tunefleet_shared::trial::{Millis, Resources, Sensors};
 
@@ -132,6 +133,14 @@ pub trait Loaded {
 
     fn resources(&self) -> Option<Resources> {
         None
+    }
+
+    /// Runs all its launches, and reads these hardware counters. Unless a kernel is seen to crash, what goes wrong here
+    /// is the machine's fault, since a profiler can make a good launch fail.
+    fn count(&self, _counters: &[String]) -> Result<Counters, Fault> {
+        Ok(Counters::missing(
+            "counters are read only with CUDA, and only for kernels that tunefleet launches itself",
+        ))
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 use tunefleet_shared::trial::Trial;
 use tunefleet_shared::wire::{Search, StudyStatus};
-use tunefleet_tuner::results::json::{outcome, study_trial};
+use tunefleet_tuner::results::json::{outcome, profile, study_trial};
 
 pub(crate) fn study(study: &StudyStatus) -> Json {
     let trial = |trial: &Trial| study_trial(study, trial);
@@ -19,6 +19,8 @@ pub(crate) fn study(study: &StudyStatus) -> Json {
         "winner": study.finals().map(|finals| trial(&finals.winner)),
         "finalists": Vec::from_iter(study.finals().iter().flat_map(|finals| &finals.others).map(trial)),
         "default": study.tally.default.as_ref().map(outcome),
+        "profile": profile(study),
+        "why_counters_are_missing": study.tally.why_counters_are_missing,
         "error": study.error(),
     })
 }

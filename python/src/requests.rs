@@ -97,6 +97,9 @@ pub(crate) struct Options {
     maximize: bool,
     remeasure: bool,
     sanitize: bool,
+    counters: Vec<String>,
+    count_only_finalists: bool,
+    profile: bool,
     priors: Vec<PathBuf>,
     default_is_reference: bool,
     checker_socket: Option<PathBuf>,
@@ -112,6 +115,7 @@ impl Options {
         let name = self.objective.clone().or(self.maximize.then(|| "time".into()));
         ReadOptions {
             goal: name.map(|name| Goal { name, maximize: self.maximize }),
+            counters: self.counters.clone(),
             default_is_reference: self.default_is_reference,
             checker_socket: self.checker_socket.clone(),
             ..ReadOptions::default()
@@ -144,6 +148,8 @@ impl Options {
             protocol: self.protocol(),
             remeasure: self.remeasure,
             sanitize: self.sanitize,
+            counts_only_finalists: self.count_only_finalists,
+            profile: self.profile,
             priors: self.priors.clone(),
             ..JobOptions::default()
         }

@@ -42,6 +42,9 @@ class Options(TypedDict, total=False):
     maximize: bool
     remeasure: bool
     sanitize: bool
+    counters: Sequence[str]
+    count_only_finalists: bool
+    profile: bool
     priors: Sequence[FilePath]
     default_is_reference: bool
     devices: Sequence[str]
@@ -87,6 +90,8 @@ def follow(
     for document in documents:
         trials = [trial for _, trial in trials_after(coordinator, document["id"], 0, metrics_of(document))]
         studies.append(read_study(document, trials, metrics_of(document)))
+        if reason := document["why_counters_are_missing"]:
+            warn(f"{document['key']} on {document['device']}: counters are missing: {reason}")
     results = Results(studies, lambda path: write_report(documents[0]["job"], path))
     if session.was_interrupted:
         raise Interrupted(results)

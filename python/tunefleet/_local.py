@@ -88,7 +88,7 @@ def run(
     """
     import numpy as np
 
-    refuse_others("run", options, MEASURING_OPTIONS)
+    refuse_others("run", options, MEASURING_OPTIONS | {"counters"})
     session = Session()
     assignments = ",".join(f"{name}={value}" for name, value in (config or {}).items())
     with (

@@ -63,9 +63,12 @@ class Symbol:
         raise TypeError("it looks a value up")
 
 
-def trace(objective: str, metrics: Mapping[str, str | MetricFunction], parameters: Iterable[str]) -> str:
-    """The expression of the metric `objective`, with the functions before it written out."""
-    known: dict[str, Any] = {name: Symbol(name) for name in [*parameters, "time", "energy"]}
+def trace(objective: str, metrics: Mapping[str, str | MetricFunction], names: Iterable[str]) -> str:
+    """The expression of the metric `objective`, with the functions before it written out.
+
+    `names` has those of the parameters and of the counters.
+    """
+    known: dict[str, Any] = {name: Symbol(name) for name in [*names, "time", "energy"]}
     for name, metric in metrics.items():
         try:
             known[name] = Symbol(f"({metric})" if isinstance(metric, str) else text_of(metric(known)))

@@ -158,7 +158,8 @@ class Problem:
     def _request(self, objective: str | None) -> Json:
         metrics = {name: metric for name, metric in self._metrics.items() if isinstance(metric, str)}
         if objective is not None and callable(self._metrics.get(objective)):
-            metrics[objective] = trace(objective, self._metrics, self._settings["parameters"])
+            names = [*self._settings["parameters"], *self._settings.get("counters", {})]
+            metrics[objective] = trace(objective, self._metrics, names)
         return {"memory": {"key": self.key, "settings": {**self._settings, "metrics": metrics}, "texts": self._texts}}
 
 

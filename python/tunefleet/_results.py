@@ -30,7 +30,7 @@ class Trial:
             told `invalid`, or `skipped` if no machine could build it.
         time_ms: The median time of a launch, if it ran.
         verified: Whether every output matched a reference that an idle kernel would not have matched.
-        details: What else was recorded, such as `registers`, `energy_j` or `output_error`.
+        details: What else was recorded, such as `registers`, `energy_j`, `output_error` or `counters`.
     """
 
     config: dict[str, Any]
@@ -77,6 +77,8 @@ class Study:
         winner: As it was measured in the finals. None if `error` says why there is none, or if it was interrupted.
         speedup: Of the winner over the default configuration, if that ran.
         trials: In the order in which they were measured.
+        profile: With the option `profile`: the `verdict` that says what bounds the winner, and the figures of the
+            `winner` and of the `default`.
     """
 
     key: str
@@ -88,6 +90,7 @@ class Study:
     speedup: float | None
     error: str | None
     trials: list[Trial] = field(repr=False)
+    profile: dict[str, Any] | None = field(default=None, repr=False)
 
 
 def read_study(document: Json, trials: list[Trial], metrics: Metrics) -> Study:
@@ -105,6 +108,7 @@ def read_study(document: Json, trials: list[Trial], metrics: Metrics) -> Study:
         speedup=default_ms / winner.time_ms if default_ms and winner and winner.time_ms else None,
         error=document["error"],
         trials=[next((failure for failure in failures if failure.config == trial.config), trial) for trial in trials],
+        profile=document["profile"],
     )
 
 

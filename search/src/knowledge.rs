@@ -1,6 +1,6 @@
 //! What a strategy may look at.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use rand::SeedableRng;
@@ -19,6 +19,8 @@ pub(crate) struct Knowledge {
     pub results: Vec<Observation>,
     /// The results of each other study that steers this one. Their points need not be valid here.
     pub hints: Arc<Vec<Vec<Observation>>>,
+    /// What was measured of each result besides its cost. Only the strategy `counters` has any.
+    pub figures: HashMap<Point, Vec<Option<f64>>>,
 }
 
 impl Knowledge {
@@ -29,6 +31,7 @@ impl Knowledge {
             pending: BTreeSet::new(),
             results: Vec::new(),
             hints: Arc::default(),
+            figures: HashMap::new(),
         }
     }
 

@@ -112,6 +112,10 @@ fn fits(search: &Search, space: u128, left: u128, spent: Millis, pace: Millis) -
         && in_time
 }
 
+fn has_model(strategy: StrategyName) -> bool {
+    matches!(strategy, StrategyName::Auto | StrategyName::Bayes | StrategyName::Counters)
+}
+
 fn strategy(Outset { search, block_parameters, .. }: &Outset, domain: &Domain) -> Box<dyn Strategy> {
     let (seed, space) = (search.seed, domain.count().configurations);
     match search.strategy {
@@ -119,7 +123,9 @@ fn strategy(Outset { search, block_parameters, .. }: &Outset, domain: &Domain) -
         StrategyName::Exhaustive => Box::new(Sweep::in_order()),
         StrategyName::Random => Box::new(Sweep::shuffled(domain, seed)),
         _ if fits(search, space, space, Millis(0.0), FIRST_PACE) => Box::new(Sweep::shuffled(domain, seed)),
-        StrategyName::Auto | StrategyName::Bayes => Box::new(Model::new(domain, seed)),
+        StrategyName::Auto | StrategyName::Bayes | StrategyName::Counters => {
+            Box::new(Model::new(domain, seed))
+        }
         StrategyName::Block => Box::new(Block::new(domain, block_parameters, seed)),
         StrategyName::Genetic => Box::new(Heuristic::new(domain, seed, Genetic::default())),
         StrategyName::Annealing => Box::new(Heuristic::new(domain, seed, Annealing::default())),
@@ -131,8 +137,7 @@ impl Searcher {
     pub fn new(outset: Outset, domain: Arc<Domain>) -> Self {
         let strategy = strategy(&outset, &domain);
         let groups = Groups::of(&domain).filter(|_| outset.search.searcher_timeout_ms.is_none());
-        let is_modelled =
-            strategy.learns() && matches!(outset.search.strategy, StrategyName::Auto | StrategyName::Bayes);
+        let is_modelled = strategy.learns() && has_model(outset.search.strategy);
         // Which group a search has reached is read from its proposals, so with groups only the default goes first.
         let first = outset.first.iter().take(if groups.is_none() { usize::MAX } else { 1 });
         let mut first: Vec<_> = first.rev().filter_map(|config| domain.point(config)).collect();
@@ -161,7 +166,7 @@ impl Searcher {
 
     /// Whether [`Searcher::tell_hints`] can make a difference.
     pub fn takes_hints(&self) -> bool {
-        self.learns() && matches!(self.outset.search.strategy, StrategyName::Auto | StrategyName::Bayes)
+        self.learns() && has_model(self.outset.search.strategy)
     }
 
     /// Results from other devices, sizes or tools, in the place of any that it was told before.
@@ -197,6 +202,16 @@ impl Searcher {
         self.groups.iter_mut().for_each(|groups| groups.results.push((point.clone(), cost)));
         if self.groups.is_none() || self.knowledge.domain.contains(&point) {
             self.knowledge.results.push((point, cost));
+        }
+    }
+
+    /// What else was measured of a configuration, such as counters, in the same order for all. It must be told along
+    /// with the configuration's result. Only the strategy `counters` uses it.
+    pub fn tell_figures(&mut self, config: &Config, figures: Vec<Option<f64>>) {
+        if self.outset.search.strategy == StrategyName::Counters
+            && let Some(point) = self.knowledge.domain.locate(config)
+        {
+            self.knowledge.figures.insert(point, figures);
         }
     }
 

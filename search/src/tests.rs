@@ -5,7 +5,9 @@ use tunefleet_shared::problem::Problem;
 use tunefleet_shared::space::{Parameter, Space};
 
 use super::*;
-use tunefleet_shared::wire::StrategyName::{Annealing, Auto, Bayes, Block, Exhaustive, Genetic, Pso, Random};
+use tunefleet_shared::wire::StrategyName::{
+    Annealing, Auto, Bayes, Block, Counters, Exhaustive, Genetic, Pso, Random,
+};
 
 /// Four parameters of 0 to 5. The default is all ones, and the best is all fours.
 fn searcher_with(search: Search, change: impl FnOnce(&mut Space)) -> Searcher {
@@ -148,4 +150,34 @@ fn groups_are_tuned_one_after_another_and_share_the_budget() {
         assert_eq!(run(&mut rebuilt, usize::MAX), results[told..]);
     }
     assert_eq!(run(&mut new(Some(30)), usize::MAX).len(), 10 + 5 + 5);
+}
+
+/// The cost is that of the slower of two units, whose loads are known once a configuration has run. A third figure is
+/// constant.
+fn run_with_figures(searcher: &mut Searcher, told: &[Config], limit: usize) -> Vec<(Config, f64)> {
+    let mut results = Vec::new();
+    let mut batch = told.to_vec();
+    while results.len() < limit {
+        for config in batch {
+            let distance = |slot: usize| (config.0[slot].to_float().unwrap() - 4.0).abs();
+            let loads = [distance(0) + distance(1), distance(2) + distance(3)];
+            let cost = 1.0 + loads[0].max(loads[1]);
+            searcher.tell_proposed(&config);
+            searcher.tell_result(&config, Some(cost));
+            searcher.tell_figures(&config, vec![Some(loads[0]), Some(-loads[1]), Some(7.0), None]);
+            results.push((config, cost));
+        }
+        batch = if results.len() < limit { searcher.ask(2).configs } else { Vec::new() };
+    }
+    results
+}
+
+#[test]
+fn figures_steer_only_the_strategy_counters_which_can_be_rebuilt_too() {
+    let configs = |results: Vec<(Config, f64)>| Vec::from_iter(results.into_iter().map(|(config, _)| config));
+    let guided = run_with_figures(&mut searcher(Counters, 5), &[], 60);
+    assert!(guided.iter().any(|(_, cost)| *cost == 1.0));
+    let guided = configs(guided);
+    assert_ne!(guided, configs(run_with_figures(&mut searcher(Bayes, 5), &[], 60)));
+    assert_eq!(guided, configs(run_with_figures(&mut searcher(Counters, 5), &guided[..26], 60)));
 }

@@ -39,6 +39,23 @@ pub enum BackendKind {
     Vulkan,
 }
 
+impl BackendKind {
+    /// Whether it can measure energy, and start a launch with a cold cache.
+    pub fn has_energy_and_cold_cache(self) -> bool {
+        match self {
+            Self::Cuda => true,
+            Self::Replay | Self::Opencl | Self::Host | Self::Hip | Self::Vulkan => false,
+        }
+    }
+
+    pub fn has_sanitizers(self) -> bool {
+        match self {
+            Self::Cuda | Self::Host => true,
+            Self::Replay | Self::Opencl | Self::Hip | Self::Vulkan => false,
+        }
+    }
+}
+
 /// How much a worker can and may run. Each includes those before it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]

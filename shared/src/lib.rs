@@ -6,6 +6,7 @@
 
 pub mod annotations;
 pub mod capture;
+pub mod counters;
 mod data_file;
 pub mod device;
 mod digest;
@@ -19,6 +20,7 @@ pub mod npy;
 pub mod problem;
 #[cfg(feature = "problem-files")]
 pub mod problem_file;
+pub mod profile;
 pub mod recording;
 pub mod selector;
 pub mod sources;

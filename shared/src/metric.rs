@@ -1,8 +1,11 @@
 //! Figures that a user derives from a measurement, such as GFLOP/s.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::counters::{self, Counters};
 use crate::device::Attributes;
 use crate::expr::{Expr, Scope};
 use crate::problem::{Problem, ProblemSize};
@@ -12,6 +15,8 @@ use crate::{Invalid, Value, unknown};
 
 /// What a metric reads besides the parameters: the milliseconds and the joules of one launch.
 pub(crate) const MEASURED: [&str; 2] = ["time", "energy"];
+/// In a formula, a hardware counter is a parameter whose name has this in front. No real parameter's name has a space.
+const COUNTER_PREFIX: &str = "counter ";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Metric {
@@ -29,19 +34,44 @@ pub struct Setting<'a> {
 }
 
 impl Metric {
+    /// The metric whose value is that of a hardware counter.
+    pub fn of_counter(name: &str, counter: &str) -> Result<Self, Invalid> {
+        counters::check_name(counter)?;
+        Ok(Self { name: name.into(), formula: Expr::Parameter(format!("{COUNTER_PREFIX}{counter}")) })
+    }
+
+    /// The hardware counters that any of these metrics reads, each once.
+    pub fn counters<'a>(metrics: impl IntoIterator<Item = &'a Self>) -> Vec<String> {
+        let mut names = BTreeSet::new();
+        for metric in metrics {
+            metric.formula.walk(&mut |node| {
+                if let Expr::Parameter(name) = node {
+                    names.extend(name.strip_prefix(COUNTER_PREFIX).map(String::from));
+                }
+            });
+        }
+        names.into_iter().collect()
+    }
+
     /// `None` where it cannot be computed.
     pub fn value(&self, setting: Setting<'_>, config: &Config, outcome: &Outcome) -> Option<f64> {
         let timing = outcome.timing()?;
-        self.values(setting, config, [(timing.median().0, timing.energy())])?.pop()
+        self.values(setting, config, &timing.counters, [(timing.median().0, timing.energy())])?.pop()
     }
 
+    /// A value for each time and energy in `measured`.
     fn values(
         &self,
         setting: Setting<'_>,
         config: &Config,
+        counters: &Counters,
         measured: impl IntoIterator<Item = (f64, Option<f64>)>,
     ) -> Option<Vec<f64>> {
-        let names = MEASURED.into_iter().chain(setting.parameters.iter().map(String::as_str));
+        let counter_names =
+            Vec::from_iter(counters.values.keys().map(|name| format!("{COUNTER_PREFIX}{name}")));
+        let counter_values = Vec::from_iter(counters.values.values().copied().map(Value::Float));
+        let names =
+            MEASURED.into_iter().chain(setting.parameters.iter().chain(&counter_names).map(String::as_str));
         let parameters = &names.map(Parameter::named).collect::<Vec<_>>();
         let formula =
             self.formula.bind(Scope { parameters, size: setting.size, device: setting.device }).ok()?;
@@ -49,7 +79,7 @@ impl Metric {
             // No arithmetic takes text, so a formula that needs the energy has no value without it.
             let measured = [Value::Float(time), energy.map_or("".into(), Value::Float)];
             formula
-                .evaluate(&[&measured, &config.0[..]].concat())
+                .evaluate(&[&measured, &config.0[..], &counter_values[..]].concat())
                 .ok()?
                 .to_float()
                 .ok()
@@ -104,10 +134,11 @@ impl Objective {
             metric.values(
                 setting,
                 config,
+                &timing.counters,
                 timing.energy_j.iter().map(|&energy| (timing.median().0, Some(energy))),
             )
         } else {
-            metric.values(setting, config, times.map(|time| (time, None)))
+            metric.values(setting, config, &timing.counters, times.map(|time| (time, None)))
         };
         values.into_iter().flatten().map(|value| if *maximize { -value } else { value }).collect()
     }

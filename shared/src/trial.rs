@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use utoipa::ToSchema;
 
+use crate::counters::Counters;
 use crate::space::Config;
 use crate::{Estimate, is_default};
 
@@ -183,6 +184,12 @@ pub struct Timing {
     /// When its binaries were first built.
     #[serde(default, skip_serializing_if = "is_default")]
     pub compile_ms: Option<Millis>,
+    /// They are read in a launch of their own, after the samples.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub counters: Counters,
+    /// Whether it has had the run that reads the counters of a profile, whatever came of that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub profiled: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]

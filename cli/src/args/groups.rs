@@ -107,6 +107,15 @@ pub(crate) struct SearchArgs {
     /// Pass over a winner in which compute-sanitizer, or AddressSanitizer and UBSan for host code, find an error
     #[arg(long)]
     sanitize: bool,
+    /// Read a hardware counter as a metric, such as dram__bytes_read.sum; repeatable (CUDA)
+    #[arg(long = "counter", value_name = "[NAME=]COUNTER", help_heading = "Profiling")]
+    counters: Vec<String>,
+    /// Read the counters only in the finals, and not for every trial
+    #[arg(long, help_heading = "Profiling")]
+    count_only_finalists: bool,
+    /// Say what bounds each winner, and compare its use of the GPU with the default's (CUDA)
+    #[arg(long, help_heading = "Profiling")]
+    profile: bool,
     /// Keep these parameters at these values, and tune the others
     #[arg(long, value_name = "NAME=VALUE,...")]
     pub pin: Vec<String>,
@@ -149,6 +158,7 @@ impl SearchArgs {
         JobOptions {
             reading: ReadOptions {
                 goal: minimize.or(maximize),
+                counters: self.counters.clone(),
                 ..paths.read_options(checking.checking(), &self.pin)
             },
             search,
@@ -156,6 +166,8 @@ impl SearchArgs {
             remeasure: self.remeasure,
             sanitize: self.sanitize,
             force: false,
+            counts_only_finalists: self.count_only_finalists,
+            profile: self.profile,
             priors: self.prior.clone(),
             max_sizes: self.max_sizes,
         }

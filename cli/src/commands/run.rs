@@ -74,6 +74,9 @@ fn timing_lines(timing: &Timing) -> Vec<String> {
         ));
     }
     lines.extend(timing.energy().map(|joules| format!("energy:  {joules:.4e} J")));
+    lines.extend(
+        timing.counters.why_missing.as_ref().map(|why| format!("warning: counters are missing: {why}")),
+    );
     lines.extend(timing.disturbed.as_ref().map(|why| format!("warning: {why}")));
     lines
 }

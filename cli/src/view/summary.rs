@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value as Json, json};
 use tunefleet_shared::counted;
 use tunefleet_shared::metric::Objective;
+use tunefleet_shared::profile::Profile;
 use tunefleet_shared::trial::{Millis, Outcome, Trial};
 use tunefleet_shared::wire::{
     Delivery, ErrorFrontPoint, FrontPoint, JobStatus, JobSummary, StudyStatus, Trend, Verdict, Withheld,
@@ -12,7 +13,7 @@ use tunefleet_shared::wire::{
 use tunefleet_shared::wisdom::Merge;
 use tunefleet_tuner::results;
 
-use super::{Output, metrics_text, say, table, title, warn};
+use super::{Output, metrics_text, or_dash, say, table, title, warn};
 use crate::exit::Exit;
 
 /// A search that has seen less than this share of a space often ends far from its best, however settled it looks.
@@ -99,7 +100,18 @@ pub(crate) fn verdict(studies: &[StudyStatus]) -> Result<(), Exit> {
 fn winners(studies: &[StudyStatus]) -> String {
     let header =
         ["key", "size", "device", "trials", "default", "winner", "speed-up", "output", "configuration"];
-    table(header, studies.iter().map(row))
+    let profiles = studies.iter().filter_map(profile);
+    Vec::from_iter([table(header, studies.iter().map(row))].into_iter().chain(profiles)).join("\n\n")
+}
+
+/// The winner's profile beside the default's, and under them what bounds the winner.
+fn profile(study: &StudyStatus) -> Option<String> {
+    let (winner, default) = study.profiles()?;
+    let of_default = default.as_ref().map(Profile::figures).unwrap_or_default();
+    let rows = winner.figures().into_iter().zip(of_default);
+    let rows =
+        rows.map(|((figure, winners), (_, defaults))| [figure.into(), or_dash(winners), or_dash(defaults)]);
+    Some(format!("{}\n{}", table([&title(study), "winner", "default"], rows), winner.verdict()))
 }
 
 /// Unless `is_written`, the deliveries only say what would have happened.
@@ -194,6 +206,9 @@ fn remarks(study: &StudyStatus) {
             "{name}: {} configurations could not be built, and have no trial: {reason}",
             tally.skipped
         ));
+    }
+    if let Some(reason) = &tally.why_counters_are_missing {
+        warn(format_args!("{name}: counters are missing: {reason}"));
     }
     if tally.reused > 0 {
         say(format_args!(
@@ -348,6 +363,8 @@ fn document(study: &StudyStatus, is_written: bool) -> Json {
         "still_improving": study.was_improving(),
         "front": study.tally.front.iter().map(on_front).collect::<Json>(),
         "error_front": study.tally.error_front.iter().map(on_error_front).collect::<Json>(),
+        "profile": results::json::profile(study),
+        "why_counters_are_missing": study.tally.why_counters_are_missing,
         "wisdom": wisdom.map(|delivery| &delivery.file),
         "error": study.error(),
     })

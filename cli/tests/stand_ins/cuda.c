@@ -57,7 +57,8 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
     return 0;
 }
 
-int cuDevicePrimaryCtxRetain(void **context, int device) {
+// cuda_launches.c replaces this one.
+__attribute__((weak)) int cuDevicePrimaryCtxRetain(void **context, int device) {
     return NO_CONTEXT;
 }
 

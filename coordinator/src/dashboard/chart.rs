@@ -15,6 +15,9 @@ const GRID: RGBColor = RGBColor(0xE0, 0xE4, 0xEA);
 const MAIN: RGBColor = RGBColor(0x1D, 0x63, 0xC9);
 const ACCENT: RGBColor = RGBColor(0xB4, 0x53, 0x09);
 
+/// Values that span more than this factor would leave the low ones in a heap on a linear axis.
+const LOGARITHMIC_RATIO: f64 = 12.0;
+
 pub(super) type Point = (f64, f64);
 
 #[derive(Clone)]
@@ -28,12 +31,22 @@ pub(super) struct Axis {
 impl Axis {
     /// An axis that spans these values. It is logarithmic if they are positive and far apart.
     pub(super) fn around(title: &str, values: impl IntoIterator<Item = f64>) -> Self {
+        Self::spanning(title, values, LOGARITHMIC_RATIO)
+    }
+
+    /// Like [`Axis::around`], but logarithmic however close the values are.
+    pub(super) fn logarithmic_around(title: &str, values: impl IntoIterator<Item = f64>) -> Self {
+        Self::spanning(title, values, 1.0)
+    }
+
+    /// It is logarithmic if the values are positive, and the highest is over `ratio` times the lowest.
+    fn spanning(title: &str, values: impl IntoIterator<Item = f64>, ratio: f64) -> Self {
         let values = values.into_iter().filter(|value| value.abs() < 1e100);
         let [low, high] = values
             .map(|value| [value; 2])
             .reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
             .unwrap_or([0.0, 1.0]);
-        if low > 1e-100 && high > 12.0 * low {
+        if low > 1e-100 && high > ratio * low {
             let margin = (high / low).powf(0.04);
             return Self::logarithmic(title, [low / margin, high * margin]);
         }

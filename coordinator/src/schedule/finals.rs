@@ -37,6 +37,12 @@ impl Study<'_> {
         if let Some(finals) = self.progress.awaiting_sanitizers.take() {
             return self.take_sanitized(finals, field.remove(0), &report.device).await;
         }
+        if let Some(finals) = self.progress.awaiting_profile.take() {
+            return self.take_profiles(finals, field, &report.device).await;
+        }
+        if self.check_counters(&field, Stage::Finals).await? {
+            return Ok(());
+        }
         let rechecked = self.progress.finals_to_recheck.take();
         let can_recheck = rechecked.is_none() && self.has_peer(&report.device).await?;
         if let Some((first_device, first_field)) = rechecked {
@@ -126,6 +132,11 @@ impl Study<'_> {
                     && winner.outcome.timing().is_some_and(|timing| !timing.sanitized)
                 {
                     return self.start_sanitizing(winner, field).await;
+                }
+                if self.plan.spec.settings.profile
+                    && winner.outcome.timing().is_some_and(|timing| !timing.profiled)
+                {
+                    return self.start_profiling(winner, field).await;
                 }
                 field.append(&mut self.progress.disqualified);
                 let date = format!("{:.0}", jiff::Timestamp::now());

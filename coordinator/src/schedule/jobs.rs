@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use tunefleet_shared::Digest;
 use tunefleet_shared::device::{BackendKind, Needs, Reach};
-use tunefleet_shared::metric::Objective;
+use tunefleet_shared::metric::{Metric, Objective};
 use tunefleet_shared::problem::Problem;
 use tunefleet_shared::trial::{MAX_SAMPLES, Protocol};
 use tunefleet_shared::wire::*;
@@ -30,10 +30,18 @@ pub(super) fn needs(problem: &Problem, protocol: Protocol) -> Needs {
     }
 }
 
-/// Whether a job asks for something that HIP lacks, so that a kernel in both CUDA and HIP runs only as CUDA.
-fn is_only_for_cuda(submission: &Submission) -> bool {
-    let JobSettings { protocol, sanitize, .. } = submission.settings;
-    protocol.energy || protocol.flush_l2 || sanitize
+/// Whether a back end has all that a job's settings ask for.
+fn suits(backend: BackendKind, settings: JobSettings) -> bool {
+    let JobSettings { protocol, sanitize, .. } = settings;
+    (backend.has_energy_and_cold_cache() || !(protocol.energy || protocol.flush_l2))
+        && (backend.has_sanitizers() || !sanitize)
+}
+
+/// Whether a problem that two back ends can run must do without the second, which does not suit the job. If the job
+/// names a class of that back end, it is refused instead.
+fn loses_other_backend(needs: Needs, devices: &Selector, settings: JobSettings) -> bool {
+    let is_named = |backend| matches!(devices, Selector::Classes(classes) if classes.iter().any(|class| class.backend == backend));
+    needs.other_backend.is_some_and(|backend| !suits(backend, settings) && !is_named(backend))
 }
 
 impl Coordinator {
@@ -77,22 +85,28 @@ impl Coordinator {
                 self.prior(digest).await?;
             }
             entry.needs = needs(&problem, protocol);
-            let names_amd_class = matches!(&entry.devices, Selector::Classes(classes) if classes.iter().any(|class| class.backend == BackendKind::Hip));
-            if is_only_for_cuda(submission) && !names_amd_class {
+            if loses_other_backend(entry.needs, &entry.devices, submission.settings) {
                 entry.needs.other_backend = None;
             }
             if (protocol.energy || protocol.flush_l2)
-                && entry.needs.backends().any(|backend| backend != BackendKind::Cuda)
+                && !entry.needs.backends().all(BackendKind::has_energy_and_cold_cache)
             {
                 return Err(Error::invalid(format!(
                     "{}: energy and a cold cache are measured only with CUDA",
                     problem.title()
                 )));
             }
-            let has_sanitizers = |backend| matches!(backend, BackendKind::Cuda | BackendKind::Host);
-            if sanitize && !entry.needs.backends().all(has_sanitizers) {
+            if sanitize && !entry.needs.backends().all(BackendKind::has_sanitizers) {
                 return Err(Error::invalid(format!(
                     "{}: there are sanitizers only for CUDA and host code",
+                    problem.title()
+                )));
+            }
+            let objective_counters =
+                Metric::counters(problem.objective.iter().map(|objective| &objective.metric));
+            if submission.settings.counts_only_finalists && !objective_counters.is_empty() {
+                return Err(Error::invalid(format!(
+                    "{}: the objective reads counters, so they must be read for every trial",
                     problem.title()
                 )));
             }
@@ -112,10 +126,10 @@ impl Coordinator {
             submission.name = Some(self.default_name(&submission).await?);
         }
         let mut warnings = self.warn_of_outdated_schedules(&submission).await?;
-        for entry in submission.entries.iter().filter(|_| is_only_for_cuda(&submission)) {
-            let problem = self.problem(entry.problem).await?;
-            if problem.needs().other_backend.is_some() && !matches!(entry.devices, Selector::Classes(_)) {
-                let title = problem.title();
+        for entry in submission.entries.iter().filter(|entry| matches!(entry.devices, Selector::Named(_))) {
+            let outline = self.outline(entry.problem).await?;
+            if outline.needs.other_backend != entry.needs.other_backend {
+                let title = self.problem(entry.problem).await?.title();
                 warnings.push(format!(
                     "{title}: AMD's GPUs are left out, since HIP has no energy, cold cache or sanitizers"
                 ));

@@ -242,11 +242,12 @@ impl Study<'_> {
             configs: row.missing.iter().map(|&position| row.configs[position].clone()).collect(),
             alone: row.lost >= LOST_BEFORE_ALONE,
             report_ms: shard_size::report_interval(asker.devices),
-            brief: self.brief(asker),
+            brief: self.brief(asker, row.stage),
         })
     }
 
-    fn brief(&mut self, asker: &Asker) -> Brief {
+    fn brief(&mut self, asker: &Asker, stage: Stage) -> Brief {
+        let counters = self.counters_to_read(stage);
         let (plan, Progress { tally, yardstick, awaiting_sanitizers, .. }) = (self.plan, &mut self.progress);
         let default_runs =
             plan.domain.point(&plan.default).is_some() && !matches!(tally.default, Some(Outcome::Failed(_)));
@@ -259,6 +260,7 @@ impl Study<'_> {
             best_ms: tally.best.as_ref().map(|best| best.time_ms),
             is_race,
             sanitize: awaiting_sanitizers.is_some(),
+            counters,
             learns: self.search.as_ref().is_some_and(SyncedSearch::learns),
             yardstick: yardstick
                 .as_ref()

@@ -1,5 +1,6 @@
 //! The life of a job: from submission through studies, shards and reports to wisdom.
 
+mod counting;
 mod delivery;
 mod evidence;
 mod exchange;

@@ -66,7 +66,11 @@ impl Study<'_> {
         self.search = Some(search);
         if spec.reuses {
             let environment = self.progress.environments.first().copied().flatten();
-            let earlier = trials::newest(&mut self.tx, spec.context, environment, &shard.configs).await?;
+            let mut earlier = trials::newest(&mut self.tx, spec.context, environment, &shard.configs).await?;
+            let counters = self.counters_to_read(Stage::Screening);
+            earlier.retain(|trial| {
+                trial.outcome.timing().is_none_or(|timing| timing.counters.has_all(&counters))
+            });
             self.progress.tally.reused +=
                 self.store(&mut shard, Origin::named(REUSED), &earlier).await?.len() as u64;
             self.stop_if_due().await?;

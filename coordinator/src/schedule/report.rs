@@ -81,6 +81,9 @@ impl Study<'_> {
         }
         self.take_skipped(shard, report).await?;
         let added = self.store(shard, Origin::of(report), &report.trials).await?;
+        if self.check_counters(&report.trials, Stage::Screening).await? {
+            return Ok(());
+        }
         let tally = &self.progress.tally;
         if tally.trials() == 0 && tally.skipped >= SKIPPED_BEFORE_END {
             return self.end_without_winner().await;
@@ -101,6 +104,7 @@ fn is_sound(trial: &Trial) -> bool {
             (1..=MAX_SAMPLES as usize).contains(&timing.samples_ms.len())
                 && timing.samples_ms.iter().all(|sample| sample.0 >= 0.0)
                 && timing.energy_j.len() <= MAX_SAMPLES as usize
+                && timing.counters.is_within_limits()
                 && timing.unchecked.len() <= MAX_UNCHECKED
                 && timing.disturbed.iter().chain(&timing.unchecked).all(|why| why.len() <= MAX_REASON_BYTES)
         }

@@ -2,6 +2,7 @@
 
 use tokio::task::spawn_blocking;
 use tunefleet_search::{Outset, Results, Searcher};
+use tunefleet_shared::counters::search_figures;
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::Trial;
 use tunefleet_shared::wire::ShardId;
@@ -95,6 +96,9 @@ impl SyncedSearch {
             for stored in &page {
                 self.searcher
                     .tell_result(&stored.trial.config, plan.spec.cost(&stored.trial).map(|cost| cost.median));
+                if let Some(timing) = stored.trial.outcome.timing() {
+                    self.searcher.tell_figures(&stored.trial.config, search_figures(timing));
+                }
             }
             let Some(last) = page.last() else { break };
             self.last_trial = last.number;

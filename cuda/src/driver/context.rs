@@ -120,6 +120,11 @@ impl Context {
         Ok(context)
     }
 
+    /// The driver's handle, for NVIDIA's other libraries.
+    pub fn handle(self) -> sys::CUcontext {
+        self.0
+    }
+
     /// Makes this the calling thread's context.
     pub fn enter(self) -> Result<(), DriverError> {
         // SAFETY: the context is never released.
@@ -193,6 +198,11 @@ pub enum ComputeMode {
 }
 
 impl Gpu {
+    /// Its position among the GPUs that this process sees.
+    pub fn ordinal(&self) -> usize {
+        self.handle as usize
+    }
+
     pub fn compute_mode(&self) -> Result<ComputeMode, DriverError> {
         let attribute = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE;
         // SAFETY: the handle came from the driver, and the call writes its output.

@@ -28,6 +28,21 @@ impl DriverError {
     pub fn is_out_of_memory(self) -> bool {
         self.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY
     }
+
+    /// Whether the device has stopped a kernel for something that its code did.
+    pub fn is_kernel_exception(self) -> bool {
+        use CUresult::*;
+        matches!(
+            self.0,
+            CUDA_ERROR_ILLEGAL_ADDRESS
+                | CUDA_ERROR_MISALIGNED_ADDRESS
+                | CUDA_ERROR_INVALID_ADDRESS_SPACE
+                | CUDA_ERROR_ILLEGAL_INSTRUCTION
+                | CUDA_ERROR_INVALID_PC
+                | CUDA_ERROR_HARDWARE_STACK_ERROR
+                | CUDA_ERROR_ASSERT
+        )
+    }
 }
 
 impl From<DriverError> for cudarc::driver::DriverError {

@@ -1,7 +1,9 @@
 //! `bayes`, and `auto` on a large space: a Gaussian process on the ranks of the results picks what is
-//! likeliest to beat the best, among random configurations and the neighbours of good ones.
+//! likeliest to beat the best, among random configurations and the neighbours of good ones. `counters` is the same with
+//! more inputs, which [`figures`] makes.
 
 mod features;
+mod figures;
 mod process;
 mod scores;
 mod shortlist;
@@ -19,7 +21,7 @@ use self::process::{Posterior, Shape};
 use self::scores::scored;
 use self::shortlist::Shortlist;
 use self::sources::Sources;
-use crate::knowledge::{Knowledge, random};
+use crate::knowledge::{Knowledge, Observation, random};
 use crate::sweep::Sweep;
 use crate::{Step, Strategy};
 
@@ -38,6 +40,8 @@ pub(crate) struct Model {
     seed: u64,
     features: Features,
     sources: Sources,
+    /// The hints that the sources were fitted to, and how many results' figures.
+    fitted_sources: (Arc<Vec<Vec<Observation>>>, usize),
     /// The model's hyperparameters, with the number of results that they were fitted to.
     shape: Option<(usize, Shape)>,
     /// The candidates for the next proposals, with the number of results that they were chosen from.
@@ -49,13 +53,34 @@ pub(crate) struct Model {
 impl Model {
     pub(crate) fn new(domain: &Domain, seed: u64) -> Self {
         let (features, sweep) = (Features::of(domain), Sweep::shuffled(domain, seed));
-        Self { seed, features, sources: Sources::default(), shape: None, shortlist: None, sweep }
+        Self {
+            seed,
+            features,
+            sources: Sources::default(),
+            fitted_sources: Default::default(),
+            shape: None,
+            shortlist: None,
+            sweep,
+        }
     }
 
-    /// The hyperparameters. They are fitted anew whenever the results have grown by a half or a third.
+    /// Fits the sources anew if there are other hints, or more figures.
+    fn update_sources(&mut self, knowledge: &Knowledge) {
+        let with_figures = if knowledge.figures.is_empty() { 0 } else { results_to_fit(knowledge) };
+        let (fitted_hints, fitted_figures) = &self.fitted_sources;
+        if Arc::ptr_eq(fitted_hints, &knowledge.hints) && *fitted_figures == with_figures {
+            return;
+        }
+        let of_figures = figures::as_sources(knowledge, with_figures);
+        self.sources = Sources::fit(knowledge.hints.iter().chain(&of_figures), &self.features);
+        self.fitted_sources = (knowledge.hints.clone(), with_figures);
+        self.shape = None;
+        self.shortlist = None;
+    }
+
+    /// The hyperparameters.
     fn shape(&mut self, knowledge: &Knowledge) -> Shape {
-        let known = knowledge.results.len();
-        let used = known - known % (1 << known.max(1).ilog2().saturating_sub(1));
+        let used = results_to_fit(knowledge);
         let prior = Shape::prior(self.features.len(), self.sources.len());
         let fitted = self.shape.take().filter(|(count, _)| *count == used).unwrap_or_else(|| {
             let (points, scores) = scored(&knowledge.results[..used], FIT_POINTS);
@@ -121,12 +146,15 @@ impl Model {
     }
 }
 
+/// How many of the results the slow fits use. That number changes only when they have grown by a half or a third.
+fn results_to_fit(knowledge: &Knowledge) -> usize {
+    let known = knowledge.results.len();
+    known - known % (1 << known.max(1).ilog2().saturating_sub(1))
+}
+
 impl Strategy for Model {
     fn think(&mut self, knowledge: &Knowledge) {
-        if !Arc::ptr_eq(&self.sources.told, &knowledge.hints) {
-            (self.sources, self.shape, self.shortlist) =
-                (Sources::fit(knowledge.hints.clone(), &self.features), None, None);
-        }
+        self.update_sources(knowledge);
         let known = knowledge.results.len();
         let is_ready = known >= 2 || self.sources.len() > 0;
         if !is_ready || self.shortlist.as_ref().is_some_and(|(count, _)| *count == known) {

@@ -1,7 +1,6 @@
 //! What other devices, sizes and tools have measured, as features of every configuration.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use tunefleet_shared::space::Point;
 
@@ -21,23 +20,22 @@ const MAX_REMEMBERED: usize = 50_000;
 /// the rest.
 #[derive(Default)]
 pub(super) struct Sources {
-    pub told: Arc<Vec<Vec<Observation>>>,
     models: Vec<Posterior>,
     pub favourites: Vec<Point>,
     predictions: HashMap<Point, Vec<f64>>,
 }
 
 impl Sources {
-    pub(super) fn fit(told: Arc<Vec<Vec<Observation>>>, features: &Features) -> Self {
+    pub(super) fn fit<'a>(told: impl Iterator<Item = &'a Vec<Observation>>, features: &Features) -> Self {
         let (mut models, mut favourites) = (Vec::new(), Vec::new());
-        for results in told.iter().filter(|results| results.len() >= FEWEST) {
+        for results in told.filter(|results| results.len() >= FEWEST) {
             let (few, few_scores) = scored(results, FIT_POINTS);
             let shape = Shape::prior(features.len(), 0).fit(&features.columns(&few), &few_scores);
             let (points, scores) = scored(results, TRAINING_POINTS);
             models.extend(Posterior::new(shape, features.columns(&points), &scores));
             favourites.extend(points.into_iter().take(FAVOURITES).cloned());
         }
-        Self { told, models, favourites, predictions: HashMap::new() }
+        Self { models, favourites, predictions: HashMap::new() }
     }
 
     pub(super) fn len(&self) -> usize {

@@ -46,9 +46,10 @@ pub use self::signature::{Mismatch, Signature, SignatureType};
 pub use self::size::ProblemSize;
 pub use self::tensor_map::{TensorMap, Tiling};
 pub use self::texture::{AddressMode, Sampler, Texture};
+use crate::counters::MAX_NAMED_COUNTERS;
 use crate::device::{Attributes, BackendKind, Needs, Reach};
 use crate::expr::{Expr, Scope};
-use crate::metric::{Metric, Objective};
+use crate::metric::{MEASURED, Metric, Objective};
 use crate::space::Space;
 use crate::{Digest, Invalid, has_raw_bytes, invalid, is_default};
 
@@ -128,6 +129,7 @@ impl Problem {
         };
         self.accuracy.is_some()
             || self.checker_socket.is_some()
+            || !self.counters().is_empty()
             || self.size.narrow().is_none()
             || self.sources.values().any(|text| has_raw_bytes(text))
             || self.all_launches().any(is_new_launch)
@@ -162,6 +164,9 @@ impl Problem {
             invalid!("the key must be text of at most 248 bytes, since it names a file");
         }
         self.space.validate()?;
+        if self.counters().len() > MAX_NAMED_COUNTERS {
+            invalid!("it names more than {MAX_NAMED_COUNTERS} counters");
+        }
         let device = Attributes::typical();
         for (restriction, number) in self.space.restrictions.iter().zip(1..) {
             restriction
@@ -209,6 +214,30 @@ impl Problem {
     /// Whether its objective or a metric reads the energy.
     pub fn needs_energy(&self) -> bool {
         self.metrics.iter().chain(self.objective.iter().map(|own| &own.metric)).any(Metric::needs_energy)
+    }
+
+    /// The hardware counters that its metrics read.
+    pub fn counters(&self) -> Vec<String> {
+        Metric::counters(&self.metrics)
+    }
+
+    /// Adds a metric that is a hardware counter, given as `COUNTER` or `NAME=COUNTER`.
+    pub fn add_counter(&mut self, text: &str) -> Result<(), Invalid> {
+        let (name, counter) = text.split_once('=').unwrap_or((text, text));
+        let metric = Metric::of_counter(name.trim(), counter.trim())?;
+        if self.metrics.contains(&metric) {
+            return Ok(());
+        }
+        let name = metric.name.as_str();
+        if name.is_empty() {
+            invalid!("`{text}` has no name before its equals sign");
+        }
+        let is_metric = self.metrics.iter().any(|other| other.name == name) || MEASURED.contains(&name);
+        if is_metric || self.space.parameters.iter().any(|parameter| parameter.name == name) {
+            invalid!("the name `{name}` is taken already");
+        }
+        self.metrics.push(metric);
+        self.validate()
     }
 
     pub fn language(&self) -> Language {

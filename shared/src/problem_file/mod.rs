@@ -45,7 +45,7 @@ const MAX_FILE_BYTES: u64 = 4 * MIB;
 
 /// Each size of a file is a problem with its own copy of the sources.
 const MAX_TOTAL_BYTES: u64 = 1024 * MIB;
-const SETTINGS: [&str; 12] = [
+const SETTINGS: [&str; 13] = [
     "key",
     "size",
     "max_sizes",
@@ -56,6 +56,7 @@ const SETTINGS: [&str; 12] = [
     "kernel",
     "reference",
     "checker",
+    "counters",
     "metrics",
     "accuracy",
 ];
@@ -209,13 +210,19 @@ fn read_size(node: &Node, budget: &Budget) -> Result<Names, Invalid> {
     Ok(names)
 }
 
-/// A metric can use those before it.
+/// Each counter is a metric too. A metric can use those before it.
 fn read_metrics(root: &Node, mut names: Names) -> Result<Vec<Metric>, Invalid> {
     names.terms.extend(MEASURED.map(|name| (name.to_owned(), Term::One(Expr::Parameter(name.into())))));
-    let read = |(name, node): &(String, Node)| {
+    let mut metrics = Vec::new();
+    for (name, node) in root.table("counters")? {
+        let metric = node.blame(Metric::of_counter(name, node.text()?))?;
+        declare(&mut names, name, Term::One(metric.formula.clone()), node)?;
+        metrics.push(metric);
+    }
+    for (name, node) in root.table("metrics")? {
         let formula = node.expression(&names)?;
         declare(&mut names, name, Term::One(formula.clone()), node)?;
-        Ok(Metric { name: name.clone(), formula })
-    };
-    root.table("metrics")?.iter().map(read).collect()
+        metrics.push(Metric { name: name.clone(), formula });
+    }
+    Ok(metrics)
 }

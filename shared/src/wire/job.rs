@@ -37,6 +37,7 @@ pub enum StrategyName {
     Genetic,
     Annealing,
     Pso,
+    Counters,
 }
 
 /// How each study of a job searches, and when it stops.
@@ -167,6 +168,12 @@ pub struct JobSettings {
     /// An unverified winner may replace a verified record.
     #[serde(default, skip_serializing_if = "is_default")]
     pub force: bool,
+    /// The counters that the problems name are read only in the finals, and not for every trial.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub counts_only_finalists: bool,
+    /// The winner and the default are profiled, to say what bounds them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub profile: bool,
 }
 
 /// Where a job's winners go, and on what condition.

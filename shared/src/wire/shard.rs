@@ -95,6 +95,9 @@ pub struct Brief {
     /// The shard's one configuration is about to win, and must first run under the sanitizers.
     #[serde(skip_serializing_if = "is_default")]
     pub sanitize: bool,
+    /// The hardware counters to read for each configuration that runs correctly.
+    #[serde(skip_serializing_if = "is_default")]
+    pub counters: Vec<String>,
 }
 
 /// Sending a report twice changes nothing.

@@ -10,6 +10,7 @@ use super::{JobId, Search, StudyId};
 use crate::device::{DeviceClass, Toolchain};
 use crate::metric::{Metric, Objective, Setting};
 use crate::problem::ProblemSize;
+use crate::profile::Profile;
 use crate::space::{Config, Count};
 use crate::trial::{FailureKind, Millis, Outcome, Trial};
 use crate::wisdom::Merge;
@@ -74,6 +75,12 @@ impl StudyStatus {
             Some(Verdict::Winner(finals)) => Some(finals),
             _ => None,
         }
+    }
+
+    /// The profile of the winner and, if it has one, that of the default.
+    pub fn profiles(&self) -> Option<(Profile, Option<Profile>)> {
+        let profile = |outcome: &Outcome| Profile::of(outcome.timing().filter(|timing| timing.profiled)?);
+        Some((profile(&self.finals()?.winner.outcome)?, self.tally.default.as_ref().and_then(profile)))
     }
 
     /// Why it has no record.
@@ -208,6 +215,9 @@ pub struct Tally {
     pub skipped: u64,
     /// Why the last of those was skipped.
     pub skip_reason: Option<String>,
+    /// Why counters were first missing from a trial, or from the finals.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why_counters_are_missing: Option<String>,
 }
 
 impl Tally {

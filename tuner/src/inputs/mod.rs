@@ -67,6 +67,8 @@ pub struct ReadOptions {
     pub pins: Vec<String>,
     /// Whether outputs that have no reference are compared with those of the default configuration.
     pub default_is_reference: bool,
+    /// Hardware counters that become metrics of every problem. Each entry is `COUNTER` or `NAME=COUNTER`.
+    pub counters: Vec<String>,
     /// By default the winner takes the least time.
     pub goal: Option<Goal>,
     /// Whether nothing will be compiled, so that a T1 file need not come with its kernel.
@@ -111,7 +113,7 @@ impl ReadOptions {
                 .for_each(|warning| events.warn(format_args!("{}: {warning}", input.path.display())));
         }
         for Input { problem, path, .. } in &mut inputs {
-            self.apply_pins_and_objective(problem).map_err(|cause| FileError::new(path, cause))?;
+            self.apply_choices(problem).map_err(|cause| FileError::new(path, cause))?;
             problem.checker_socket.clone_from(&self.checker_socket);
             if self.default_is_reference {
                 take_default_as_reference(problem, path, events)
@@ -125,8 +127,12 @@ impl ReadOptions {
         Ok(inputs)
     }
 
-    fn apply_pins_and_objective(&self, problem: &mut Problem) -> Result<(), Invalid> {
+    /// Applies the pins, the counters and the objective.
+    fn apply_choices(&self, problem: &mut Problem) -> Result<(), Invalid> {
         problem.space.pin(&self.pins.join(",")).map_err(|cause| cause.within("--pin"))?;
+        for counter in &self.counters {
+            problem.add_counter(counter).map_err(|cause| cause.within("--counter"))?;
+        }
         if let Some(Goal { name, maximize }) = &self.goal {
             problem.objective = Objective::named(problem, name, *maximize)?;
         }

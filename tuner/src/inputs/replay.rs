@@ -101,6 +101,6 @@ pub(crate) fn recorded_problems(
             _ => problems.push(input),
         }
     }
-    problems.iter_mut().try_for_each(|input| reading.apply_pins_and_objective(&mut input.problem))?;
+    problems.iter_mut().try_for_each(|input| reading.apply_choices(&mut input.problem))?;
     without_clashes(problems)
 }

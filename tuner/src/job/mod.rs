@@ -49,6 +49,10 @@ pub struct JobOptions {
     pub sanitize: bool,
     /// Whether an unverified winner may replace a verified record.
     pub force: bool,
+    /// Whether the problems' counters are read only in the finals.
+    pub counts_only_finalists: bool,
+    /// Whether the winner and the default are profiled.
+    pub profile: bool,
     /// Files of results or of wisdom from elsewhere, which steer the search.
     pub priors: Vec<PathBuf>,
     /// Of each key's sizes, only this many are tuned: those that stand best for all.
@@ -64,6 +68,8 @@ impl Default for JobOptions {
             remeasure: false,
             sanitize: false,
             force: false,
+            counts_only_finalists: false,
+            profile: false,
             priors: Vec::new(),
             max_sizes: None,
         }
@@ -88,6 +94,8 @@ impl JobOptions {
             remeasure: self.remeasure,
             sanitize: self.sanitize,
             force: self.force,
+            counts_only_finalists: self.counts_only_finalists,
+            profile: self.profile,
         }
     }
 
@@ -99,6 +107,13 @@ impl JobOptions {
     ) -> std::result::Result<Vec<JobItem>, FileError> {
         let mut items: Vec<_> =
             inputs.into_iter().map(|input| JobItem::new(input, devices.clone())).collect();
+        if self.counts_only_finalists && items.iter().all(|item| item.input.problem.counters().is_empty()) {
+            let path = items.first().map(|item| item.input.path.clone()).unwrap_or_default();
+            return Err(FileError::new(
+                &path,
+                "--count-only-finalists: no input names a counter; add one with --counter",
+            ));
+        }
         for path in &self.priors {
             let file = PriorFile::read(path)?;
             let mut is_used = false;

@@ -1,6 +1,7 @@
 //! Trials as JSON, in the shape that results files and the command line's output share.
 
 use serde_json::{Map, Value as Json, json};
+use tunefleet_shared::profile::Profile;
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Millis, Outcome, Timing, Trial};
 use tunefleet_shared::wire::StudyStatus;
@@ -47,6 +48,12 @@ pub fn outcome(outcome: &Outcome) -> Json {
     if let Some(sensors) = timing.sensors {
         document["sensors"] = json!(sensors);
     }
+    if !timing.counters.values.is_empty() {
+        document["counters"] = json!(timing.counters.values);
+    }
+    if let Some(reason) = &timing.counters.why_missing {
+        document["why_counters_are_missing"] = json!(reason);
+    }
     if let Some(error) = timing.output_error {
         document[OUTPUT_ERROR] = json!(error);
     }
@@ -74,4 +81,10 @@ pub fn trial<'a>(
 /// A trial with the metrics of its study.
 pub fn study_trial(study: &StudyStatus, measured: &Trial) -> Json {
     trial(&study.parameters, measured, study.metrics_of(measured))
+}
+
+/// What bounds a study's winner, with its figures and the default's. It is null if the winner has no profile.
+pub fn profile(study: &StudyStatus) -> Json {
+    let document = |(winner, default): (Profile, _)| json!({"verdict": winner.verdict(), "winner": winner, "default": default});
+    study.profiles().map(document).unwrap_or_default()
 }

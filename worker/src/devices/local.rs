@@ -13,7 +13,7 @@ use tunefleet_shared::device::{BackendKind, Device};
 use tunefleet_shared::problem::{Binary, Geometry, Input, Problem};
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{Failure, Millis, Outcome, Protocol, Stage};
-use tunefleet_shared::wire::{Finding, StudyId};
+use tunefleet_shared::wire::{Brief, Finding, StudyId};
 
 use super::assembly::{assemble, target_of};
 use super::disturbance::{Monitor, Verdict};
@@ -137,6 +137,8 @@ impl LocalDevice {
             }
         };
         let launches = candidate.steps.iter().map(|step| (step.binary.clone(), step.geometry)).collect();
+        let task =
+            &Task { brief: Brief { counters: task.problem.counters(), ..Brief::default() }, ..task.clone() };
         let mut outcomes = self.measure(task, vec![candidate], protocol, Stage::Finals).await?;
         Ok(Inspection { launches, outcome: outcomes.remove(0) })
     }
@@ -249,7 +251,7 @@ impl LocalDevice {
     }
 
     /// Repeats a measurement that was disturbed, and flags it if it stays so. A candidate that has crashed or
-    /// computed wrongly takes no part in the repeat.
+    /// computed wrongly takes no part in the repeat. Counters are read once all candidates have been timed.
     async fn measure_undisturbed(
         &self,
         task: &Task,
@@ -257,7 +259,9 @@ impl LocalDevice {
         sampling: Sampling,
     ) -> Result<Vec<Outcome>, Interruption> {
         let computed = self.with_reference(task).await?;
-        let task = computed.as_ref().map_or(task, |computed| &computed.task);
+        let with_outputs =
+            computed.as_ref().map(|computed| Task { brief: task.brief.clone(), ..computed.task.clone() });
+        let task = with_outputs.as_ref().unwrap_or(task);
         let mut supervisor = self.open_supervisor().await?;
         let mut check = self.monitor.begin();
         let mut outcomes: Vec<Option<Outcome>> = vec![None; candidates.len()];
@@ -283,12 +287,18 @@ impl LocalDevice {
                 Verdict::Undisturbed => break None,
             }
         };
-        for outcome in &mut outcomes {
-            if let Some(Outcome::Ok(timing)) = outcome {
-                timing.disturbed.clone_from(&disturbed);
+        let mut outcomes: Vec<_> = outcomes.into_iter().flatten().collect();
+        for (outcome, candidate) in outcomes.iter_mut().zip(candidates) {
+            let Outcome::Ok(timing) = outcome else { continue };
+            timing.disturbed.clone_from(&disturbed);
+            if !task.brief.counters.is_empty() {
+                match self.exclusively(supervisor.count(task, candidate, sampling.protocol)).await {
+                    Ok(counters) => timing.counters = counters,
+                    Err(crash) => *outcome = Outcome::Failed(crash),
+                }
             }
         }
-        Ok(outcomes.into_iter().flatten().collect())
+        Ok(outcomes)
     }
 
     /// What one configuration has done wrong also counts against all that are the same code with the same launch.

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tunefleet_measure::device::{Device, Restore};
 use tunefleet_measure::{Abort, Bench, Candidate, Entrant, Fault, LoadedProblem, Rounds, Rules};
 use tunefleet_shared::Digest;
+use tunefleet_shared::counters::Counters;
 use tunefleet_shared::device::BackendKind;
 use tunefleet_shared::problem::{Binary, Precision, Problem};
 use tunefleet_shared::trial::Outcome;
@@ -55,6 +56,13 @@ pub(super) enum Request {
         /// Where to keep a [`Journal`].
         journal: PathBuf,
     },
+    /// Launches a candidate on its initial data, and reads hardware counters.
+    Count {
+        problem: Digest,
+        candidate: Candidate,
+        counters: Vec<String>,
+        has_cold_cache: bool,
+    },
     /// Launches a candidate once, and writes some buffers to these files.
     Save {
         problem: Digest,
@@ -69,7 +77,7 @@ impl Request {
     pub(super) fn precisions(&self) -> Vec<Precision> {
         let candidates = match self {
             Self::Measure { candidates, .. } => &candidates[..],
-            Self::Save { candidate, .. } => std::slice::from_ref(candidate),
+            Self::Save { candidate, .. } | Self::Count { candidate, .. } => std::slice::from_ref(candidate),
             _ => return vec![Precision::default()],
         };
         let mut distinct = Vec::new();
@@ -89,6 +97,7 @@ pub(super) enum Reply {
     /// The request names a problem that must be loaded first.
     NotLoaded,
     Measured(Vec<Outcome>),
+    Counted(Counters),
     /// The measuring loop was cut short, and the process is of no further use.
     Aborted(Abort),
 }
@@ -125,6 +134,11 @@ impl Executor {
             Request::Measure { problem, candidates, rules, journal } => {
                 return self.with_problem(problem, &needed, |loaded| {
                     measure(loaded, &candidates, rules, &Journal::create(&journal)?)
+                });
+            }
+            Request::Count { problem, candidate, counters, has_cold_cache } => {
+                return self.with_problem(problem, &needed, |loaded| {
+                    count(loaded[0].1, candidate, &counters, has_cold_cache).map(Reply::Counted)
                 });
             }
             Request::Save { problem, candidate, files, limit } => {
@@ -223,6 +237,25 @@ fn measure(
             Ok(Reply::Aborted(abort))
         }
     }
+}
+
+fn count(
+    problem: &LoadedProblem,
+    candidate: Candidate,
+    counters: &[String],
+    has_cold_cache: bool,
+) -> Result<Counters, Fault> {
+    let on_device = problem.on_device();
+    // After a fault the process is ended, and unloading might wait for the profiler.
+    let kernels = ManuallyDrop::new(on_device.load(&[candidate]).remove(0)?);
+    on_device.restore(Restore::All)?;
+    if has_cold_cache {
+        on_device.flush_cache()?;
+    }
+    on_device.finish()?;
+    let counted = kernels.count(counters)?;
+    drop(ManuallyDrop::into_inner(kernels));
+    Ok(counted)
 }
 
 fn save(

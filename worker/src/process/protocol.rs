@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// It rises with each change to a request or an answer.
-const PROTOCOL: u32 = 6;
+const PROTOCOL: u32 = 7;
 
 /// A child may be another file than its parent, so the two compare this.
 pub(super) fn version() -> String {

@@ -10,9 +10,11 @@ use tokio::sync::Mutex;
 use tunefleet_measure::recovery::{Attempt, Executor, Interruption, Recovery};
 use tunefleet_measure::{Candidate, Fault, Rules, Sampling};
 use tunefleet_shared::Digest;
+use tunefleet_shared::counters::Counters;
 use tunefleet_shared::device::BackendKind;
 use tunefleet_shared::problem::Binary;
-use tunefleet_shared::trial::{Failure, FailureKind, Outcome, Stage};
+use tunefleet_shared::trial::{Failure, FailureKind, Outcome, Protocol, Stage};
+use tunefleet_shared::wire::StudyId;
 
 use super::child::{Child, ChildProgram, Lost};
 use super::executor::{Reply, Request};
@@ -25,6 +27,10 @@ use crate::task::Task;
 
 /// How long it may take to open the device, to upload a problem's data, or for the driver to compile.
 const SET_UP_LIMIT: Duration = Duration::from_secs(600);
+/// The profiler runs a kernel once for every few counters. A time limit allows for this many runs.
+const MAX_PROFILER_RUNS: u32 = 100;
+/// Once reading counters has ended the executor this often in a row, a study's further trials go without.
+const MAX_COUNTING_FAULTS: u32 = 2;
 
 /// Starts executor processes.
 pub(crate) struct Executors {
@@ -81,6 +87,14 @@ pub(crate) struct Supervisor {
     support: Option<Arc<Binary>>,
     /// The problems whose kernels break when they are launched on their own output.
     unrepeatable: HashSet<Digest>,
+    counting_faults: Option<CountingFaults>,
+}
+
+/// The faults of the machine since counters were last read, within one study.
+struct CountingFaults {
+    study: Option<StudyId>,
+    count: u32,
+    last_reason: String,
 }
 
 impl Supervisor {
@@ -93,6 +107,7 @@ impl Supervisor {
             is_prepared: false,
             support: None,
             unrepeatable: HashSet::new(),
+            counting_faults: None,
         }
     }
 
@@ -140,6 +155,47 @@ impl Supervisor {
             self.unrepeatable.insert(task.digest);
         }
         outcomes
+    }
+
+    /// Reads the counters that the task's brief names. It fails only if the candidate crashes. Any other trouble
+    /// leaves the counters missing, so that tuning goes on.
+    pub(crate) async fn count(
+        &mut self,
+        task: &Task,
+        candidate: &Candidate,
+        protocol: Protocol,
+    ) -> Result<Counters, Failure> {
+        let study = task.brief.study;
+        let earlier = self.counting_faults.as_ref().filter(|faults| faults.study == study);
+        if let Some(faults) = earlier.filter(|faults| faults.count >= MAX_COUNTING_FAULTS) {
+            return Ok(Counters::missing(&faults.last_reason));
+        }
+        let earlier_faults = earlier.map_or(0, |faults| faults.count);
+        let request = Request::Count {
+            problem: task.digest,
+            candidate: candidate.clone(),
+            counters: task.brief.counters.clone(),
+            has_cold_cache: protocol.flush_l2,
+        };
+        let limit = SET_UP_LIMIT + protocol.timeout_ms.to_duration() * MAX_PROFILER_RUNS;
+        let reason = match self.send(task, &request, limit).await {
+            Ok(Ok(Reply::Counted(counters))) => {
+                self.counting_faults = None;
+                if candidate.leaves_state() {
+                    self.end_executor().await;
+                }
+                return Ok(counters);
+            }
+            Ok(Ok(_)) => "the executor process has counted nothing".to_owned(),
+            Ok(Err(lost)) => format!("under the profiler, the executor process {lost}"),
+            Err(error) => match error.downcast_ref() {
+                Some(Fault::Config(failure)) if failure.is_misbehaviour() => return Err(failure.clone()),
+                _ => format!("{error:#}"),
+            },
+        };
+        let counters = Counters::missing(&reason);
+        self.counting_faults = Some(CountingFaults { study, count: earlier_faults + 1, last_reason: reason });
+        Ok(counters)
     }
 
     /// Launches a candidate once, and writes buffers to files.
@@ -205,7 +261,9 @@ impl Supervisor {
         let outcomes = match self.send(task, &request, limit).await? {
             Ok(Reply::Measured(outcomes)) => outcomes,
             Ok(Reply::Aborted(abort)) => return Ok(Attempt::Aborted(abort)),
-            Ok(Reply::Done | Reply::NotLoaded) => bail!("the executor process has measured nothing"),
+            Ok(Reply::Done | Reply::NotLoaded | Reply::Counted(_)) => {
+                bail!("the executor process has measured nothing")
+            }
             Err(lost) => {
                 let fault = match lost {
                     Lost::Hung(_) => {
@@ -258,7 +316,7 @@ impl Supervisor {
             answer = executor.ask(request, limit).await;
         }
         match answer {
-            Ok(Ok(Reply::Measured(_) | Reply::Done)) => self.executor = Some(executor),
+            Ok(Ok(Reply::Measured(_) | Reply::Counted(_) | Reply::Done)) => self.executor = Some(executor),
             _ => _ = executor.end().await,
         }
         match answer {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
+use tunefleet_shared::metric::Metric;
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{FailureKind, Timing, Trial};
 use tunefleet_shared::wire::StudyStatus;
@@ -26,6 +27,8 @@ pub(crate) struct Trials {
     pub(super) rows: Vec<Row>,
     /// One for each parameter.
     pub(super) columns: Vec<Column>,
+    /// The counters that the study's metrics read.
+    pub(super) counters: Vec<String>,
     pub(super) causes: BTreeMap<(FailureKind, Option<String>), Cause>,
 }
 
@@ -35,6 +38,8 @@ pub(super) struct Row {
     pub cost: Option<f64>,
     pub energy: Option<f64>,
     pub output_error: Option<f64>,
+    /// The values of [`Trials::counters`].
+    pub counters: Box<[Option<f64>]>,
     pub failure: Option<FailureKind>,
 }
 
@@ -110,6 +115,8 @@ impl Trials {
             }
             self.columns.iter_mut().zip(config).try_for_each(|(column, value)| column.add(value.get()))?;
             let output_error = outcome.ok.as_ref().and_then(|timing| timing.output_error);
+            let counted = |name: &String| outcome.ok.as_ref()?.counters.get(name);
+            let counters = self.counters.iter().map(counted).collect();
             let (time, energy, failure) = match outcome.ok {
                 Some(timing) => (Some(timing.median().0), timing.energy(), None),
                 None => (None, None, self.add_failure(serde_json::from_str(json)?)),
@@ -119,6 +126,7 @@ impl Trials {
                 cost: if has_objective { cost.parse().ok() } else { time },
                 energy,
                 output_error,
+                counters,
                 failure,
             });
         }
@@ -152,8 +160,11 @@ impl Coordinator {
         let load = async {
             let fetch =
                 async |after| trials::lines(&mut *self.db.connection().await?, study.id, after, BATCH).await;
-            let mut all =
-                Trials { columns: vec![Column::default(); study.parameters.len()], ..Trials::default() };
+            let mut all = Trials {
+                columns: vec![Column::default(); study.parameters.len()],
+                counters: Metric::counters(&study.metrics),
+                ..Trials::default()
+            };
             let (mut batch, has_objective) = (fetch(0).await?, study.objective.is_some());
             while let Some((last, lines)) = batch {
                 let adding = spawn_blocking(move || all.add(&lines, has_objective).map(|()| all));

@@ -83,7 +83,14 @@ mod tests {
         };
         let cost = |n: u32| Some(if n == 99 { 1e9 } else { f64::from(1 + n / 10) });
         let rows = (0..100)
-            .map(|n| Row { time: cost(n), cost: cost(n), energy: None, output_error: None, failure: None })
+            .map(|n| Row {
+                time: cost(n),
+                cost: cost(n),
+                energy: None,
+                output_error: None,
+                counters: Box::default(),
+                failure: None,
+            })
             .collect();
         let effects =
             of(&Trials { rows, columns: vec![column(|n| n % 10), column(|n| n / 10)], ..Trials::default() });

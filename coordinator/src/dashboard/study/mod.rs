@@ -7,6 +7,7 @@ mod failures;
 mod finals;
 mod fronts;
 mod parallel;
+mod profile;
 mod table;
 
 use std::sync::Arc;
@@ -101,7 +102,7 @@ impl View {
     }
 
     fn findings(&self) -> Markup {
-        html! { (self.summary()) (self.search_charts()) (self.parameters()) (self.parallel_coordinates()) (self.fronts()) (self.finals()) (self.failures()) }
+        html! { (self.summary()) (self.profile()) (self.search_charts()) (self.parameters()) (self.parallel_coordinates()) (self.fronts()) (self.finals()) (self.failures()) }
     }
 
     fn summary(&self) -> Markup {
@@ -115,6 +116,7 @@ impl View {
                 @if let Some(error) = study.error() { p.notice { (error) } }
                 @if !is_simulated && timing.is_some_and(|timing| !timing.verified) { p.notice { b { "Unverified: " } "no reference has confirmed the winner's output." } }
                 @if let Some(why) = timing.and_then(|timing| timing.disturbed.as_ref()) { p.notice { b { "Disturbed: " } (why) } }
+                @if let Some(why) = &tally.why_counters_are_missing { p.notice { b { "Counters are missing: " } (widgets::with_code(why)) } }
                 @if winner.is_some() && study.was_improving() { p.notice { "The search was still improving, so a larger budget may pay." } }
             }
             dl.tiles {

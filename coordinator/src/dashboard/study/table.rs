@@ -55,11 +55,13 @@ impl View {
     }
 
     fn metrics(&self, at: usize) -> Vec<Option<f64>> {
-        let Row { time: Some(time), energy, .. } = self.trials.rows[at] else {
+        let Row { time: Some(time), energy, ref counters, .. } = self.trials.rows[at] else {
             return vec![None; self.study.metrics.len()];
         };
-        let timing =
+        let mut timing =
             Timing { samples_ms: vec![Millis(time)], energy_j: Vec::from_iter(energy), ..Timing::default() };
+        let counted = self.trials.counters.iter().zip(counters);
+        timing.counters.values.extend(counted.filter_map(|(name, value)| Some((name.clone(), (*value)?))));
         let trial = Trial { config: self.trials.config(at), outcome: Outcome::Ok(timing) };
         self.study.metrics_of(&trial).map(|(_, value)| value).collect()
     }

@@ -32,6 +32,10 @@ pub(super) fn versions() -> anyhow::Result<Toolchain> {
     Ok(DESCRIPTION.as_ref().map_err(Clone::clone)?.versions.clone())
 }
 
+pub(super) fn cupti() -> Result<PathBuf, Unavailable> {
+    TOOLKIT.clone()?.cupti()
+}
+
 /// Why this machine's NVRTC cannot serve a GPU.
 pub(super) struct Misfit {
     pub what: String,

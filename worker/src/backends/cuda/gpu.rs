@@ -12,6 +12,7 @@ use tunefleet_measure::guards::GUARD_BYTES;
 use tunefleet_shared::problem::{Binary, Buffer};
 
 use super::arrays::Arrays;
+use super::counters::CounterReader;
 use super::helpers::Helpers;
 use super::modules::Modules;
 use super::stopwatch::Stopwatch;
@@ -36,6 +37,7 @@ pub(super) struct Gpu {
     pub guard_bytes: usize,
     /// Memory of twice the size of the L2 cache, which is allocated at the first flush.
     flush_memory: Rc<OnceCell<Result<Memory, DriverError>>>,
+    counter_reader: Rc<OnceCell<anyhow::Result<CounterReader>>>,
 }
 
 impl Gpu {
@@ -51,6 +53,7 @@ impl Gpu {
             modules: Modules::new(context).into(),
             guard_bytes: GUARD_BYTES,
             flush_memory: Rc::default(),
+            counter_reader: Rc::default(),
         })
     }
 
@@ -71,6 +74,12 @@ impl Gpu {
             }
         }
         Ok(())
+    }
+
+    /// It is opened at the first call.
+    pub(super) fn counter_reader(&self) -> Result<&CounterReader, Fault> {
+        let opened = self.counter_reader.get_or_init(|| CounterReader::open(&self.card, self.context));
+        opened.as_ref().map_err(|error| Fault::machine(format!("{error:#}")))
     }
 
     /// It flushes by reading, since after writes the kernel would have to pay for writing dirty lines back.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tunefleet_cuda::driver::{DriverError, Kernel, Module};
 use tunefleet_measure::device::Loaded;
 use tunefleet_measure::{Candidate, Fault, Step};
+use tunefleet_shared::counters::Counters;
 use tunefleet_shared::device::Attribute;
 use tunefleet_shared::problem::{Geometry, PLAIN_SHARED_BYTES};
 use tunefleet_shared::trial::{FailureKind, Millis, Resources};
@@ -169,6 +170,12 @@ impl Loaded for Kernels<'_> {
     fn queue(&self, _: Duration) -> Result<(), Fault> {
         self.variables.reset().or_crashed()?;
         self.queue_steps()
+    }
+
+    fn count(&self, counters: &[String]) -> Result<Counters, Fault> {
+        let reader = self.arrays.gpu.counter_reader()?;
+        self.variables.reset().or_crashed()?;
+        reader.count(counters, self.launches.len(), || self.queue_steps())
     }
 }
 

@@ -3,6 +3,8 @@
 mod arguments;
 mod arrays;
 mod compiler;
+#[allow(unsafe_code)]
+mod counters;
 mod energy;
 mod examination;
 mod gpu;

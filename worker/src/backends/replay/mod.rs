@@ -10,6 +10,7 @@ use tunefleet_measure::fake::{FakeDevice, FakeKernel};
 use tunefleet_measure::recovery::Interruption;
 use tunefleet_measure::{Fault, Sampling};
 use tunefleet_shared::Digest;
+use tunefleet_shared::counters::Counters;
 use tunefleet_shared::device::{Attributes, BackendKind, Device, DeviceClass, Reach, Toolchain};
 use tunefleet_shared::problem::Problem;
 use tunefleet_shared::recording::Recording;
@@ -179,6 +180,11 @@ impl WorkerDevice for ReplayDevice {
         }
         if self.noise > 0.0 || self.slowdown > 0.0 {
             self.sample(&mut candidates, Sampling::new(protocol, stage, &task.brief))?;
+        }
+        for outcome in candidates.iter_mut().filter(|_| !task.brief.counters.is_empty()) {
+            if let Outcome::Ok(timing) = outcome {
+                timing.counters = Counters::missing("a simulated device has no counters");
+            }
         }
         Ok(candidates)
     }
