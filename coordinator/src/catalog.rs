@@ -1,5 +1,7 @@
 //! Caches of what never changes: problems, their domains, the plans of studies, and released files.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use quick_cache::sync::Cache;
@@ -27,7 +29,7 @@ pub(crate) struct Catalog {
     problems: Cache<Digest, Arc<Problem>>,
     outlines: Cache<Digest, Arc<ProblemOutline>>,
     released_files: Cache<Digest, Arc<WisdomFile>>,
-    /// The files that running studies compare their winners with.
+    /// The files that running studies compare their winners with, by a digest of their text or of their metadata.
     present_files: Cache<Digest, Arc<WisdomFile>>,
     /// By the job and the date of its kernels, which rises whenever a resumed job gets another submission.
     submissions: Cache<(JobId, i64), Arc<Submission>>,
@@ -153,6 +155,21 @@ impl Coordinator {
     pub(crate) fn parsed_wisdom(&self, text: &str) -> Result<Arc<WisdomFile>, Invalid> {
         let parse = || WisdomFile::open(text).map(Arc::new);
         self.catalog.present_files.get_or_insert_with(&Digest::of_bytes(text.as_bytes()), parse)
+    }
+
+    /// A wisdom file of this machine, or None if it cannot be read. Each study asks for it several times, and it has a
+    /// record for each study, so it is read again only when it has changed.
+    pub(crate) async fn wisdom_on_disk(&self, path: PathBuf) -> Result<Option<Arc<WisdomFile>>> {
+        let Ok(file) = tokio::fs::metadata(&path).await else { return Ok(None) };
+        let version = Digest::of(&(file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+        if let Some(known) = self.catalog.present_files.get(&version) {
+            return Ok(Some(known));
+        }
+        let Ok(read) = spawn_blocking(move || wisdom::read_file(&path)).await?.map(Arc::new) else {
+            return Ok(None);
+        };
+        self.catalog.present_files.insert(version, read.clone());
+        Ok(Some(read))
     }
 
     pub(crate) async fn plan(&self, id: StudyId) -> Result<Arc<Plan>> {

@@ -171,6 +171,12 @@ pub(crate) async fn offering(
     Ok(select.fetch_all(db).await?.into_iter().map(|(study, entry)| (StudyId(study), entry)).collect())
 }
 
+/// Whether any of a job's studies may have work for a device of this platform.
+pub(crate) async fn any_offers(db: &mut Connection, job: JobId, platform: Digest) -> Result<bool> {
+    let sql = "SELECT id FROM studies WHERE offers = 1 AND job_id = $1 AND platform = $2 LIMIT 1";
+    Ok(query(sql).bind(job.0).bind(platform.to_string()).fetch_optional(db).await?.is_some())
+}
+
 pub(crate) fn status(job: JobId, id: StudyId, entry: usize, spec: Spec, progress: Progress) -> StudyStatus {
     StudyStatus {
         id,

@@ -69,15 +69,13 @@ impl Coordinator {
         db: &mut Connection,
         spec: &Spec,
     ) -> Result<Option<Arc<WisdomFile>>> {
-        let text = match &self.private_wisdom {
-            Some(folder) => {
-                let path = folder.path(&spec.key);
-                spawn_blocking(move || wisdom::read_text(&path).unwrap_or_default()).await?
-            }
-            None if self.publishes => drafts::read(db, &spec.channel, &wisdom::file_name(&spec.key)).await?,
-            None => return Ok(None),
+        let file = match &self.private_wisdom {
+            Some(folder) => self.wisdom_on_disk(folder.path(&spec.key)).await?,
+            None if self.publishes => self
+                .parsed_wisdom(&drafts::read(db, &spec.channel, &wisdom::file_name(&spec.key)).await?)
+                .ok(),
+            None => None,
         };
-        let file = self.parsed_wisdom(&text).ok();
         let objective = Objective::label(spec.objective.as_ref());
         Ok(file.filter(|file| file.key == spec.key && file.objective == objective))
     }

@@ -64,6 +64,10 @@ impl<'a> Study<'a> {
         if progress != before || served {
             studies::save(&mut tx, plan.id, &progress, served).await?;
         }
+        let has_ended = progress.verdict.is_some() && before.verdict.is_none();
+        // A sweep reads all of a job's studies. While others still have work, the regular one comes soon enough.
+        let is_sweep_urgent =
+            has_ended && !studies::any_offers(&mut tx, plan.job, plan.spec.platform).await?;
         tx.commit().await?;
         let waits = search.as_ref().is_some_and(|search| search.waits) && progress.open_shards == 0;
         *cache = search.filter(|_| !progress.exhausted);
@@ -76,8 +80,10 @@ impl<'a> Study<'a> {
         if has_news || (waits && before.open_shards > 0) {
             coordinator.new_work.notify_waiters();
         }
-        if progress.verdict.is_some() && before.verdict.is_none() {
+        if has_ended {
             tracing::info!(job = %plan.job, study = %plan.id, key = plan.spec.key, device = %plan.spec.class, "a study has ended");
+        }
+        if is_sweep_urgent {
             coordinator.sweep_now.notify_one();
         }
         Ok(revoked)

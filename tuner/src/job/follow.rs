@@ -14,10 +14,11 @@ use crate::event::{Event, Events};
 const REMOTE_PAUSE: Duration = Duration::from_millis(500);
 /// A job on this machine can take under a second, so its end must be seen soon.
 const MIN_LOCAL_PAUSE: Duration = Duration::from_millis(10);
-
-/// A job of many studies is slow to look at, and the worker needs the database too. So the pause is this
-/// many times as long as the last look.
-const LOCAL_PAUSE_PER_LOOK: u32 = 4;
+/// A job of many studies is slow to look at, and the worker needs the database too. So the pause is at least the first
+/// and at most the second of these, times as long as the last look.
+const LOCAL_PAUSE_PER_LOOK: (u32, u32) = (4, 20);
+/// Within those limits, the pause is this share of the time so far. That is how late the job's end may be seen.
+const LOCAL_PAUSE_SHARE: f64 = 0.01;
 
 /// Where the coordinator and the workers are.
 #[derive(Clone, Copy, PartialEq)]
@@ -75,6 +76,7 @@ impl Follower<'_> {
         dead_end: impl AsyncFn(&JobStatus) -> anyhow::Result<Option<String>>,
     ) -> anyhow::Result<Followed> {
         let mut reported_reasons = HashSet::new();
+        let first_look = Instant::now();
         loop {
             let began = Instant::now();
             let status = self.look().await?;
@@ -90,10 +92,15 @@ impl Follower<'_> {
                 return Ok(Followed { status, dead_end });
             }
             let pause = match self.polling {
-                Polling::InProcess => (LOCAL_PAUSE_PER_LOOK * began.elapsed()).max(MIN_LOCAL_PAUSE),
+                Polling::InProcess => local_pause(began.elapsed(), first_look.elapsed()),
                 Polling::RemoteWorkers | Polling::Remote => REMOTE_PAUSE,
             };
             stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         }
     }
+}
+
+fn local_pause(last_look: Duration, time_so_far: Duration) -> Duration {
+    let (fewest, most) = LOCAL_PAUSE_PER_LOOK;
+    time_so_far.mul_f64(LOCAL_PAUSE_SHARE).clamp(fewest * last_look, most * last_look).max(MIN_LOCAL_PAUSE)
 }
