@@ -217,6 +217,7 @@ impl Timing {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "most trials succeed, so a box would only add an allocation")]
 pub enum Outcome {
     Ok(Timing),
     Failed(Failure),

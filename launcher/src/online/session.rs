@@ -37,7 +37,7 @@ pub(super) enum Progress {
     Continues,
     /// A configuration has failed, and the search continues.
     Failed(Config, Failure),
-    Won(Config, Timing),
+    Won(Config, Box<Timing>),
     /// It has ended without a winner, for this reason.
     NoWinner(String),
 }
@@ -141,7 +141,7 @@ impl Session {
         let incumbent_passed = finalists.iter().flatten().any(|finalist| finalist.is_incumbent);
         let winner = winner::choose(&finalists).filter(|_| incumbent_passed);
         match winner.and_then(|at| Some((&field[at], outcomes[at].timing()?))) {
-            Some((config, timing)) => Progress::Won(config.clone(), timing.clone()),
+            Some((config, timing)) => Progress::Won(config.clone(), Box::new(timing.clone())),
             None => Progress::NoWinner("the configuration in use does not repeat its own output".into()),
         }
     }
