@@ -61,7 +61,7 @@ pub(crate) const BURST: [BurstLaunch; 8] = [
 /// This many whole bursts show whether the data makes a difference. If it makes none, later ones end after their train.
 pub(crate) fn full_bursts(stage: Stage) -> usize {
     match stage {
-        Stage::Screening => 2,
+        Stage::Screening => 1,
         Stage::Finals => 3,
     }
 }

@@ -29,6 +29,13 @@ impl ColdStart {
         self.greatest_extra.update(|greatest| Millis(greatest.0.max(first_launch.0 - usual.0)));
     }
 
+    /// For a usual time that is only a lower limit. It would widen the allowance for nothing once there are enough others.
+    pub(crate) fn note_while_learning(&self, first_launch: Millis, least_usual: Millis) {
+        if self.candidates.get() < MIN_CANDIDATES {
+            self.note(first_launch, least_usual);
+        }
+    }
+
     /// The least that a kernel with this first launch can be expected to take later.
     pub(crate) fn least_usual_time(&self, first_launch: Millis) -> Millis {
         let cautious = first_launch.0 / WIDEST_FACTOR - WIDEST_EXTRA.0;

@@ -104,6 +104,10 @@ impl Sampling {
         self.best.filter(|_| self.minimizes_time && self.stage == Stage::Screening)
     }
 
+    pub(crate) fn has_time_to_beat(&self) -> bool {
+        self.time_to_beat().is_some()
+    }
+
     /// How long one launch may take.
     pub(crate) fn launch_limit(&self) -> Duration {
         let cut_off =

@@ -181,14 +181,32 @@ fn a_cut_off_is_provisional_only_if_it_follows_from_the_best_time() {
 }
 
 #[test]
-fn a_batch_is_screened_one_by_one_and_each_failure_stays_with_its_kernel() {
+fn each_failure_in_a_batch_stays_with_its_kernel() {
     let wrong_once = kernel(1.0).with_mishap(1, Mishap::WrongValue);
     let crashes = kernel(1.0).with_mishap(3, Mishap::Crash);
     let slow = kernel(9.0);
     let batch = [&wrong_once, &kernel(2.0), &crashes, &slow];
     let outcomes = FakeDevice::new(0).measure(&batch, screening(None)).unwrap();
     assert_eq!(statuses(&outcomes), ["wrong_output", "ok", "crashed", "ok"]);
-    assert_eq!(slow.launches(), 1);
+    assert_eq!(slow.launches(), 2, "one before the crash, and one in the new process");
+}
+
+#[test]
+fn the_quickest_of_a_batch_is_sampled_first_and_spares_the_others_their_samples() {
+    let batch = [8.0, 4.0, 2.0, 2.02].map(kernel);
+    let outcomes = FakeDevice::new(0).measure(&batch.each_ref(), screening(Some(9.0))).unwrap();
+    assert_eq!(Vec::from_iter(outcomes.iter().filter_map(Outcome::time)), [8.0, 4.0, 2.0, 2.02].map(Millis));
+    assert_eq!(batch.each_ref().map(FakeKernel::launches), [1, 1, 7, 7]);
+}
+
+#[test]
+fn a_kernel_that_spoils_the_input_harms_none_that_is_sampled_after_it() {
+    let mut spoiler = kernel(1.0);
+    spoiler.spoils_input = true;
+    for sampling in [screening(Some(1.0)), finals()] {
+        let outcomes = FakeDevice::new(0).measure(&[&kernel(1.0), &spoiler], sampling).unwrap();
+        assert_eq!(statuses(&outcomes), ["ok", "wrong_output"]);
+    }
 }
 
 #[test]

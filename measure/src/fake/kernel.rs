@@ -34,6 +34,8 @@ pub struct FakeKernel {
     pub time_on_own_output: Option<Millis>,
     /// Whether it crashes on its own output, as a kernel does that appends to it.
     pub crashes_on_own_output: bool,
+    /// Whether it overwrites the input, on which any later launch then crashes.
+    pub spoils_input: bool,
     /// What goes wrong, by the number of the launch. Launches count from 1, and on through new starts.
     pub mishaps: BTreeMap<u64, Mishap>,
     launches: Cell<u64>,
@@ -91,6 +93,9 @@ impl OnDevice<'_> {
             Some(Mishap::Kill) => return Err(Fault::killed("a simulated kill")),
             Some(Mishap::Hang) => return Err(Fault::timeout(limit)),
             Some(Mishap::MachineFault) => return Err(Fault::machine("a simulated fault of the machine")),
+            _ if device.is_input_spoiled.replace(kernel.spoils_input) => {
+                return Err(Fault::crashed("a simulated bad index"));
+            }
             _ if is_on_own_output && kernel.crashes_on_own_output => {
                 return Err(Fault::crashed("a simulated overflow"));
             }

@@ -36,6 +36,7 @@ pub struct FakeDevice {
     pub has_reference: bool,
     random: RefCell<ChaCha8Rng>,
     output: Cell<u8>,
+    is_input_spoiled: Cell<bool>,
     /// The count of misbehaviours of the kernel that last wrote the output.
     last_writer: RefCell<Rc<Cell<u64>>>,
     /// Whether the cache still holds what the last launch left in it.
@@ -51,6 +52,7 @@ impl FakeDevice {
             has_reference: true,
             random: RefCell::new(ChaCha8Rng::seed_from_u64(seed)),
             output: Cell::new(INITIAL),
+            is_input_spoiled: Cell::new(false),
             last_writer: RefCell::default(),
             cache_is_warm: Cell::new(false),
         }
@@ -89,6 +91,9 @@ impl DeviceBuffers for FakeDevice {
         if how != Restore::CachesOnly {
             self.output.set(INITIAL);
         }
+        if how == Restore::All {
+            self.is_input_spoiled.set(false);
+        }
         Ok(())
     }
 
@@ -102,7 +107,7 @@ impl DeviceBuffers for FakeDevice {
     }
 
     fn check(&self) -> Result<Option<String>, Fault> {
-        Ok(None)
+        Ok(self.is_input_spoiled.get().then(|| "the input has changed".into()))
     }
 
     fn read(&self, _: usize) -> Result<Cow<'_, [u8]>, Fault> {

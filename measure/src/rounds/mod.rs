@@ -91,6 +91,8 @@ pub struct Rounds {
     records: Vec<Record>,
     phase: Phase,
     uses_bursts: bool,
+    /// Whether other candidates run between one's first launch and its samples. They may spoil the inputs.
+    shares_arrays: bool,
     /// The device time of the rounds so far.
     spent: Millis,
 }
@@ -106,7 +108,7 @@ impl Rounds {
         rules: Rules,
     ) -> Result<Vec<Outcome>, Abort> {
         match rules.sampling.stage {
-            Stage::Screening => screening::one_by_one(bench, entrants, rules),
+            Stage::Screening => screening::screen(bench, entrants, rules),
             Stage::Finals => Self::interleave(bench, entrants, rules),
         }
     }
@@ -125,7 +127,14 @@ impl Rounds {
 
     pub fn new(candidates: usize, rules: Rules) -> Self {
         let records = std::iter::repeat_with(Record::default).take(candidates).collect();
-        Self { rules, records, phase: Phase::FirstCheck, uses_bursts: false, spent: Millis(0.0) }
+        Self {
+            rules,
+            records,
+            phase: Phase::FirstCheck,
+            uses_bursts: false,
+            shares_arrays: candidates > 1,
+            spent: Millis(0.0),
+        }
     }
 
     pub fn is_over(&self) -> bool {
@@ -169,6 +178,18 @@ impl Rounds {
             record.timing.resources = entrant.kernels.resources();
             Ok(())
         })?;
+        Ok(self.after_first_launches(turns))
+    }
+
+    /// Judges the first launch anew, after others have run and may have set a better time.
+    fn resume(&mut self, bench: Bench<'_>, entrants: &[Result<Entrant<'_>, Failure>], rules: Rules) {
+        self.rules = rules;
+        self.shares_arrays = true;
+        self.phase = self.after_first_launches(&Turns { bench, entrants, sampling: rules.sampling });
+    }
+
+    /// Ends the rounds of a lone candidate whose first launch rules it out, and else decides how to sample.
+    fn after_first_launches(&mut self, turns: &Turns<'_>) -> Phase {
         let Rules { sampling, may_repeat } = self.rules;
         let is_short = self.survivors().any(|record| burst::is_cache_sensitive(record.first_launch));
         if let [only] = &mut self.records[..]
@@ -179,14 +200,14 @@ impl Rounds {
             let least = if is_short { turns.cold_start().least_usual_time(time) } else { time };
             if sampling.is_hopeless(&[least]) {
                 only.samples.push(SampleKind::Restored, time);
-                return Ok(Phase::Over);
+                return Phase::Over;
             }
         }
         self.uses_bursts = is_short
             && may_repeat
             && turns.bench.buffers.can_restore_caches_only()
             && !sampling.protocol.flush_l2;
-        Ok(Phase::Sampling { round: 0 })
+        Phase::Sampling { round: 0 }
     }
 
     fn sample(&mut self, turns: &Turns<'_>, round: usize) -> Result<Phase, Abort> {
@@ -194,6 +215,9 @@ impl Rounds {
             round >= burst::full_bursts(self.rules.sampling.stage) && self.sample_kind() == SampleKind::Train;
         let launches = if is_kind_settled { burst::UP_TO_TRAIN } else { BURST.len() };
         turns.give_each(&mut self.records, round, |entrant, record| {
+            if round == 0 && self.shares_arrays {
+                turns.bench_of(entrant).buffers.restore(Restore::All)?;
+            }
             if self.uses_bursts && !burst::is_far_too_long(record.first_launch) {
                 self.spent.0 += turns.burst(entrant, record, &BURST[..launches], round)?.0;
                 return Ok(());

@@ -1,4 +1,7 @@
 //! Screens several candidates in one request, each alone and against the best time so far.
+//!
+//! All get their first launch before any is sampled, and the quickest is sampled first. The best time then falls at
+//! once to about where it will end, so that few of the others need more than their first launch.
 
 use tunefleet_shared::trial::{Failure, Outcome};
 
@@ -21,28 +24,60 @@ impl Witness for AtPosition<'_> {
     }
 }
 
-pub(super) fn one_by_one(
+struct Batch<'a> {
+    bench: Bench<'a>,
+    entrants: &'a [Result<Entrant<'a>, Failure>],
+    /// They hold the best time so far.
+    rules: Rules,
+    /// For each candidate, its outcome once it has one.
+    outcomes: Vec<Option<Outcome>>,
+}
+
+pub(super) fn screen(
     bench: Bench<'_>,
     entrants: &[Result<Entrant<'_>, Failure>],
-    mut rules: Rules,
+    rules: Rules,
 ) -> Result<Vec<Outcome>, Abort> {
-    let mut outcomes: Vec<Outcome> = Vec::new();
-    for (position, alone) in entrants.chunks(1).enumerate() {
-        let witness = bench.witness.map(|witness| AtPosition { witness, position });
-        let bench = Bench { witness: witness.as_ref().map(|witness| witness as _), ..bench };
-        match Rounds::interleave(bench, alone, rules) {
-            Ok(measured) => {
-                measured.iter().filter_map(Outcome::time).for_each(|time| rules.sampling.note_time(time));
-                outcomes.extend(measured);
-            }
-            Err(abort) => {
-                let failures = outcomes
-                    .iter()
-                    .enumerate()
-                    .filter_map(|(at, outcome)| Some((at, outcome.failure()?.clone())));
-                return Err(Abort { candidate: position, earlier_failures: failures.collect(), ..abort });
-            }
+    let mut batch = Batch { bench, entrants, rules, outcomes: vec![None; entrants.len()] };
+    let mut waiting = Vec::new();
+    for position in 0..entrants.len() {
+        let mut rounds = Rounds::new(1, batch.rules);
+        batch.step(position, &mut rounds)?;
+        // Without a time to beat, waiting would save nothing, and the others' launches would have no cut-off.
+        match rounds.records[0].is_open() && !rounds.is_over() && batch.rules.sampling.has_time_to_beat() {
+            true => waiting.push((position, rounds)),
+            false => batch.finish(position, rounds)?,
         }
     }
-    Ok(outcomes)
+    waiting.sort_by(|(_, a), (_, b)| a.records[0].first_launch.0.total_cmp(&b.records[0].first_launch.0));
+    for (position, mut rounds) in waiting {
+        rounds.resume(bench, &entrants[position..=position], batch.rules);
+        batch.finish(position, rounds)?;
+    }
+    Ok(batch.outcomes.into_iter().flatten().collect())
+}
+
+impl Batch<'_> {
+    fn step(&self, position: usize, rounds: &mut Rounds) -> Result<(), Abort> {
+        let witness = self.bench.witness.map(|witness| AtPosition { witness, position });
+        let bench = Bench { witness: witness.as_ref().map(|witness| witness as _), ..self.bench };
+        rounds.step(bench, &self.entrants[position..=position]).map_err(|abort| {
+            let outcomes = self.outcomes.iter().enumerate();
+            let failures =
+                outcomes.filter_map(|(at, outcome)| Some((at, outcome.as_ref()?.failure()?.clone())));
+            Abort { candidate: position, earlier_failures: failures.collect(), ..abort }
+        })
+    }
+
+    fn finish(&mut self, position: usize, mut rounds: Rounds) -> Result<(), Abort> {
+        while !rounds.is_over() {
+            self.step(position, &mut rounds)?;
+        }
+        let outcome = rounds.outcomes().remove(0);
+        if let Some(time) = outcome.time() {
+            self.rules.sampling.note_time(time);
+        }
+        self.outcomes[position] = Some(outcome);
+        Ok(())
+    }
 }

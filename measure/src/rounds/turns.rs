@@ -80,7 +80,7 @@ impl Turns<'_> {
         benches.all(|bench| bench.buffers.is_intact())
     }
 
-    fn bench_of<'b>(&'b self, entrant: &Entrant<'b>) -> Bench<'b> {
+    pub(super) fn bench_of<'b>(&'b self, entrant: &Entrant<'b>) -> Bench<'b> {
         entrant.bench.unwrap_or(self.bench)
     }
 
@@ -113,8 +113,8 @@ impl Turns<'_> {
         if length == 1 { entrant.kernels.time(limit) } else { entrant.kernels.time_train(length, limit) }
     }
 
-    /// Takes a burst's samples, and returns the device time that this took. The first burst ends before its train if
-    /// the candidate is hopeless both on restored arrays and on a warm cache.
+    /// Takes a burst's samples, and returns the device time that this took. The first burst ends before or after
+    /// its train if the candidate is hopeless both on restored arrays and on a warm cache.
     pub(super) fn burst(
         &self,
         entrant: &Entrant<'_>,
@@ -129,9 +129,20 @@ impl Turns<'_> {
             let is_on_own_output = launch.restore != Some(Restore::Written);
             record.repetition = (round == 0 && is_on_own_output).then_some(Repetition::Burst(position));
             let is_train = launch.sample == Some(SampleKind::Train);
-            let rules_it_out =
-                |time: &Millis| self.sampling.is_hopeless(&[Millis(time.0 - TIMER_OVERHEAD.0)]);
-            if is_train && round == 0 && entrant.kernels.was_exact() && times.iter().all(rules_it_out) {
+            let least_warm_time = match record.samples.of_kind(SampleKind::Train) {
+                [train] => Some(*train),
+                _ if is_train => times
+                    .iter()
+                    .map(|time| Millis(time.0 - TIMER_OVERHEAD.0))
+                    .min_by(|a, b| a.0.total_cmp(&b.0)),
+                _ => None,
+            };
+            if let Some(least) = least_warm_time.filter(|_| round == 0 && entrant.kernels.was_exact())
+                && [least, times[0]].iter().all(|&time| self.sampling.is_hopeless(&[time]))
+            {
+                if record.first_launch_was_exact {
+                    self.cold_start().note_while_learning(record.first_launch, least);
+                }
                 record.samples.push(SampleKind::Restored, times[0]);
                 break;
             }
