@@ -82,7 +82,7 @@ int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, const char *functio
 }
 
 static int is_helper(const char *function) {
-    const char *helpers[] = {"hold", "spin", "read_through", "restore", "set_guards", "check_guards", "checksum", "compare"};
+    const char *helpers[] = {"hold", "spin", "read_through", "restore", "inspect"};
     for (size_t at = 0; at < sizeof helpers / sizeof *helpers; at++)
         if (strcmp(function, helpers[at]) == 0) return 1;
     return 0;

@@ -13,6 +13,7 @@ use tunefleet_shared::problem::{Buffer, Check, Element, Method, Tolerance};
 use tunefleet_shared::trial::Sensors;
 
 use super::gpu::Gpu;
+use super::helpers::Inspection;
 use super::{energy, loading, nvml};
 use crate::backends::OrCrashed;
 
@@ -78,27 +79,19 @@ impl Arrays {
     }
 
     fn inspect(&self) -> Result<Vec<u64>, DriverError> {
-        let helpers = &self.gpu.helpers;
         let slot = |number: usize| self.findings.address() + (size_of::<u64>() * number) as u64;
         self.findings.fill(0..self.findings.bytes(), 0xff)?;
         for (position, array) in self.arrays.iter().enumerate() {
-            let (expected, tolerance) = array.expected();
-            if array.is_compared {
-                helpers.compare(
-                    array.address(),
-                    expected,
-                    array.buffer.element,
-                    tolerance,
-                    slot(FINDINGS_PER_ARRAY * position),
-                )?;
-            }
-            if array.buffer.check != Check::Skip {
-                let findings = slot(FINDINGS_PER_ARRAY * position + 1);
-                helpers.check_guards(array.address(), array.initial.bytes(), pattern(position), findings)?;
-            }
-            for copy in [&array.initial].into_iter().chain(array.reference.iter().map(|(memory, _)| memory)) {
-                helpers.checksum(copy, slot(FINDINGS_PER_ARRAY * self.arrays.len()))?;
-            }
+            self.gpu.helpers.inspect(&Inspection {
+                live: array.address(),
+                element: array.buffer.element,
+                initial: &array.initial,
+                reference: array.reference.as_ref().map(|(memory, _)| memory),
+                expected: array.is_compared.then(|| array.expected()),
+                guard_pattern: array.guard_pattern(position).filter(|_| array.buffer.check != Check::Skip),
+                findings: slot(FINDINGS_PER_ARRAY * position),
+                checksum: slot(FINDINGS_PER_ARRAY * self.arrays.len()),
+            })?;
         }
         Ok(fetch(&self.findings, 0, self.findings.bytes())?
             .as_chunks()
@@ -137,14 +130,9 @@ impl DeviceBuffers for Arrays {
     /// It only queues the work.
     fn restore(&self, how: Restore) -> Result<(), Fault> {
         for (position, array) in self.arrays.iter().enumerate() {
-            if how == Restore::All && array.guard_bytes() > 0 {
-                self.gpu
-                    .helpers
-                    .set_guards(array.address(), array.initial.bytes(), pattern(position))
-                    .or_crashed()?;
-            }
             if how == Restore::All || array.buffer.is_written() {
-                self.gpu.helpers.restore(array.address(), &array.initial, how).or_crashed()?;
+                let guard_pattern = array.guard_pattern(position).filter(|_| how == Restore::All);
+                self.gpu.helpers.restore(array.address(), &array.initial, how, guard_pattern).or_crashed()?;
             }
         }
         Ok(())
@@ -207,6 +195,11 @@ impl Array {
     /// The length of each of its two guards, which is 0 under a sanitizer.
     fn guard_bytes(&self) -> usize {
         (self.live.bytes() - self.initial.bytes()) / 2
+    }
+
+    /// None if it has no guards.
+    fn guard_pattern(&self, position: usize) -> Option<u8> {
+        (self.guard_bytes() > 0).then(|| pattern(position))
     }
 
     fn address(&self) -> Address {

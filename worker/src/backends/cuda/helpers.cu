@@ -34,27 +34,27 @@ extern "C" __global__ void read_through(const ulonglong2* data, u64 bytes) {
 
 // With `keep` all ones it changes nothing, yet moves the same data through the caches.
 // Streaming loads make the source the first thing that the L2 cache drops.
-extern "C" __global__ void restore(ulonglong2* to, const ulonglong2* from, u64 bytes, u64 keep) {
+// An array's two guards lie right before and right after its bytes. With no `guard_bytes` they are left alone.
+extern "C" __global__ void restore(ulonglong2* to, const ulonglong2* from, u64 bytes, u64 keep, u64 guard_bytes,
+                                   unsigned pattern) {
+    unsigned char* data = (unsigned char*)to;
+    FOR_EACH(i, guard_bytes) (data - guard_bytes)[i] = (data + bytes)[i] = pattern;
     FOR_EACH(i, bytes / 16) {
         const ulonglong2 fresh = __ldcs(from + i), used = to[i];
         to[i] = {(used.x & keep) | (fresh.x & ~keep), (used.y & keep) | (fresh.y & ~keep)};
     }
-    if (!keep) FOR_EACH(i, bytes % 16) ((char*)to)[bytes - 1 - i] = ((const char*)from)[bytes - 1 - i];
+    if (!keep) FOR_EACH(i, bytes % 16) data[bytes - 1 - i] = ((const unsigned char*)from)[bytes - 1 - i];
 }
 
-// An array's two guards lie right before and right after its bytes.
-extern "C" __global__ void set_guards(unsigned char* data, u64 bytes, u64 guard_bytes, unsigned pattern) {
-    FOR_EACH(i, guard_bytes) (data - guard_bytes)[i] = (data + bytes)[i] = pattern;
-}
-
-extern "C" __global__ void check_guards(const unsigned char* data, u64 bytes, u64 guard_bytes, unsigned pattern, u64* findings) {
+__device__ void check_guards(const unsigned char* data, u64 bytes, u64 guard_bytes, unsigned pattern, u64* findings) {
     FOR_EACH(i, guard_bytes) {
         if ((data - guard_bytes)[i] != pattern) atomicMin(findings, i);
         if ((data + bytes)[i] != pattern) atomicMin(findings + 1, i);
     }
 }
 
-extern "C" __global__ void checksum(const ulonglong2* data, u64 bytes, u64* total) {
+// All threads of a warp must call it together.
+__device__ void add_checksum(const ulonglong2* data, u64 bytes, u64* total) {
     u64 sum = 0;
     FOR_EACH(i, bytes / 16) {
         const ulonglong2 words = __ldcs(data + i);
@@ -62,7 +62,7 @@ extern "C" __global__ void checksum(const ulonglong2* data, u64 bytes, u64* tota
     }
     FOR_EACH(i, bytes % 16) sum += (u64)((const unsigned char*)data)[bytes - 1 - i] << 3 * i;
     for (int lanes = 16; lanes > 0; lanes /= 2) sum += __shfl_down_sync(~0u, sum, lanes);
-    if (threadIdx.x % 32 == 0) atomicAdd(total, sum);
+    if (threadIdx.x % 32 == 0 && sum != 0) atomicAdd(total, sum);
 }
 
 __device__ u64 element(const void* data, u64 i, unsigned width) {
@@ -98,8 +98,8 @@ __device__ bool is_close(u64 found, u64 expected, unsigned kind, unsigned width,
     return !isinf(f) && !isinf(e) && fabs(f - e) <= atol + rtol * fabs(e);
 }
 
-extern "C" __global__ void compare(const uint4* found, const uint4* expected, u64 bytes, unsigned kind,
-                                   unsigned width, double atol, double rtol, u64* finding) {
+__device__ void compare(const uint4* found, const uint4* expected, u64 bytes, unsigned kind, unsigned width, double atol,
+                        double rtol, u64* finding) {
     FOR_EACH(chunk, (bytes + 15) / 16) {
         if (chunk < bytes / 16) {
             const uint4 f = found[chunk], e = __ldcs(expected + chunk);
@@ -111,4 +111,16 @@ extern "C" __global__ void compare(const uint4* found, const uint4* expected, u6
             return;
         }
     }
+}
+
+// All checks of one array, in one kernel since a launch costs more than checking a small array. `reference` may be null,
+// and so may `expected`, which is what the array is compared with. The findings are the first wrong element, and the first
+// changed byte in each guard.
+extern "C" __global__ void inspect(const void* live, u64 bytes, const ulonglong2* initial, const ulonglong2* reference,
+                                   u64* checksum, u64 guard_bytes, unsigned pattern, const uint4* expected, unsigned kind,
+                                   unsigned width, double atol, double rtol, u64* findings) {
+    add_checksum(initial, bytes, checksum);
+    if (reference) add_checksum(reference, bytes, checksum);
+    check_guards((const unsigned char*)live, bytes, guard_bytes, pattern, findings + 1);
+    if (expected) compare((const uint4*)live, expected, bytes, kind, width, atol, rtol, findings);
 }

@@ -18,10 +18,24 @@ pub(super) struct Helpers {
     spin: Kernel,
     read_through: Kernel,
     restore: Kernel,
-    set_guards: Kernel,
-    check_guards: Kernel,
-    checksum: Kernel,
-    compare: Kernel,
+    inspect: Kernel,
+}
+
+/// What is checked of one array after a launch.
+pub(super) struct Inspection<'a> {
+    pub live: Address,
+    pub element: Element,
+    pub initial: &'a Memory,
+    /// It is as long as the initial contents.
+    pub reference: Option<&'a Memory>,
+    /// Present if the array is compared. Without a tolerance, the bits must be equal.
+    pub expected: Option<(&'a Memory, Option<Tolerance>)>,
+    /// Present if its guards are checked.
+    pub guard_pattern: Option<u8>,
+    /// Where the first wrong element is noted, and after it the first changed byte of each guard.
+    pub findings: Address,
+    /// The number to which the checksums of the initial contents and the reference are added.
+    pub checksum: Address,
 }
 
 type Queued = Result<(), DriverError>;
@@ -34,10 +48,7 @@ impl Helpers {
             spin: module.kernel("spin")?,
             read_through: module.kernel("read_through")?,
             restore: module.kernel("restore")?,
-            set_guards: module.kernel("set_guards")?,
-            check_guards: module.kernel("check_guards")?,
-            checksum: module.kernel("checksum")?,
-            compare: module.kernel("compare")?,
+            inspect: module.kernel("inspect")?,
         })
     }
 
@@ -54,44 +65,49 @@ impl Helpers {
         launch(&self.read_through, data.bytes() / 16, &[data.address(), data.bytes() as u64])
     }
 
-    pub(super) fn restore(&self, to: Address, from: &Memory, how: Restore) -> Queued {
-        let keep = if how == Restore::CachesOnly { u64::MAX } else { 0 };
-        launch(&self.restore, from.bytes().div_ceil(16), &[to, from.address(), from.bytes() as u64, keep])
-    }
-
-    pub(super) fn set_guards(&self, data: Address, bytes: usize, pattern: u8) -> Queued {
-        launch(&self.set_guards, GUARD_BYTES, &[data, bytes as u64, GUARD_BYTES as u64, pattern.into()])
-    }
-
-    /// There are two findings: for the guard before the data, and for the one after it.
-    pub(super) fn check_guards(&self, data: Address, bytes: usize, pattern: u8, findings: Address) -> Queued {
-        launch(
-            &self.check_guards,
-            GUARD_BYTES,
-            &[data, bytes as u64, GUARD_BYTES as u64, pattern.into(), findings],
-        )
-    }
-
-    /// Adds to the number at `total`.
-    pub(super) fn checksum(&self, data: &Memory, total: Address) -> Queued {
-        launch(&self.checksum, data.bytes().max(32 * 16) / 16, &[data.address(), data.bytes() as u64, total])
-    }
-
-    /// Without a tolerance, the bits must be equal.
-    pub(super) fn compare(
+    /// With a pattern, it also sets the array's guards.
+    pub(super) fn restore(
         &self,
-        found: Address,
-        expected: &Memory,
-        element: Element,
-        tolerance: Option<Tolerance>,
-        finding: Address,
+        to: Address,
+        from: &Memory,
+        how: Restore,
+        guard_pattern: Option<u8>,
     ) -> Queued {
-        let Tolerance { atol, rtol } = tolerance.unwrap_or(Tolerance { atol: -1.0, rtol: 0.0 });
-        let (bytes, kind, width) = (expected.bytes() as u64, element_code(element), element.bytes() as u64);
-        let arguments =
-            [found, expected.address(), bytes, kind, width, atol.to_bits(), rtol.to_bits(), finding];
-        launch(&self.compare, expected.bytes().div_ceil(16), &arguments)
+        let keep = if how == Restore::CachesOnly { u64::MAX } else { 0 };
+        let [guard_bytes, pattern] = guard_arguments(guard_pattern);
+        let threads = from.bytes().div_ceil(16).max(guard_bytes as usize);
+        launch(&self.restore, threads, &[to, from.address(), from.bytes() as u64, keep, guard_bytes, pattern])
     }
+
+    pub(super) fn inspect(&self, array: &Inspection<'_>) -> Queued {
+        let bytes = array.initial.bytes();
+        let [guard_bytes, pattern] = guard_arguments(array.guard_pattern);
+        let tolerance = array.expected.and_then(|(_, tolerance)| tolerance);
+        let Tolerance { atol, rtol } = tolerance.unwrap_or(Tolerance { atol: -1.0, rtol: 0.0 });
+        let arguments = [
+            array.live,
+            bytes as u64,
+            array.initial.address(),
+            array.reference.map_or(0, Memory::address),
+            array.checksum,
+            guard_bytes,
+            pattern,
+            array.expected.map_or(0, |(memory, _)| memory.address()),
+            element_code(array.element),
+            array.element.bytes() as u64,
+            atol.to_bits(),
+            rtol.to_bits(),
+            array.findings,
+        ];
+        // The checksum needs whole warps.
+        let threads = bytes.div_ceil(16).max(guard_bytes as usize).max(BLOCK as usize);
+        launch(&self.inspect, threads, &arguments)
+    }
+}
+
+/// The length of each guard, which is 0 if they are to be left alone, and their pattern.
+fn guard_arguments(pattern: Option<u8>) -> [u64; 2] {
+    pattern.map_or([0, 0], |pattern| [GUARD_BYTES as u64, pattern.into()])
 }
 
 fn launch(kernel: &Kernel, threads: usize, arguments: &[u64]) -> Queued {
