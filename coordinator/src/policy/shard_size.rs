@@ -27,7 +27,8 @@ pub(crate) fn choose(now: Situation) -> usize {
         // Small batches let a model learn, and must not depend on the clock.
         _ if now.learns => tunefleet_search::batch_size(now.proposed, now.devices),
         Some(pace) => (TARGET.0.max(3.0 * report_interval(now.devices).0) / pace.0) as usize,
-        None => FIRST_SHARD,
+        // A device that asks again before its first report is quick, so its shards double.
+        None => FIRST_SHARD.max(now.proposed as usize / now.devices.max(1)),
     };
     // Towards the end shards shrink, so that all devices finish together.
     let share = if now.devices > 1 { now.remaining.div_ceil(2 * now.devices as u64) } else { now.remaining };
@@ -86,6 +87,7 @@ mod tests {
         assert_eq!(choose(Situation { pace: Some(Millis(0.0)), ..base }), MAX_SHARD);
         assert_eq!(choose(Situation { pace: Some(Millis(1e6)), ..base }), 1);
         assert_eq!(choose(Situation { pace: None, width: 16, ..base }), 16);
+        assert_eq!(choose(Situation { pace: None, proposed: 128, ..base }), 32);
         assert_eq!(choose(Situation { remaining: 17, ..base }), 3);
         assert_eq!(choose(Situation { remaining: 17, devices: 1, ..base }), 17);
         assert_eq!(choose(Situation { learns: true, width: 16, ..base }), 4);

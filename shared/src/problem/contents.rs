@@ -78,7 +78,8 @@ impl Contents {
         };
         let mut contents = Vec::new();
         contents.try_reserve_exact(self.bytes() as usize).map_err(|error| Invalid(error.to_string()))?;
-        contents.resize(self.bytes() as usize, 0);
+        // The first write to each page costs more than making its contents, so all cores share that too.
+        contents.par_extend(rayon::iter::repeat_n(0, self.bytes() as usize).with_min_len(RUN));
         let runs = contents.par_chunks_mut(RUN * element.bytes()).enumerate();
         match fill {
             Fill::Reference => invalid!("the reference has not been computed"),
@@ -92,9 +93,15 @@ impl Contents {
             Fill::Random { seed, low, high } => runs.try_for_each(|(run, bytes)| {
                 let mut random = ChaCha8Rng::seed_from_u64(*seed);
                 random.set_stream(run as u64);
+                let mut draw =
+                    || low + (high - low) * ((random.next_u64() >> 11) as f64 / (1u64 << 53) as f64);
+                // The commonest type has a loop of its own, which is several times quicker.
+                if element == Element::F32 {
+                    bytes.as_chunks_mut().0.fill_with(|| (draw() as f32).to_le_bytes());
+                    return Ok(());
+                }
                 bytes.chunks_exact_mut(element.bytes()).try_for_each(|into| {
-                    let number =
-                        low + (high - low) * ((random.next_u64() >> 11) as f64 / (1u64 << 53) as f64);
+                    let number = draw();
                     element
                         .store(&Value::Float(if element.is_float() { number } else { number.floor() }), into)
                 })

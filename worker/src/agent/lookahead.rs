@@ -5,10 +5,10 @@ use std::time::Duration;
 /// How many rounds of builds are kept ahead of the device.
 const ROUNDS_AHEAD: usize = 3;
 /// This many batches take longer than the coordinator needs to cut the next shard.
-const BATCHES_AHEAD: usize = 4;
+const BATCHES_AHEAD: usize = 2;
 /// A batch should take about this long, which is short enough for a search to stop on time.
-const BATCH_TIME: Duration = Duration::from_millis(20);
-pub(super) const MAX_BATCH: usize = 32;
+const BATCH_TIME: Duration = Duration::from_millis(50);
+pub(super) const MAX_BATCH: usize = 64;
 
 /// The work that a slot holds.
 #[derive(Clone, Copy, Default)]
@@ -58,6 +58,6 @@ mod tests {
     #[test]
     fn only_quick_trials_share_a_batch() {
         let after = |trials, millis| next_batch(trials, Duration::from_millis(millis));
-        assert_eq!([after(1, 500), after(2, 10), after(32, 0)], [1, 4, MAX_BATCH]);
+        assert_eq!([after(1, 500), after(2, 10), after(32, 0)], [1, 10, MAX_BATCH]);
     }
 }

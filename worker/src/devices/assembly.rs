@@ -1,9 +1,10 @@
 //! Turns a configuration into a candidate: its binaries, with all that it takes to launch them.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use quick_cache::sync::Cache;
 use tunefleet_measure::{Candidate, Fault, Step};
-use tunefleet_shared::problem::{Argument, Binary, Launch};
+use tunefleet_shared::problem::{Argument, Binary, Language, Launch};
 use tunefleet_shared::space::Config;
 use tunefleet_shared::trial::{FailureKind, Stage};
 use tunefleet_shared::{Digest, Invalid};
@@ -12,6 +13,17 @@ use crate::backends::{Backend, FinalsCode, FoundDevice, TargetDevice, registry};
 use crate::build::CompilePool;
 use crate::build::fit::Fit;
 use crate::task::Task;
+
+/// What a back end has read from this many binaries is kept. Each size of a kernel uses the same ones, and reading one
+/// takes as long as a short trial.
+const REMEMBERED_BINARIES: usize = 10_000;
+
+/// What a binary's code keeps from one launch to the next. [`Step`] describes both fields.
+#[derive(Clone, Copy)]
+struct Statefulness {
+    leaves_state: bool,
+    is_reusable: bool,
+}
 
 /// It fails if what has been compiled is certain not to be what the problem asks for.
 pub(super) async fn assemble(
@@ -59,10 +71,12 @@ pub(super) async fn assemble(
 fn step(backend: &dyn Backend, launch: &Launch, binary: Arc<Binary>, fit: &Fit<'_>) -> Result<Step, Invalid> {
     let pass = |argument: &Argument| argument.pass(fit.scope, fit.config, &fit.buffers);
     let symbols = launch.symbols.iter().map(|(name, argument)| Ok((name.clone(), pass(argument)?)));
+    let code = Digest::of_bytes(&binary.image);
+    let Statefulness { leaves_state, is_reusable } = statefulness(backend, launch.language, code, &binary);
     backend.complete(Step {
-        code: Digest::of_bytes(&binary.image),
-        leaves_state: backend.leaves_state(launch.language, &binary),
-        is_reusable: launch.symbols.is_empty() && backend.is_reusable(&binary),
+        code,
+        leaves_state,
+        is_reusable: is_reusable && launch.symbols.is_empty(),
         binary,
         geometry: launch.geometry(fit.scope, fit.config)?,
         arguments: launch.arguments.iter().map(pass).collect::<Result<_, _>>()?,
@@ -70,6 +84,20 @@ fn step(backend: &dyn Backend, launch: &Launch, binary: Arc<Binary>, fit: &Fit<'
         language: launch.language,
         is_plain_capture: launch.is_plain_capture(),
         returns: launch.returns,
+    })
+}
+
+/// `code` is the digest of the binary's image.
+fn statefulness(backend: &dyn Backend, language: Language, code: Digest, binary: &Binary) -> Statefulness {
+    static KNOWN: LazyLock<Cache<Digest, Statefulness>> = LazyLock::new(|| Cache::new(REMEMBERED_BINARIES));
+    let key = Digest::of(&(language, code));
+    KNOWN.get(&key).unwrap_or_else(|| {
+        let read = Statefulness {
+            leaves_state: backend.leaves_state(language, binary),
+            is_reusable: backend.is_reusable(binary),
+        };
+        KNOWN.insert(key, read);
+        read
     })
 }
 

@@ -26,6 +26,9 @@ use crate::worker_device::WorkerDevice;
 /// which they do for longer than this, and each timing costs as much as a trial.
 const YARDSTICK_LIFE: Duration = Duration::from_secs(30);
 
+/// A device remembers what it found in this many studies, since their shards come interleaved.
+const RECENT_STUDIES: usize = 16;
+
 type Build<D> = AbortOnDropHandle<Result<<D as WorkerDevice>::Built, Fault>>;
 
 /// A shard whose builds are under way.
@@ -52,7 +55,7 @@ struct Group<'a, D: WorkerDevice> {
     protocol: Protocol,
 }
 
-/// What the device has found in its current study, which the coordinator may not know yet.
+/// What the device has found in one study, which the coordinator may not know yet.
 #[derive(Default)]
 struct Recent {
     study: Option<StudyId>,
@@ -102,18 +105,22 @@ impl<D: WorkerDevice> Slot<D> {
     }
 
     pub(super) async fn keep_measuring(&self, mut queued: UnboundedReceiver<Work<D>>) {
-        let mut recent = Recent::default();
+        // The study that was worked on last comes first.
+        let mut studies: VecDeque<Recent> = VecDeque::new();
         while let Some(Work { shard, revoked, started, _busy }) =
             self.services.ledger.time(Activity::Idle, queued.recv()).await
         {
-            if recent.study != shard.brief.study {
-                recent = Recent { study: shard.brief.study, ..Recent::default() };
-            }
+            let study = shard.brief.study;
+            let known = studies.iter().position(|recent| recent.study == study);
+            let mut recent =
+                known.and_then(|at| studies.remove(at)).unwrap_or(Recent { study, ..Recent::default() });
             let result = match started {
                 Ok(Some(started)) => self.measure_shard(&shard, started, &revoked, &mut recent).await,
                 Ok(None) => Ok(()),
                 Err(error) => Err(error),
             };
+            studies.push_front(recent);
+            studies.truncate(RECENT_STUDIES);
             let fault = result.err().map(|error| format!("{error:#}"));
             if let Some(fault) = &fault {
                 tracing::info!(shard = %shard.lease.shard, fault, "giving a shard up");
