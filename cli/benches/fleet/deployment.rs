@@ -20,6 +20,8 @@ use crate::simulated::Simulated;
 const TOKEN: &str = "the-token-of-this-benchmark";
 /// The unit of CPU time in /proc.
 const TICKS_PER_SECOND: f64 = 100.0;
+/// How often a job's status is fetched. A wall time is too long by up to this much.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Database {
@@ -136,7 +138,7 @@ impl Deployment {
             if until(&status) {
                 return Ok(status);
             }
-            tokio::time::sleep(Duration::from_millis(200)).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 

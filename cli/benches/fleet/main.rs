@@ -76,8 +76,8 @@ async fn scaling() -> anyhow::Result<()> {
     let status = fleet.wait(job, |status| status.job.state == JobState::Finished).await?;
     let (wall, summed) = (began.elapsed(), TRIAL * 50_000);
     ensure!(trials(&status) == 50_000 && status.studies[0].delivery.is_some());
-    println!("64 simulated devices, 50,000 trials and the finals: {wall:.1?}");
-    println!("that is 1/{:.1} of the summed trial time\n", summed.div_duration_f64(wall));
+    println!("64 simulated devices, 50,000 trials and the finals: {wall:.2?}");
+    println!("that is 1/{:.2} of the summed trial time\n", summed.div_duration_f64(wall));
     Ok(())
 }
 

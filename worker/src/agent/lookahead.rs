@@ -18,6 +18,8 @@ pub(super) struct Backlog {
     pub unbuilt: usize,
     /// Whether some of it belongs to a search that learns from results.
     pub learns: bool,
+    /// Whether other devices work on its study too, so that a request for more may have to queue behind theirs.
+    pub is_shared: bool,
     /// Whether screening stands still, since the device waits for a build or runs finals.
     pub device_waits: bool,
 }
@@ -30,7 +32,10 @@ impl Backlog {
     pub(super) fn has_room(self, width: usize, batch: usize) -> bool {
         let is_within_rounds = self.unmeasured <= ROUNDS_AHEAD * width;
         if !self.learns {
-            return is_within_rounds || (batch > 1 && self.unmeasured <= BATCHES_AHEAD * batch);
+            let is_at_last_trial = self.is_shared && self.unmeasured <= 1;
+            return is_within_rounds
+                || is_at_last_trial
+                || (batch > 1 && self.unmeasured <= BATCHES_AHEAD * batch);
         }
         self.unmeasured <= width || (self.device_waits && self.unbuilt <= width && is_within_rounds)
     }
@@ -49,10 +54,17 @@ mod tests {
     #[test]
     fn a_search_that_learns_gets_ahead_only_while_the_device_waits_and_cores_would_idle() {
         let has_room = |unmeasured, unbuilt, device_waits| {
-            Backlog { unmeasured, unbuilt, learns: true, device_waits }.has_room(16, 1)
+            Backlog { unmeasured, unbuilt, learns: true, device_waits, is_shared: true }.has_room(16, 1)
         };
         assert!(has_room(16, 0, false) && has_room(30, 10, true));
         assert!(!has_room(30, 10, false) && !has_room(30, 20, true) && !has_room(49, 1, true));
+    }
+
+    #[test]
+    fn a_device_without_builds_asks_during_its_last_trial_only_if_it_shares_its_study() {
+        let has_room =
+            |unmeasured, is_shared| Backlog { unmeasured, is_shared, ..Backlog::default() }.has_room(0, 1);
+        assert_eq!([has_room(1, true), has_room(2, true), has_room(1, false)], [true, false, false]);
     }
 
     #[test]

@@ -158,6 +158,7 @@ impl<D: WorkerDevice> Slot<D> {
                 all.unmeasured += backlog.unmeasured.max(1);
                 all.unbuilt += backlog.unbuilt;
                 all.learns |= backlog.learns;
+                all.is_shared |= backlog.is_shared;
                 all.device_waits |= backlog.device_waits;
             }
             all.has_room(width, self.batch.load(Ordering::Relaxed))
@@ -185,6 +186,7 @@ impl<D: WorkerDevice> Slot<D> {
                         backlog: Backlog {
                             unmeasured: shard.configs.len(),
                             learns: shard.brief.learns,
+                            is_shared: shard.brief.yardstick.is_some(),
                             ..Backlog::default()
                         },
                         is_probe: shard.configs.is_empty(),

@@ -22,10 +22,13 @@ use crate::agent::outbox::Findings;
 use crate::task::Task;
 use crate::worker_device::WorkerDevice;
 
-/// Shards that follow each other within this time share one timing of the yardstick. It is there for cards that differ,
-/// which they do for longer than this, and each timing costs as much as a trial.
-const YARDSTICK_LIFE: Duration = Duration::from_secs(30);
-
+/// One timing of the yardstick serves the shards that follow within this time. It is there for cards that differ, which
+/// they do for longer than this.
+const MIN_YARDSTICK_LIFE: Duration = Duration::from_secs(30);
+/// A card warms up and cools down within about this time, so no timing serves longer.
+const MAX_YARDSTICK_LIFE: Duration = Duration::from_secs(600);
+/// Between the two, a timing serves this many times as long as it took. A slow default then takes no noticeable share of a study.
+const YARDSTICK_LIFE_PER_COST: u32 = 1000;
 /// A device remembers what it found in this many studies, since their shards come interleaved.
 const RECENT_STUDIES: usize = 16;
 
@@ -60,7 +63,14 @@ struct Group<'a, D: WorkerDevice> {
 struct Recent {
     study: Option<StudyId>,
     best: Option<Millis>,
-    yardstick: Option<(Config, Instant, Option<Millis>)>,
+    yardstick: Option<TimedYardstick>,
+}
+
+struct TimedYardstick {
+    config: Config,
+    /// None if it failed.
+    time: Option<Millis>,
+    expires: Instant,
 }
 
 impl<D: WorkerDevice> Slot<D> {
@@ -196,11 +206,11 @@ impl<D: WorkerDevice> Slot<D> {
         recent: &mut Recent,
     ) -> anyhow::Result<Option<Millis>> {
         let Some((config, build)) = shard.brief.yardstick.as_ref().zip(build) else { return Ok(None) };
-        if let Some((timed, when, time)) = &recent.yardstick
-            && timed == config
-            && when.elapsed() < YARDSTICK_LIFE
+        if let Some(known) = &recent.yardstick
+            && known.config == *config
+            && Instant::now() < known.expires
         {
-            return Ok(*time);
+            return Ok(known.time);
         }
         // Without a brief it is timed in full and anew, however slow it is and whatever was measured before.
         let alone = Task { brief: Brief::default(), ..task.clone() };
@@ -209,13 +219,19 @@ impl<D: WorkerDevice> Slot<D> {
             builds: vec![build],
             protocol: Protocol { energy: false, ..shard.protocol },
         };
-        let mut trials = self.run_group(shard, &alone, group, revoked).await?.unwrap_or_default().trials;
+        let Some(Findings { mut trials, spent, .. }) = self.run_group(shard, &alone, group, revoked).await?
+        else {
+            return Ok(None);
+        };
         let time = trials.first().and_then(|trial| trial.outcome.time());
         trials.retain(|trial| trial.outcome.misbehaviour().is_some());
         if !trials.is_empty() {
             self.outbox.add(shard, task.environment, Findings { evidence: trials, ..Findings::default() });
         }
-        recent.yardstick = Some((config.clone(), Instant::now(), time));
+        let life =
+            (spent.to_duration() * YARDSTICK_LIFE_PER_COST).clamp(MIN_YARDSTICK_LIFE, MAX_YARDSTICK_LIFE);
+        recent.yardstick =
+            Some(TimedYardstick { config: config.clone(), time, expires: Instant::now() + life });
         Ok(time)
     }
 
