@@ -20,9 +20,9 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 
 /// A frozen coordinator must not keep a study locked. Plans made while tables were small must not scan them once
-/// they are large.
-const SESSION_SETUP: &str =
-    "SET idle_in_transaction_session_timeout = '60s'; SET enable_seqscan = off; SET jit = off";
+/// they are large. That goes for bitmap scans too, with which each page of a study's trials would read all the rest.
+const SESSION_SETUP: &str = "SET idle_in_transaction_session_timeout = '60s'; SET enable_seqscan = off;
+    SET enable_bitmapscan = off; SET jit = off";
 
 pub(super) struct Servers {
     urls: Vec<Url>,

@@ -72,8 +72,9 @@ pub(crate) async fn spec(db: &mut Connection, id: StudyId) -> Result<(JobId, usi
 /// The newest studies of the same kernel on other devices, sizes or toolchains. Their trials are hints for this one.
 pub(crate) async fn relatives(db: &mut Connection, spec: &Spec) -> Result<Vec<(StudyId, Spec, Progress)>> {
     // Studies that an earlier release stored have no `kernel`, so those are found by their problem.
-    let sql = "SELECT id, spec, progress FROM studies WHERE (kernel = $1 OR problem = $2) AND context <> $3
-        ORDER BY id DESC LIMIT 200";
+    let sql = "SELECT id, spec, progress FROM studies
+        WHERE id IN (SELECT id FROM studies WHERE kernel = $1 UNION SELECT id FROM studies WHERE problem = $2)
+        AND context <> $3 ORDER BY id DESC LIMIT 200";
     let select = query_as(sql)
         .bind(spec.kernel().to_string())
         .bind(spec.problem.to_string())
