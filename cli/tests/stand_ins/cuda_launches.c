@@ -88,8 +88,12 @@ static int is_helper(const char *function) {
     return 0;
 }
 
+// cuda_checks.cpp replaces this one.
+__attribute__((weak)) void fake_run(const char *function, void **arguments) {}
+
 int cuLaunchKernel(const char *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                    unsigned block_y, unsigned block_z, unsigned shared, void *stream, void **arguments, void **extra) {
+    fake_run(function, arguments);
     if (!is_helper(function)) clock_ms += (1 + abs((int)block_x - 64) / 64.0) * (fake_is_profiling ? 2 : 1);
     if (fake_is_profiling && fake_profiled_count < MAX_PROFILED) {
         fake_profiled_blocks[fake_profiled_count++] = block_x;

@@ -1,5 +1,6 @@
 //! Other people's machines: their drivers, toolkits, compiler wrappers and databases.
 
+mod checks;
 mod counters;
 mod databases;
 mod doctor;
