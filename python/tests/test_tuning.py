@@ -82,8 +82,13 @@ def test_run_and_verify():
 
 class OnlyDlpack:
     def __init__(self, array):
-        self.__dlpack__ = array.__dlpack__
-        self.__dlpack_device__ = array.__dlpack_device__
+        self._array = array
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
 
 
 @pytest.mark.parametrize("layout", [OnlyDlpack, lambda x: x.astype(">f4"), lambda x: np.repeat(x, 2)[::2]])
@@ -135,6 +140,14 @@ def test_without_a_winner_the_error_has_the_trials():
     with pytest.raises(tunefleet.NoWinnerError, match="wrong") as raised:
         tunefleet.tune(scale(parameters={"tile": [8], "unroll": [1, 2]}))
     assert list(raised.value.results.trials.status) == ["wrong_output"] * 2
+
+
+def test_counters_that_a_back_end_lacks_cost_only_a_warning():
+    with pytest.warns(tunefleet.TunefleetWarning, match="counters are read only with CUDA"):
+        results = tunefleet.tune(scale(), counters=["read=dram__bytes_read.sum"], profile=True)
+    assert results.winner.config == {"tile": 4, "unroll": 2}
+    with pytest.raises(InputError, match="is not a counter's name"):
+        tunefleet.tune(scale(), counters=["dram_read_bytes"])
 
 
 INTERRUPTED = """
