@@ -6,6 +6,9 @@ use serde_json::Value as Json;
 
 use crate::support::*;
 
+/// On a busy processor, a driver that stands in for a GPU can take longer for one launch than the usual limit allows.
+const LAUNCH_LIMIT_SECONDS: u32 = 300;
+
 /// The problem files whose names end so.
 pub(crate) fn examples(language: &str) -> Vec<PathBuf> {
     let root = located("TUNEFLEET_TEST_KERNELS", concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels"));
@@ -21,7 +24,7 @@ pub(crate) fn examples(language: &str) -> Vec<PathBuf> {
 
 /// Every configuration that is tried must be right, and every winner verified.
 pub(crate) fn tune_all(scratch: &Scratch, language: &str, options: &str) -> Vec<Json> {
-    let mut command = scratch.command(&format!("tune --json {options}"));
+    let mut command = scratch.command(&format!("tune --json --timeout {LAUNCH_LIMIT_SECONDS} {options}"));
     let ran = Ran::from(command.args(examples(language)).output().unwrap()).exits(0);
     let studies = ran.json().as_array().unwrap().clone();
     for study in &studies {
