@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::trial::{MAX_REASON_BYTES, Timing};
+use crate::trial::{MAX_REASON_BYTES, Timing, storable_reason};
 use crate::{Invalid, invalid, is_default};
 
 /// The most counters that one problem may name. Each few of them cost a further run of the kernel.
@@ -42,9 +42,7 @@ pub struct Counters {
 impl Counters {
     /// No values, for this reason.
     pub fn missing(reason: impl ToString) -> Self {
-        let mut reason = reason.to_string().replace('\0', "");
-        reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
-        Self { values: BTreeMap::new(), why_missing: Some(reason) }
+        Self { values: BTreeMap::new(), why_missing: Some(storable_reason(reason)) }
     }
 
     /// Combines the values of a pipeline's kernels, each of which must have its [`DURATION`]. A counter whose name ends

@@ -172,8 +172,15 @@ impl Profile {
         format!("The winner is bound by {name}, which runs at {load} of its peak, so {prospect}.")
     }
 
-    /// The title and the value of each figure, for a table.
-    pub fn figures(&self) -> [(&'static str, Option<String>); 9] {
+    /// The rows of a table: each figure's title, its value here, and its value in the other profile if there is one.
+    pub fn beside(&self, other: Option<&Self>) -> Vec<(&'static str, Option<String>, Option<String>)> {
+        let of_other = other.map(Self::figures).unwrap_or_default();
+        let pairs = self.figures().into_iter().zip(of_other);
+        pairs.map(|((title, own), (_, others))| (title, own, others)).collect()
+    }
+
+    /// The title and the value of each figure.
+    fn figures(&self) -> [(&'static str, Option<String>); 9] {
         let stall = |stall: Stall| format!("{} ({})", stall.reason, percent(stall.share));
         [
             ("device memory, of its peak", Some(percent(self.memory_throughput))),

@@ -114,11 +114,16 @@ pub struct Failure {
     pub provisional: bool,
 }
 
+/// A reason as a trial can hold it: cut to its limit, and without the NUL characters that PostgreSQL refuses.
+pub(crate) fn storable_reason(reason: impl ToString) -> String {
+    let mut reason = reason.to_string().replace('\0', "");
+    reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
+    reason
+}
+
 impl Failure {
     pub fn new(kind: FailureKind, reason: impl ToString) -> Self {
-        let mut reason = reason.to_string().replace('\0', "");
-        reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
-        Self { kind, reason, provisional: false }
+        Self { kind, reason: storable_reason(reason), provisional: false }
     }
 
     /// The same failure, for this run only.

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use serde_json::{Value as Json, json};
 use tunefleet_shared::counted;
 use tunefleet_shared::metric::Objective;
-use tunefleet_shared::profile::Profile;
 use tunefleet_shared::trial::{Millis, Outcome, Trial};
 use tunefleet_shared::wire::{
     Delivery, ErrorFrontPoint, FrontPoint, JobStatus, JobSummary, StudyStatus, Trend, Verdict, Withheld,
@@ -107,10 +106,8 @@ fn winners(studies: &[StudyStatus]) -> String {
 /// The winner's profile beside the default's, and under them what bounds the winner.
 fn profile(study: &StudyStatus) -> Option<String> {
     let (winner, default) = study.profiles()?;
-    let of_default = default.as_ref().map(Profile::figures).unwrap_or_default();
-    let rows = winner.figures().into_iter().zip(of_default);
-    let rows =
-        rows.map(|((figure, winners), (_, defaults))| [figure.into(), or_dash(winners), or_dash(defaults)]);
+    let rows = winner.beside(default.as_ref()).into_iter();
+    let rows = rows.map(|(figure, winners, defaults)| [figure.into(), or_dash(winners), or_dash(defaults)]);
     Some(format!("{}\n{}", table([&title(study), "winner", "default"], rows), winner.verdict()))
 }
 

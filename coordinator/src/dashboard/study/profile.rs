@@ -1,7 +1,7 @@
 //! What bounds the winner: its profile beside the default's, and both under the GPU's roofline.
 
 use maud::{Markup, html};
-use tunefleet_shared::profile::{Profile, Roofline};
+use tunefleet_shared::profile::Roofline;
 
 use super::super::chart::{Axis, Chart, Mark, Point};
 use super::super::widgets::{figure, table};
@@ -16,7 +16,7 @@ const BILLION: f64 = 1e9;
 impl View {
     pub(super) fn profile(&self) -> Markup {
         let Some((winner, default)) = self.study.profiles() else { return html! {} };
-        let of_default = default.as_ref().map(Profile::figures).unwrap_or_default();
+        let rows = winner.beside(default.as_ref());
         let cell = |value: Option<String>| html! { td.n { (value.as_deref().unwrap_or("–")) } };
         html! {
             section {
@@ -27,7 +27,7 @@ impl View {
                         (roofline(of_winner, default.and_then(|profile| profile.roofline)))
                     }
                     (table("Profile", &["Figure", "#Winner", "#Default"], html! {
-                        @for ((title, winners), (_, defaults)) in winner.figures().into_iter().zip(of_default) {
+                        @for (title, winners, defaults) in rows {
                             tr { td.wide { (title) } (cell(winners)) (cell(defaults)) }
                         }
                     }))
