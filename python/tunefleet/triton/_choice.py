@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 import triton
 from triton.runtime.autotuner import Autotuner
+from triton.runtime.cache import triton_key
 
 from tunefleet._session import LOG
 from tunefleet.triton import _tensors
@@ -102,6 +104,8 @@ class Choice:
                 return row
             earlier = self._record.earlier_times(self._space)
             rows = self._contenders(earlier)
+            # Before Triton compiles the winner it hashes its whole installation, which can be done meanwhile.
+            threading.Thread(target=triton_key, daemon=True).start()
             with tempfile.TemporaryDirectory(prefix="tunefleet-") as folder:
                 write_problem = self._capture(Path(folder), rows)
                 winner, times = search(write_problem, rows, self._space, self._record, self._uuid, self._settings)

@@ -20,7 +20,15 @@ TYPE = re.compile(r"(?P<name>\*?k?(?:fp|bf|i|u)\d\w*|tensordesc<.*>)(?P<divisibl
 # The span in bytes of each of the driver's kinds of swizzle.
 SWIZZLE_BYTES = [0, 32, 64, 128]
 WARP_SIZE = 32
+# The most shared memory that a block can have, in KiB, by compute capability.
+MAX_SHARED_KIB = {70: 96, 75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 120: 99, 121: 99}
+# `planned_shared_bytes` repeats some steps of this version's compiler.
+KNOWN_VERSION = "3.6."
 NOT_INSTALLED = f"Triton is not installed for {sys.executable}; put an environment that has it on PATH"
+
+
+class TooLargeError(Exception):
+    """No GPU of the target could launch the kernel."""
 
 
 def identify() -> str:
@@ -45,6 +53,50 @@ def load_kernel(path: Path, name: str) -> tuple[Any, dict[str, Any]]:
             raise ValueError(f"{path.name} has no `triton.jit` function `{name}`")
         kernel = kernel.fn  # type: ignore[union-attr]
     return kernel, names
+
+
+def planned_shared_bytes(module: Any, backend: Any, options: Any, folder: Path) -> int:
+    """The shared memory that Triton will give a module of its GPU dialect. The passes run on a copy of the module."""
+    from triton._C.libtriton import ir, nvidia, passes
+    from triton.backends.nvidia.compiler import get_ptx_version_from_options
+
+    path = folder / "planned.ttgir"
+    path.write_text(str(module))
+    copy = ir.parse_mlir_module(str(path), module.context)
+    capability = backend.target.arch
+    manager = ir.pass_manager(module.context)
+    passes.ttgpuir.add_combine_tensor_select_and_if(manager)
+    passes.ttgpuir.add_allocate_warp_groups(manager)
+    passes.convert.add_scf_to_cf(manager)
+    passes.gluon.add_inliner(manager)
+    ptx_version = get_ptx_version_from_options(options, capability)
+    nvidia.passes.ttgpuir.add_allocate_shared_memory_nv(manager, capability, ptx_version)
+    manager.run(copy, "plan_shared_memory")
+    return int(copy.get_int_attr("ttg.shared"))
+
+
+def stop_early_if_too_large(folder: Path) -> None:
+    """Has the next build end before LLVM if it needs too much shared memory.
+
+    LLVM and the assembler take nine tenths of a build, and the most for the large tiles that cannot be launched.
+    """
+    import triton
+
+    def add_check(backend: Any, stages: dict[str, Any], options: Any, *_: Any) -> None:
+        limit = MAX_SHARED_KIB.get(backend.target.arch, 0) * 1024
+        lower = stages["llir"]
+
+        def check_and_lower(module: Any, metadata: Any) -> Any:
+            needed = planned_shared_bytes(module, backend, options, folder)
+            if needed > limit:
+                raise TooLargeError(f"it needs {needed} bytes of shared memory, and a block can have {limit}")
+            return lower(module, metadata)
+
+        if limit:
+            stages["llir"] = check_and_lower
+
+    if triton.__version__.startswith(KNOWN_VERSION):
+        triton.knobs.runtime.add_stages_inspection_hook = add_check
 
 
 def compile_kernel(request: dict[str, Any]) -> dict[str, Any]:
@@ -75,6 +127,7 @@ def compile_kernel(request: dict[str, Any]) -> dict[str, Any]:
     for name in options.keys() - known.keys():
         raise ValueError(f"Triton has no option `{name}`")
 
+    stop_early_if_too_large(folder)
     built = triton.compile(triton.compiler.ASTSource(kernel, signature, constants, attributes), target, options)
     (folder / "kernel.cubin").write_bytes(built.asm["cubin"])
     (folder / "kernel.ptx").write_text(built.asm["ptx"])
@@ -106,6 +159,8 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
     try:
         importlib.import_module("triton.runtime.cache").triton_key = str  # type: ignore[attr-defined]
         return {"compiled": compile_kernel(request)}
+    except TooLargeError as error:
+        return {"too_large": str(error)}
     except (ImportError, MemoryError, OSError) as error:
         return {"unavailable": f"Triton's compiler: {error!r}"}
     except Exception as error:  # noqa: BLE001

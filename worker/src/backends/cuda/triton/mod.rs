@@ -43,6 +43,8 @@ enum Answer {
     Compiled(Compiled),
     /// The configuration is at fault.
     Refused(String),
+    /// The configuration could not be launched, so its build was not finished.
+    TooLarge(String),
     /// The machine is at fault.
     Unavailable(String),
 }
@@ -114,6 +116,7 @@ impl Compiler for TritonCompiler {
         let compiled = match self.ask(&request, job.scratch)? {
             Answer::Compiled(compiled) => compiled,
             Answer::Refused(reason) => return Err(Fault::config(FailureKind::CompileError, reason)),
+            Answer::TooLarge(reason) => return Err(Fault::config(FailureKind::LaunchError, reason)),
             Answer::Unavailable(reason) => return Err(Fault::machine(reason)),
         };
         let parameters = compiled.types.iter().map(|name| signature_type(name)).collect();
@@ -136,5 +139,49 @@ fn signature_type(name: &str) -> SignatureType {
     match name.strip_prefix('*') {
         Some(pointee) => SignatureType::Pointer(element(pointee.trim_start_matches('k'))),
         None => SignatureType::Value(element(name)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tunefleet_shared::problem::Build;
+
+    use super::*;
+
+    /// Each stage of its loop holds two tiles of 32 KiB in shared memory.
+    const PRODUCT: &str = "
+import triton
+import triton.language as tl
+
+@triton.jit
+def product(a, b, c, n):
+    at = tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 128)
+    total = tl.zeros((128, 128), tl.float32)
+    for step in range(n):
+        total = tl.dot(tl.load(a + step * 16384 + at), tl.load(b + step * 16384 + at), total)
+    tl.store(c + at, total.to(tl.float16))
+";
+
+    #[test]
+    #[ignore = "needs Triton"]
+    fn a_kernel_with_too_much_shared_memory_for_its_target_is_a_launch_error() {
+        let scratch = tempfile::tempdir().unwrap();
+        let sources = Sources::from([("product.py".into(), PRODUCT.into())]);
+        let mut compiler = TritonCompiler::default();
+        let mut compile = |stages: u32| {
+            let build = Build {
+                source: "product.py".into(),
+                name_expression: "product".into(),
+                signature: ["*fp16:16", "*fp16:16", "*fp16:16", "i32"].map(String::from).into(),
+                defines: vec!["num_warps=8".into(), format!("num_stages={stages}")],
+                ..Build::default()
+            };
+            let job = CompileJob { sources: &sources, build: &build, target: "90", scratch: scratch.path() };
+            compiler.compile(&job)
+        };
+        assert_eq!(compile(3).unwrap().launch_needs.unwrap().shared_bytes, 3 * 65536);
+        let failure = compile(4).unwrap_err().into_failure().unwrap();
+        assert_eq!(failure.kind, FailureKind::LaunchError);
+        assert_eq!(failure.reason, "it needs 262144 bytes of shared memory, and a block can have 232448");
     }
 }
