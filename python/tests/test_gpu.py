@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tunefleet
 from tunefleet import kernel_tuner
-from tunefleet.kernel_tuner.observers import NVMLObserver, RegisterObserver
+from tunefleet.kernel_tuner.observers import NCUObserver, NVMLObserver, RegisterObserver
 
 cupy = pytest.importorskip("cupy", reason="needs a GPU and CuPy")
 
@@ -45,3 +45,18 @@ def test_observers_and_shared_memory():
         "add", ADD, N, [a, a, np.int32(N)], {"block_size_x": [256]}, observers=observers, smem_args={"size": 60_000}
     )
     assert result["num_regs"] > 0 and result["nvml_power"] > 10 and result["temperature"] > 0
+
+
+def test_hardware_counters_are_observed_and_reach_the_metrics():
+    a = np.ones(N, np.float32)
+    stores = "smsp__inst_executed_op_global_st.sum"
+    [result], _ = kernel_tuner.tune_kernel(
+        "add",
+        ADD,
+        N,
+        [a, a, np.int32(N)],
+        {"block_size_x": [256]},
+        observers=[NCUObserver([stores])],
+        metrics={"threads": lambda result: 32 * result[stores]},
+    )
+    assert result["threads"] == N

@@ -231,3 +231,16 @@ def test_parameters_that_are_tied_to_each_other_make_only_the_listed_configurati
     problem, checked = compile_capture()
     assert (checked[0]["configurations"], checked[0]["compiles"]) == (3, True)
     assert '"{BLOCK}", "{EVEN}"' in problem.read_text()
+
+
+def test_an_optional_tensor_that_is_absent_is_not_reset(gpu):
+    launch(tuned(configs(64, 256), reset_to_zero=["out", "bias"]))
+    assert [own["BLOCK"] for own in gpu.launches] == [256]
+
+
+def test_a_winner_that_the_library_has_put_into_tritons_cache_stands(gpu):
+    kernel = tuned(configs(64, 256))
+    kernel.cache[N, "torch.float32", "torch.float32"] = triton.Config({"BLOCK": 32})
+    launch(kernel)
+    launch(kernel, n=3000)
+    assert (len(gpu.searches), [own["BLOCK"] for own in gpu.launches]) == (1, [32, 256])

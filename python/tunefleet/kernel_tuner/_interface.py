@@ -103,6 +103,7 @@ def tune_kernel(
     options = search_options(strategy, strategy_options)
     options.update(seed=seed or 0, iterations=iterations, timeout=LAUNCH_TIMEOUT, remeasure=True, devices=[])
     options["energy"] = measuring.needs_energy and not simulation_mode
+    options["counters"] = [] if simulation_mode else measuring.counters
 
     session = new_session(quiet)
     if fleet:

@@ -13,7 +13,7 @@ from tunefleet._metrics import MetricFunction, trace
 from tunefleet._results import Trial
 from tunefleet.kernel_tuner import util
 from tunefleet.kernel_tuner.accuracy import AccuracyObserver
-from tunefleet.kernel_tuner.observers import NVMLObserver, RegisterObserver, nvml
+from tunefleet.kernel_tuner.observers import NCUObserver, NVMLObserver, RegisterObserver, nvml
 
 Result = dict[str, Any]
 # The objectives whose direction goes without saying.
@@ -21,6 +21,7 @@ HIGHER_IS_BETTER = ["fitness", "GFLOP/s", "TFLOP/s", "GB/s", "TB/s", "GFLOPS/W",
 LOWER_IS_BETTER = ["time", "energy", "cost", "loss"]
 # The name of the problem's metric that stands for the objective.
 OBJECTIVE_METRIC = "tunefleet_objective"
+OBSERVERS = (NVMLObserver, NCUObserver, RegisterObserver, AccuracyObserver)
 
 
 class Measuring:
@@ -29,14 +30,15 @@ class Measuring:
     ) -> None:
         made = [observer() if callable(observer) else observer for observer in observers or []]
         for observer in made:
-            if not isinstance(observer, (NVMLObserver, RegisterObserver, AccuracyObserver)):
+            if not isinstance(observer, OBSERVERS):
                 raise InputError(
                     f"`observers`: {type(observer).__name__} would have to run between launches, which happen in "
-                    "another process; tunefleet.kernel_tuner has NVMLObserver, RegisterObserver and AccuracyObserver"
+                    f"another process; tunefleet.kernel_tuner has {', '.join(kind.__name__ for kind in OBSERVERS)}"
                 )
         self.accuracy = [observer for observer in made if isinstance(observer, AccuracyObserver)]
         self._observers = [observer for observer in made if observer not in self.accuracy]
         self.needs_energy = any(isinstance(observer, NVMLObserver) for observer in made)
+        self.counters = [name for observer in made if isinstance(observer, NCUObserver) for name in observer.observables]
         self._metrics = {name: metric_function(metric) for name, metric in (metrics or {}).items()}
         self.objective = only(objective, "objective") or "time"
         self.maximize = only(higher_is_better, "objective_higher_is_better")

@@ -151,7 +151,8 @@ class Choice:
                 tuner.pre_hook(with_config)
             else:
                 for name in tuner.reset_to_zero:
-                    named[name].zero_()
+                    if named[name] is not None:
+                        named[name].zero_()
             capture = Capture(folder, {name: named[name] for name in tuner.arg_names if name in named}, self._settings)
             if tuner.user_defined_post_hook:
                 tuner.post_hook(with_config, exception=None)

@@ -72,6 +72,9 @@ class Dispatcher:
         # This brings in PyTorch, which a module that only defines kernels should not have to wait for.
         from tunefleet.triton._choice import Choice
 
+        if self._is_in_tritons_cache(args, kwargs):
+            self._configs[situation] = None
+            return TRITONS_RUN(self._tuner, *args, **kwargs)
         try:
             choice = Choice(self._tuner, kernel, self._settings, args, kwargs)
             preferred = choice.in_order_of_preference()
@@ -90,6 +93,15 @@ class Dispatcher:
             if choice.is_final:
                 self._configs[situation] = config
             return launched
+
+    def _is_in_tritons_cache(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+        """Some libraries ship their own winners, and put them into the autotuner's `cache` under Triton's key."""
+        tuner = self._tuner
+        given = {**dict(zip(tuner.arg_names, args)), **kwargs}
+        named = {name: value for name, value in given.items() if name in tuner.arg_names}
+        key_values = [named[name] for name in tuner.keys if name in named]
+        types = [str(value.dtype) for value in named.values() if hasattr(value, "dtype")]
+        return (*key_values, *types) in tuner.cache
 
     def _fall_back(self, reason: str) -> None:
         if not self._has_warned:
