@@ -49,8 +49,10 @@ def arguments_of(shape: Shape) -> list[Any]:
 def first_call(tuner: str, shape: Shape) -> dict[str, Any]:
     """Runs in the child. `threads` is Triton's autotuner after all configurations were compiled on a thread for each core."""
     configs = [tiling.config() for tiling in (WIDE if tuner == "search" else PLAIN)]
-    decorators = {"tunefleet": tunefleet.triton.autotune, "search": partial(tunefleet.triton.autotune, time=SEARCH_SECONDS)}
-    kernel = decorators.get(tuner, triton.autotune)(configs, KEY)(matmul)
+    if tuner in ("plain", "threads"):
+        kernel = triton.autotune(configs, KEY)(matmul)
+    else:
+        kernel = tunefleet.triton.autotune(configs, KEY, time=SEARCH_SECONDS if tuner == "search" else None)(matmul)
     arguments = arguments_of(shape)
     torch.cuda.synchronize()
     start = time.perf_counter()

@@ -212,7 +212,7 @@ def test_install_reaches_existing_kernels_and_warns_once_of_one_that_it_cannot_t
         for kernel in (plain, self_timed, self_timed):
             launch(kernel)
     assert [own["BLOCK"] for own in gpu.launches] == [256, 64, 64]
-    assert [str(own.message) for own in caught if "do_bench" in str(own.message)] == [
+    assert [str(own.message).partition(";")[0] for own in caught if "do_bench" in str(own.message)] == [
         "accumulate is left to Triton's own tuner: it says how it is to be timed, with `do_bench`, `warmup`, `rep` or `use_cuda_graph`"
     ]
 
@@ -244,3 +244,24 @@ def test_a_winner_that_the_library_has_put_into_tritons_cache_stands(gpu):
     launch(kernel)
     launch(kernel, n=3000)
     assert (len(gpu.searches), [own["BLOCK"] for own in gpu.launches]) == (1, [32, 256])
+
+
+def test_a_kernel_with_its_own_timing_is_tuned_only_on_request(gpu):
+    launch(tuned(configs(64, 256), do_bench=gpu.get_benchmarker(), ignore_do_bench=True))
+    assert (len(gpu.searches), gpu.launches[-1]["BLOCK"]) == (1, 256)
+    with pytest.warns(tunefleet.TunefleetWarning, match="set `ignore_do_bench`"):
+        launch(tuned(configs(64, 256), do_bench=gpu.get_benchmarker()))
+
+
+def test_a_search_that_verifies_nothing_is_repeated_on_shifted_tensors(gpu, monkeypatch):
+    contents = []
+
+    def noting_contents(session, inputs, options, wisdom):
+        contents.append(np.fromfile(inputs[0].with_name("out.bin"), np.float32)[:3].tolist())
+        return gpu.tune_in(session, inputs, options, wisdom)
+
+    monkeypatch.setattr(_search, "tune_in", noting_contents)
+    monkeypatch.setattr(_search, "is_unverified", lambda _: len(contents) == 1)
+    both = launch(tuned(configs(64, 256)))
+    assert contents == [[0, 1, 2], [2 * N + 3, 0, 1]]
+    assert both[:3].tolist() == [0, 1, 2]

@@ -41,3 +41,18 @@ def test_bad_configurations_cost_only_themselves_and_the_tensors_see_one_launch(
         kernel[lambda meta: (SIDE // meta["TILE"],) * 2](c, a, b, SIDE)
     assert kernel.best_config in right
     torch.testing.assert_close(c, expected, atol=0.1, rtol=0.01)
+
+
+@triton.jit
+def double(y, x, WRITES: tl.constexpr):
+    at = tl.program_id(0) * 128 + tl.arange(0, 128)
+    if WRITES:
+        tl.store(y + at, 2 * tl.load(x + at))
+
+
+def test_a_kernel_that_writes_nothing_loses_though_the_output_holds_its_result_already():
+    kernel = tunefleet.triton.autotune(space={"WRITES": [True, False]})(double)
+    x = torch.randn(1 << 24, device="cuda")
+    with pytest.warns(tunefleet.TunefleetWarning, match="1 configurations give wrong outputs"):
+        kernel[(x.numel() // 128,)](2 * x, x)
+    assert kernel.best_config.kwargs == {"WRITES": True}

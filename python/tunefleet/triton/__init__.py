@@ -42,6 +42,8 @@ def autotune(
         atol: The absolute tolerance of floating-point outputs.
         rtol: Their relative tolerance.
         scratch: The names of tensors that the kernel writes, and that are not compared.
+        ignore_do_bench: Whether tunefleet times a kernel in its own way even if `do_bench`, `warmup`, `rep` or
+            `use_cuda_graph` asks for another. By default such a kernel is left to Triton.
     """
     if (configs is None) == (space is None):
         raise InputError("give one of `configs` and `space`")
@@ -62,9 +64,9 @@ def autotune(
 def install(**arguments: Any) -> None:
     """Has tunefleet tune every `triton.autotune` kernel of this process, also those that are defined already.
 
-    It takes `mode`, `wisdom`, `captures`, `time`, `max_evals`, `atol` and `rtol`, as `autotune` does.
+    It takes `mode`, `wisdom`, `captures`, `time`, `max_evals`, `atol`, `rtol` and `ignore_do_bench`, as `autotune` does.
     """
-    for name in arguments.keys() - {"mode", "wisdom", "captures", "time", "max_evals", "atol", "rtol"}:
+    for name in arguments.keys() - {"mode", "wisdom", "captures", "time", "max_evals", "atol", "rtol", "ignore_do_bench"}:
         raise InputError(f"`install` has no argument `{name}`")
     settings = Settings.take_from(arguments)
 

@@ -18,12 +18,21 @@ def main() -> None:
     parser.add_argument("--wisdom", metavar="DIR", help="the folder of records")
     parser.add_argument("--captures", metavar="DIR", help="the folder that the mode `capture` writes to")
     parser.add_argument("--time", type=float, metavar="SECONDS", help="how long one search may take")
+    parser.add_argument(
+        "--ignore-do-bench", action="store_true", help="also tune kernels that say how they are to be timed"
+    )
     parser.add_argument("-m", dest="is_module", action="store_true", help="the program is a module, as for python -m")
     parser.add_argument("program")
     parser.add_argument("arguments", nargs=argparse.REMAINDER)
     given = parser.parse_args()
     try:
-        install(mode=given.mode, wisdom=given.wisdom, captures=given.captures, time=given.time)
+        install(
+            mode=given.mode,
+            wisdom=given.wisdom,
+            captures=given.captures,
+            time=given.time,
+            ignore_do_bench=given.ignore_do_bench,
+        )
     except InputError as error:
         parser.error(str(error))
     sys.argv = [given.program, *given.arguments]

@@ -50,6 +50,17 @@ class Capture:
                 array.update({setting: value for setting, value in tolerances.items() if value is not None})
             self._arrays[f"memory_of_{name}"] = array
 
+    def shift_floats(self) -> None:
+        """Rotates the contents of each memory of floats, by a number of elements that differs between them.
+
+        PyTorch often hands out memory that still holds the result of an equal computation, and then a kernel that
+        writes nothing would pass. After this, outputs no longer match inputs. Integers stay, since they may be indices.
+        """
+        of_floats = [memory for memory in self._memories if memory.is_float]
+        for elements, memory in enumerate(of_floats, start=1):
+            shifted = memory.contents.roll(elements * memory.element_bytes)
+            _tensors.write(shifted, self.folder / f"{memory.names[0]}.bin")
+
     def write_problem(
         self, key: str, size: Sequence[int], bundle: Bundle, names: Sequence[str], calls: Mapping[Row, Call]
     ) -> Path:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from tunefleet.triton._bundle import Bundle
 from tunefleet.triton._capture import Capture
 from tunefleet.triton._launch import Kernel
 from tunefleet.triton._records import Record, Times
-from tunefleet.triton._search import search
+from tunefleet.triton._search import LaunchFiles, search
 from tunefleet.triton._settings import Settings, UnsupportedError
 from tunefleet.triton._space import Row, Space
 
@@ -107,8 +107,8 @@ class Choice:
             # Before Triton compiles the winner it hashes its whole installation, which can be done meanwhile.
             threading.Thread(target=triton_key, daemon=True).start()
             with tempfile.TemporaryDirectory(prefix="tunefleet-") as folder:
-                write_problem = self._capture(Path(folder), rows)
-                winner, times = search(write_problem, rows, self._space, self._record, self._uuid, self._settings)
+                files = self._capture(Path(folder), rows)
+                winner, times = search(files, rows, self._space, self._record, self._uuid, self._settings)
             self._record.keep_times(self._space, {**earlier, **times})
             return winner
 
@@ -129,7 +129,7 @@ class Choice:
         try:
             whole = unfinished / target.name
             whole.mkdir()
-            self._capture(whole, list(self._configs))(list(self._configs))
+            self._capture(whole, list(self._configs)).write_problem(list(self._configs))
             whole.rename(target)
             LOG.info("captured %s", target)
         except OSError:
@@ -138,8 +138,8 @@ class Choice:
         finally:
             shutil.rmtree(unfinished)
 
-    def _capture(self, folder: Path, rows: Sequence[Row]) -> Callable[[Sequence[Row]], Path]:
-        """Writes the tensors, and returns a function that writes the problem file for these rows in any order."""
+    def _capture(self, folder: Path, rows: Sequence[Row]) -> LaunchFiles:
+        """Writes the tensors, and returns the means to write a problem file for these rows."""
         tuner = self._tuner
         try:
             named = self._copies()
@@ -163,7 +163,7 @@ class Choice:
             in_order = {row: calls[row] for row in ordered}
             return capture.write_problem(self._record.key, self._record.size, self._bundle, self._space.names, in_order)
 
-        return write_problem
+        return LaunchFiles(write_problem, capture.shift_floats)
 
     def _copies(self) -> dict[str, Any]:
         """The arguments, with copies of the tensors if any hook could change them."""

@@ -61,7 +61,7 @@ class Dispatcher:
     def _prepare(self, device: int) -> Kernel | None:
         self._kernels[device] = None
         try:
-            self._kernels[device] = Kernel(self._tuner, driver.active.get_current_target())
+            self._kernels[device] = Kernel(self._tuner, driver.active.get_current_target(), self._settings)
         except UnsupportedError as error:
             self._fall_back(str(error))
         return self._kernels[device]

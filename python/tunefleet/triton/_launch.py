@@ -11,7 +11,7 @@ from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.jit import JITFunction, create_function_from_signature
 
 from tunefleet.triton._bundle import Bundle
-from tunefleet.triton._settings import UnsupportedError
+from tunefleet.triton._settings import Settings, UnsupportedError
 
 # These arguments of `run` are no arguments of the kernel.
 OF_THE_LAUNCH = ("grid", "warmup")
@@ -32,14 +32,15 @@ class Call:
 class Kernel:
     """The jitted function under an autotuner, with the heuristics in between."""
 
-    def __init__(self, tuner: Autotuner, target: Any) -> None:
+    def __init__(self, tuner: Autotuner, target: Any, settings: Settings) -> None:
         if target.backend != "cuda":
             raise UnsupportedError(
                 f"tunefleet compiles Triton only for NVIDIA's GPUs, and this one runs {target.backend}"
             )
-        if tuner._do_bench is not None:
+        if tuner._do_bench is not None and not settings.ignore_do_bench:
             raise UnsupportedError(
-                "it says how it is to be timed, with `do_bench`, `warmup`, `rep` or `use_cuda_graph`"
+                "it says how it is to be timed, with `do_bench`, `warmup`, `rep` or `use_cuda_graph`; "
+                "to have tunefleet time it all the same, set `ignore_do_bench`, or give the runner --ignore-do-bench"
             )
         self.heuristics: list[Heuristics] = []
         function = tuner.fn

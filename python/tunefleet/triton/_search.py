@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tunefleet._errors import TuningError
 from tunefleet._local import tune_in
@@ -20,15 +20,24 @@ MAX_REFERENCES = 4
 MAX_EXHAUSTIVE = 256
 
 
+class LaunchFiles(NamedTuple):
+    """What a search can do with a captured launch."""
+
+    # Writes the problem file for these rows, of which the first becomes the reference.
+    write_problem: Callable[[Sequence[Row]], Path]
+    # Changes the tensors so that none holds its own result already.
+    shift_floats: Callable[[], None]
+
+
 def search(
-    write_problem: Callable[[Sequence[Row]], Path],
+    files: LaunchFiles,
     rows: Sequence[Row],
     space: Space,
     record: Record,
     uuid: str,
     settings: Settings,
 ) -> tuple[Row, Times]:
-    """Returns the winner and the times of all. `write_problem` makes the first row that it gets the reference.
+    """Returns the winner and the times of all.
 
     A reference can itself be wrong. So a result stands only if at least as many configurations agree with it as do not,
     and only such a result reaches the wisdom.
@@ -37,9 +46,13 @@ def search(
     spent: list[Row] = []
     reason = ""
     for _ in range(1 if settings.reference else min(MAX_REFERENCES, len(rows))):
-        problem = write_problem(rows)
+        problem = files.write_problem(rows)
         staged = StagedWisdom(record, problem.with_name(f"wisdom-{len(spent)}"))
         study, reason = run(problem, len(rows), staged.folder, uuid, settings)
+        if is_unverified(study) and not settings.reference:
+            files.shift_floats()
+            staged = StagedWisdom(record, problem.with_name(f"wisdom-{len(spent)}-shifted"))
+            study, reason = run(problem, len(rows), staged.folder, uuid, settings)
         statuses = {space.row_of_record(trial.config): trial.status for trial in (study.trials if study else [])}
         wrong = [row for row in rows if statuses.get(row) == "wrong_output"]
         right = [row for row in rows if statuses.get(row) == "ok"]
@@ -51,7 +64,7 @@ def search(
                 warn(
                     f"{record.label}: {len(wrong)} configurations give wrong outputs, such as {dict(zip(space.names, wrong[0]))}"
                 )
-            if study.winner and not study.winner.verified and not study.simulated:
+            if is_unverified(study):
                 warn(f"{record.label}: the winner is not verified, since the launch leaves its outputs as they were")
             times = {space.row_of_record(trial.config): trial.time_ms for trial in study.trials}
             return winner, {row: times.get(row) for row in rows}
@@ -61,6 +74,11 @@ def search(
         untried = [row for row in wrong + rows if row not in spent]
         rows.sort(key=lambda row: row not in untried[:1])
     raise UnsupportedError(reason)
+
+
+def is_unverified(study: Study | None) -> bool:
+    """Whether it has a winner, and a kernel that does nothing would have passed too."""
+    return bool(study and study.winner and not study.winner.verified and not study.simulated)
 
 
 def run(problem: Path, count: int, wisdom: Path, uuid: str, settings: Settings) -> tuple[Study | None, str]:

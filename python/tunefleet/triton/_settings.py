@@ -30,6 +30,7 @@ class Settings:
     atol: float | None = None
     rtol: float | None = None
     scratch: Sequence[str] = ()
+    ignore_do_bench: bool = False
 
     @staticmethod
     def take_from(arguments: dict[str, Any]) -> Settings:

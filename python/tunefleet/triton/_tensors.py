@@ -63,6 +63,7 @@ class Memory:
         if self.type_name is None or storage.data_ptr() % 16:
             raise UnsupportedError(f"`{self.names[0]}` has the type {first.dtype}, or memory that is not aligned")
         self.is_float = first.is_floating_point()
+        self.element_bytes = first.element_size()
         start, stop = 0, storage.nbytes() // first.element_size() * first.element_size()
         if stop > WHOLE_STORAGE_BYTES:
             spans = [span(tensor) for tensor in tensors.values()]
