@@ -64,6 +64,15 @@ pub enum Restore {
     CachesOnly,
 }
 
+/// How the arrays are pushed out of the device's cache.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Flush {
+    /// The cache is left with unchanged data, which it can drop at no cost.
+    ByReading,
+    /// The cache is left with changed data, which the launch must wait to have written back as it takes its place.
+    ByWriting,
+}
+
 /// One problem's arrays on a device.
 pub trait DeviceBuffers {
     fn restore(&self, how: Restore) -> Result<(), Fault>;
@@ -84,7 +93,7 @@ pub trait DeviceBuffers {
     }
 
     /// Pushes the arrays out of the device's cache.
-    fn flush_cache(&self) -> Result<(), Fault> {
+    fn flush_cache(&self, _how: Flush) -> Result<(), Fault> {
         Err(Fault::machine("this device cannot start a launch with a cold cache"))
     }
 
@@ -129,6 +138,11 @@ pub trait Loaded {
     /// Whether the last time held nothing of the host's, or of a driver that was still setting up.
     fn was_exact(&self) -> bool {
         false
+    }
+
+    /// How the cache is emptied before it, if the user asks for a cold one.
+    fn flush(&self) -> Flush {
+        Flush::ByReading
     }
 
     fn resources(&self) -> Option<Resources> {

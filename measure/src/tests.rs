@@ -86,6 +86,17 @@ fn a_short_kernel_is_timed_on_a_warm_cache_unless_a_cold_one_is_asked_for() {
 }
 
 #[test]
+fn a_cold_cache_is_made_in_the_way_that_the_kernel_asks_for() {
+    let mut pays_for_writing_back = kernel(1.0);
+    pays_for_writing_back.dirty_cache_penalty = Some(Millis(0.5));
+    let mut cold = screening(None);
+    cold.protocol.flush_l2 = true;
+    let times =
+        [screening(None), cold].map(|sampling| measure_alone(&pays_for_writing_back, sampling).time());
+    assert_eq!(times, [Some(Millis(1.0)), Some(Millis(1.5))]);
+}
+
+#[test]
 fn one_short_kernel_that_depends_on_its_data_puts_its_whole_group_on_restored_arrays() {
     let mut sorts_in_place = short_kernel();
     sorts_in_place.time_on_own_output = Some(Millis(0.001));

@@ -10,7 +10,7 @@ use tunefleet_shared::trial::Millis;
 
 use super::{FakeDevice, INITIAL, RIGHT, WRONG};
 use crate::Fault;
-use crate::device::Loaded;
+use crate::device::{Flush, Loaded};
 
 /// What can go wrong in one launch.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -30,6 +30,8 @@ pub struct FakeKernel {
     pub time: Millis,
     /// What a launch takes longer after the arrays were restored or the cache was flushed.
     pub cold_cache_penalty: Millis,
+    /// Present if it asks for a flush by writing: what a launch takes longer still after one.
+    pub dirty_cache_penalty: Option<Millis>,
     /// Its time on its own output, if that differs, as for a kernel that sorts in place.
     pub time_on_own_output: Option<Millis>,
     /// Whether it crashes on its own output, as a kernel does that appends to it.
@@ -106,7 +108,8 @@ impl OnDevice<'_> {
         device.last_writer.replace(kernel.misbehaviours.clone());
         let work = kernel.time_on_own_output.filter(|_| is_on_own_output).unwrap_or(kernel.time);
         let penalty = if device.cache_is_warm.replace(true) { 0.0 } else { kernel.cold_cache_penalty.0 };
-        Ok(Millis(work.0 + penalty))
+        let writing_back = kernel.dirty_cache_penalty.filter(|_| device.cache_is_dirty.take());
+        Ok(Millis(work.0 + penalty + writing_back.unwrap_or_default().0))
     }
 }
 
@@ -118,6 +121,10 @@ impl Loaded for OnDevice<'_> {
     fn time_train(&self, length: u32, limit: Duration) -> Result<Millis, Fault> {
         let total: f64 = (0..length).map(|_| self.launch(limit).map(|time| time.0)).sum::<Result<_, _>>()?;
         Ok(Millis(self.reading(Millis(total)).0 / f64::from(length)))
+    }
+
+    fn flush(&self) -> Flush {
+        if self.kernel.dirty_cache_penalty.is_some() { Flush::ByWriting } else { Flush::ByReading }
     }
 
     /// A noisy device is never exact enough to rule a kernel out by its first launch.

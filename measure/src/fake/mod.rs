@@ -18,7 +18,7 @@ use tunefleet_shared::trial::{Millis, Outcome};
 
 use self::kernel::OnDevice;
 pub use self::kernel::{FakeKernel, Mishap};
-use crate::device::{DeviceBuffers, Restore};
+use crate::device::{DeviceBuffers, Flush, Restore};
 use crate::recovery::{Attempt, Executor, Interruption, Recovery};
 use crate::{Bench, Entrant, Experience, Fault, Rounds, Rules, Sampling, Verifier};
 
@@ -41,6 +41,8 @@ pub struct FakeDevice {
     last_writer: RefCell<Rc<Cell<u64>>>,
     /// Whether the cache still holds what the last launch left in it.
     cache_is_warm: Cell<bool>,
+    /// Whether the cache was flushed by writing since the last launch.
+    cache_is_dirty: Cell<bool>,
 }
 
 impl FakeDevice {
@@ -55,6 +57,7 @@ impl FakeDevice {
             is_input_spoiled: Cell::new(false),
             last_writer: RefCell::default(),
             cache_is_warm: Cell::new(false),
+            cache_is_dirty: Cell::new(false),
         }
     }
 
@@ -101,7 +104,8 @@ impl DeviceBuffers for FakeDevice {
         true
     }
 
-    fn flush_cache(&self) -> Result<(), Fault> {
+    fn flush_cache(&self, how: Flush) -> Result<(), Fault> {
+        self.cache_is_dirty.set(how == Flush::ByWriting);
         self.cache_is_warm.set(false);
         Ok(())
     }

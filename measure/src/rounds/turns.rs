@@ -96,7 +96,7 @@ impl Turns<'_> {
             self.bench_of(entrant).buffers.restore(how)?;
         }
         if self.sampling.protocol.flush_l2 {
-            self.bench.buffers.flush_cache()?;
+            self.bench.buffers.flush_cache(entrant.kernels.flush())?;
         }
         Ok(())
     }

@@ -140,7 +140,7 @@ impl Tuner {
         if options.dashboard.is_some() {
             self.events.note(format_args!("dashboard: {}", embedded.dashboard_url()));
         }
-        stopwatch.lap("opening the state folder");
+        stopwatch.lap("opening the state, compiling the defaults");
         let settings = JobSettings { force: overwrites, ..options.job.settings(&plan.items) };
         let results = options.results.clone();
         Ok(Some(Tuning {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use serde::{Deserialize, Serialize};
-use tunefleet_measure::device::{Device, Restore};
+use tunefleet_measure::device::{Device, Flush, Restore};
 use tunefleet_measure::{Abort, Bench, Candidate, Entrant, Fault, LoadedProblem, Rounds, Rules};
 use tunefleet_shared::Digest;
 use tunefleet_shared::counters::Counters;
@@ -250,7 +250,8 @@ fn count(
     let kernels = ManuallyDrop::new(on_device.load(&[candidate]).remove(0)?);
     on_device.restore(Restore::All)?;
     if has_cold_cache {
-        on_device.flush_cache()?;
+        // Writing back would count as the kernel's own traffic.
+        on_device.flush_cache(Flush::ByReading)?;
     }
     on_device.finish()?;
     let counted = kernels.count(counters)?;

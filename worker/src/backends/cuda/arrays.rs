@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use tunefleet_cuda::driver::{Address, Context, DriverError, Memory};
-use tunefleet_measure::device::{Comparison, DeviceBuffers, DeviceProblem, Expected, Loaded, Restore};
+use tunefleet_measure::device::{Comparison, DeviceBuffers, DeviceProblem, Expected, Flush, Loaded, Restore};
 use tunefleet_measure::guards::{GUARD_BYTES, describe_overrun, pattern};
 use tunefleet_measure::{Candidate, Fault};
 use tunefleet_shared::problem::{Buffer, Check, Element, Method, Tolerance};
@@ -150,8 +150,8 @@ impl DeviceBuffers for Arrays {
         self.gpu.context.synchronize().or_crashed()
     }
 
-    fn flush_cache(&self) -> Result<(), Fault> {
-        self.gpu.flush_cache()
+    fn flush_cache(&self, how: Flush) -> Result<(), Fault> {
+        self.gpu.flush_cache(how)
     }
 
     fn measure_energy(&self, window: Duration, work: &dyn Fn() -> Result<(), Fault>) -> Result<f64, Fault> {

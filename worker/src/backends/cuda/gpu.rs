@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context as _;
 use tunefleet_cuda::driver::{self, Context, DriverError, Memory};
 use tunefleet_measure::Fault;
-use tunefleet_measure::device::{Device, DeviceProblem};
+use tunefleet_measure::device::{Device, DeviceProblem, Flush};
 use tunefleet_measure::guards::GUARD_BYTES;
 use tunefleet_shared::problem::{Binary, Buffer};
 
@@ -82,13 +82,15 @@ impl Gpu {
         opened.as_ref().map_err(|error| Fault::machine(format!("{error:#}")))
     }
 
-    /// It flushes by reading, since after writes the kernel would have to pay for writing dirty lines back.
-    pub(super) fn flush_cache(&self) -> Result<(), Fault> {
+    pub(super) fn flush_cache(&self, how: Flush) -> Result<(), Fault> {
         let memory =
             self.flush_memory.get_or_init(|| Memory::on_device(self.context, 2 * self.card.l2_bytes()?));
         let memory =
             memory.as_ref().map_err(|error| Fault::machine(format!("cannot flush the L2 cache: {error}")))?;
-        self.helpers.read_through(memory).or_crashed()
+        match how {
+            Flush::ByReading => self.helpers.read_through(memory).or_crashed(),
+            Flush::ByWriting => memory.fill(0..memory.bytes(), 0).or_crashed(),
+        }
     }
 }
 

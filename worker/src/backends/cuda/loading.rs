@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tunefleet_cuda::driver::{DriverError, Kernel, Module};
-use tunefleet_measure::device::Loaded;
+use tunefleet_measure::device::{Flush, Loaded};
 use tunefleet_measure::{Candidate, Fault, Step};
 use tunefleet_shared::counters::Counters;
 use tunefleet_shared::device::Attribute;
-use tunefleet_shared::problem::{Geometry, PLAIN_SHARED_BYTES};
+use tunefleet_shared::problem::{Geometry, Language, PLAIN_SHARED_BYTES};
 use tunefleet_shared::trial::{FailureKind, Millis, Resources};
 
 use super::arguments::Binder;
@@ -55,7 +55,11 @@ pub(super) fn load<'a>(
         let launches = launches.collect::<Result<_, _>>().map_err(refused)?;
         let variables = Variables::bind(&mut binder, &candidate.steps, &modules)
             .map_err(|error| refused(error.to_string()))?;
-        Ok(Box::new(Kernels { arrays, launches, variables, _binder: binder }) as _)
+        // Triton's own benchmarks flush by writing. That ranks kernels differently where memory bounds them, and
+        // Triton's users judge a winner by those benchmarks.
+        let is_triton = candidate.steps.iter().any(|step| step.language == Language::Triton);
+        let flush = if is_triton { Flush::ByWriting } else { Flush::ByReading };
+        Ok(Box::new(Kernels { arrays, launches, variables, flush, _binder: binder }) as _)
     };
     candidates.iter().zip(modules).map(bind).collect()
 }
@@ -132,6 +136,7 @@ struct Kernels<'a> {
     arrays: &'a Arrays,
     launches: Vec<Launch>,
     variables: Variables<'a>,
+    flush: Flush,
     _binder: Binder<'a>,
 }
 
@@ -152,6 +157,10 @@ impl Loaded for Kernels<'_> {
 
     fn was_exact(&self) -> bool {
         self.arrays.gpu.stopwatch.was_exact()
+    }
+
+    fn flush(&self) -> Flush {
+        self.flush
     }
 
     fn resources(&self) -> Option<Resources> {
