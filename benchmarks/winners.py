@@ -61,7 +61,7 @@ def report(path: Path, results: dict[str, list[tuple[Config, float]]], train: in
         print(
             f"{path.stem}, {tuner}: {len(own)} runs, {len({str(config) for config, _ in own})} winners,"
             f" {min(losses):.2f}% to {max(losses):.2f}% over the best, {best:.5f} ms;",
-            reported if train == 1 else f"judged on {train} launches back to back",
+            reported if train == 1 else f"judged on {train} launches back to back, {reported}",
             flush=True,
         )
 
