@@ -114,6 +114,8 @@ impl TestFleet {
     }
 
     pub(crate) async fn start(&mut self, options: &str) {
+        // A coordinator that is still running holds the state folder and the port, so it must end first.
+        self.coordinator = None;
         self.coordinator = Some(self.serve(self.port, options));
         eventually("the coordinator", async || {
             assert!(
