@@ -212,9 +212,11 @@ def test_install_reaches_existing_kernels_and_warns_once_of_one_that_it_cannot_t
         for kernel in (plain, self_timed, self_timed):
             launch(kernel)
     assert [own["BLOCK"] for own in gpu.launches] == [256, 64, 64]
-    assert [str(own.message).partition(";")[0] for own in caught if "do_bench" in str(own.message)] == [
+    expected = (
         "accumulate is left to Triton's own tuner: it says how it is to be timed, with `do_bench`, `warmup`, `rep` or `use_cuda_graph`"
-    ]
+        "; to have tunefleet time it all the same, set `ignore_do_bench`, or give the runner --ignore-do-bench"
+    )
+    assert [str(own.message) for own in caught if "do_bench" in str(own.message)] == [expected]
 
 
 def test_the_runner_passes_a_script_its_arguments():

@@ -58,7 +58,8 @@ class Capture:
         """
         of_floats = [memory for memory in self._memories if memory.is_float]
         for elements, memory in enumerate(of_floats, start=1):
-            shifted = memory.contents.roll(elements * memory.element_bytes)
+            # It is rotated on the host, where it must go anyway, since the GPU may have no room for another copy.
+            shifted = memory.contents.cpu().roll(elements * memory.element_bytes)
             _tensors.write(shifted, self.folder / f"{memory.names[0]}.bin")
 
     def write_problem(
