@@ -67,14 +67,14 @@ impl FakeWorker {
     }
 
     pub(crate) async fn ask(&self, holding: &[Lease]) -> Option<Shard> {
+        self.ask_for(None, holding).await
+    }
+
+    /// Asks for a shard of one job, or of any.
+    async fn ask_for(&self, job: Option<JobId>, holding: &[Lease]) -> Option<Shard> {
         self.heartbeat(holding).await;
-        let request = LeaseRequest {
-            width: 1,
-            holding: holding.into(),
-            job: None,
-            wait_ms: Millis(0.0),
-            surveys: false,
-        };
+        let request =
+            LeaseRequest { width: 1, holding: holding.into(), job, wait_ms: Millis(0.0), surveys: false };
         self.client.lease(self.slot, &request).await.unwrap()
     }
 
@@ -103,6 +103,8 @@ impl FakeWorker {
 }
 
 /// The workers take turns until the job has finished. `outcome` gets a UUID and a value of `A`.
+///
+/// The workers leave other jobs alone, because a schedule can start its next job while this one is still publishing.
 pub(crate) async fn play(
     fleet: &TestFleet,
     job: JobId,
@@ -111,7 +113,7 @@ pub(crate) async fn play(
 ) -> JobStatus {
     eventually("the job", async || {
         for worker in workers {
-            if let Some(shard) = worker.ask(&[]).await {
+            if let Some(shard) = worker.ask_for(Some(job), &[]).await {
                 worker.answer(&shard, |a| outcome(&worker.device.uuid, shard.stage, a)).await;
             }
         }
